@@ -1,0 +1,54 @@
+"""Smooth district values and value homes by weighted nearest neighbours on the sphere."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from geoknn import maps as maps
+    from geoknn.addresses import AddressBook as AddressBook
+    from geoknn.errors import GeoKNNError as GeoKNNError
+    from geoknn.errors import InputError as InputError
+    from geoknn.files import read as read
+    from geoknn.files import write as write
+    from geoknn.locations import with_location as with_location
+    from geoknn.neighbors.distance import MixedDistance as MixedDistance
+    from geoknn.neighbors.estimators import KNNClassifier as KNNClassifier
+    from geoknn.neighbors.estimators import KNNRegressor as KNNRegressor
+    from geoknn.neighbors.imputer import KNNImputer as KNNImputer
+    from geoknn.search.index import GeoIndex as GeoIndex
+    from geoknn.search.join import knn_join as knn_join
+    from geoknn.smoothing.smoother import Smoother as Smoother
+    from geoknn.valuation.backtest import backtest as backtest
+    from geoknn.valuation.valuer import Valuer as Valuer
+
+_MODULE_OF = {
+    "AddressBook": "addresses",
+    "GeoIndex": "search.index",
+    "GeoKNNError": "errors",
+    "InputError": "errors",
+    "KNNClassifier": "neighbors.estimators",
+    "KNNImputer": "neighbors.imputer",
+    "KNNRegressor": "neighbors.estimators",
+    "MixedDistance": "neighbors.distance",
+    "Smoother": "smoothing.smoother",
+    "Valuer": "valuation.valuer",
+    "backtest": "valuation.backtest",
+    "knn_join": "search.join",
+    "read": "files",
+    "with_location": "locations",
+    "write": "files",
+}
+__all__ = [*_MODULE_OF, "maps"]
+__version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> Any:
+    if name == "maps":
+        return import_module("geoknn.maps")
+    if name in _MODULE_OF:
+        return getattr(import_module(f"geoknn.{_MODULE_OF[name]}"), name)
+    raise AttributeError(f"module 'geoknn' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

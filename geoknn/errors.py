@@ -1,0 +1,40 @@
+"""The exceptions that geoknn raises. A message gives the place, the cause and the remedy."""
+
+from collections.abc import Hashable, Iterable
+from difflib import get_close_matches
+
+
+class GeoKNNError(Exception):
+    """Base of every error that geoknn raises on purpose."""
+
+
+class InputError(GeoKNNError, ValueError):
+    """The data or an option cannot be used as given."""
+
+
+class LocationError(InputError):
+    """A table has no usable locations."""
+
+
+class LimitError(InputError):
+    """The job is past a stated limit."""
+
+
+class OutputError(GeoKNNError, OSError):
+    """A result could not be written; any earlier file is intact."""
+
+
+def listed(names: Iterable[Hashable], most: int = 30) -> str:
+    """Names quoted for a message, cut short after `most`."""
+    quoted = [f"'{name}'" for name in names]
+    more = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + more if quoted else "none"
+
+
+def missing_column(name: Hashable, columns: Iterable[Hashable], table: str) -> InputError:
+    """The error for a column that `table` lacks, with the nearest names."""
+    by_lower = {str(column).lower(): column for column in columns}
+    nearest = [by_lower[near] for near in get_close_matches(str(name).lower(), by_lower)]
+    if nearest:
+        return InputError(f"No column '{name}' in {table}. Did you mean {listed(nearest)}?")
+    return InputError(f"No column '{name}' in {table}. Choose from {listed(by_lower.values())}.")

@@ -1,0 +1,280 @@
+"""Any frame to checked latitude and longitude, in WGS 84 degrees."""
+
+import re
+import sys
+import unicodedata
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from geoknn.errors import InputError, LocationError, listed, missing_column
+from geoknn.refusals import Refusals
+
+Floats = NDArray[np.float64]
+
+# In order of preference, as `_plain` spells them.
+_LAT_NAMES = ("lat", "latitude", "latitud", "breitengrad", "intptlat")
+_LON_NAMES = ("lon", "longitude", "long", "lng", "longitud", "langengrad", "intptlon", "intptlong")
+_XY_NAMES = (("x", "y"), ("easting", "northing"), ("x_coord", "y_coord"), ("point_x", "point_y"))
+_GIVE_CRS = "--x COL --y COL --crs EPSG:CODE (in Python, gk.with_location(frame, x=, y=, crs=))"
+
+_is_whole_batch = ContextVar("is_whole_batch", default=True)
+
+
+@dataclass(frozen=True)
+class Locations:
+    """Degrees for each row, NaN where `refusals` says that the location is unusable."""
+
+    lat: Floats
+    lon: Floats
+    refusals: Refusals
+
+    def refuse_far(
+        self,
+        rows: NDArray[np.integer],
+        distance_m: Floats,
+        nearest: str,
+        is_near: Callable[[Floats, Floats], NDArray[np.bool_]],
+    ) -> None:
+        """Refuse `rows`, which lie `distance_m` from the nearest sale, district or the like.
+
+        `is_near(lat, lon)` tells whether a row would be in reach with its axes exchanged.
+        """
+        swapped = np.abs(self.lon[rows]) <= 90
+        if swapped.any():
+            swapped[swapped] = is_near(self.lon[rows[swapped]], self.lat[rows[swapped]])
+        reasons = np.array([f"{d / 1000:,.1f} km from the nearest {nearest}" for d in distance_m])
+        hint = "; latitude and longitude look swapped"
+        self.refusals.add(rows[swapped], "swapped", (text + hint for text in reasons[swapped]))
+        self.refusals.add(rows[~swapped], "too_far", reasons[~swapped].tolist())
+        if _is_most(int(swapped.sum()), int(np.isfinite(self.lat).sum())):
+            row = rows[swapped][0]
+            raise _swapped_error(f"({self.lat[row]:g}, {self.lon[row]:g}) is {reasons[swapped][0]}")
+
+
+@contextmanager
+def part_of_batch() -> Iterator[None]:
+    """Within this, a frame is one chunk of a batch: even if most rows are bad, none is an error."""
+    token = _is_whole_batch.set(False)
+    try:
+        yield
+    finally:
+        _is_whole_batch.reset(token)
+
+
+def locate(frame: Any, *, table: str = "the table") -> Locations:
+    """The location of each row, from its geometry or from columns named like `lat` and `lon`.
+
+    A polygon or line stands at a point inside it. A few unusable rows are refused; if most are
+    swapped or are not degrees, that is a `LocationError` naming `table`.
+    """
+    if has_geometry(frame):
+        return _checked(*_geometry_degrees(frame.geometry, table), f"The geometry of {table}")
+    if not isinstance(frame, pd.DataFrame):
+        raise LocationError(
+            f"Expected a GeoDataFrame, or a DataFrame with lat and lon columns, as {table}; "
+            f"got {type(frame).__name__}."
+        )
+    pair = coordinate_columns(frame)
+    if pair is None:
+        raise LocationError(
+            f"No location in {table}: its columns are {listed(frame.columns)}. Name the degrees "
+            f"with --lat COL --lon COL, or projected coordinates with {_GIVE_CRS}."
+        )
+    lat, lon = (_numbers(frame, column) for column in pair)
+    return _checked(lat, lon, f"Columns {listed(pair)} of {table}")
+
+
+def has_geometry(frame: Any) -> bool:
+    """Whether this is a GeoSeries, or a GeoDataFrame with a geometry. Imports nothing."""
+    geopandas = sys.modules.get("geopandas")
+    if geopandas is None:
+        return False
+    if isinstance(frame, geopandas.GeoDataFrame):
+        return frame.active_geometry_name in frame.columns
+    return isinstance(frame, geopandas.GeoSeries)
+
+
+def coordinate_columns(frame: pd.DataFrame) -> tuple[Hashable, Hashable] | None:
+    """The latitude and longitude columns, if their names give them away."""
+    by_name = {_plain(column): column for column in reversed(frame.columns)}
+    lat = next((by_name[name] for name in _LAT_NAMES if name in by_name), None)
+    lon = next((by_name[name] for name in _LON_NAMES if name in by_name), None)
+    if lat is not None and lon is not None:
+        return lat, lon
+    pairs = _decorated_pairs(by_name)
+    return pairs[0] if len(pairs) == 1 else None
+
+
+def location_columns(frame: pd.DataFrame) -> list[Hashable]:
+    """Every column that holds a location in some form, and so is no attribute."""
+    by_name = {_plain(column): column for column in frame.columns}
+    found = {column for pair in _decorated_pairs(by_name) for column in pair}
+    found.update(by_name[name] for pair in _XY_NAMES if {*pair} <= {*by_name} for name in pair)
+    return [
+        column
+        for column, dtype in frame.dtypes.items()
+        if column in found or _plain(column) in _LAT_NAMES + _LON_NAMES or dtype.name == "geometry"
+    ]
+
+
+def with_location(
+    frame: pd.DataFrame,
+    *,
+    lat: Hashable | None = None,
+    lon: Hashable | None = None,
+    x: Hashable | None = None,
+    y: Hashable | None = None,
+    crs: Any = None,
+) -> pd.DataFrame:
+    """A copy of `frame` whose location geoknn will find.
+
+    Name the degrees with `lat` and `lon`, or projected columns with `x`, `y` and `crs`: they
+    replace all other location columns, as `lat` and `lon`. `crs` alone is the CRS of a geometry
+    that has none, or of columns named like `x` and `y` or `lon` and `lat`.
+    """
+    if (lat is None) != (lon is None) or (x is None) != (y is None) or None not in (lat, x):
+        raise InputError("Give a location as both lat and lon, or as both x and y with a crs.")
+    if lat is None and x is None:
+        if crs is None:
+            return frame.copy()
+        if has_geometry(frame):
+            geo: Any = frame
+            return geo.copy() if geo.crs else geo.set_crs(_parse_crs(crs))
+        y, x = _projected_columns(frame)
+    if x is not None and crs is None:
+        raise LocationError(
+            f"Columns '{x}' and '{y}' need their CRS: add --crs EPSG:CODE (in Python, crs=), "
+            "which is EPSG:4326 for degrees."
+        )
+    named = [lat, lon] if x is None else [y, x]
+    north, east = (_numbers(frame, column) for column in named)
+    if x is not None:
+        north, east = _to_degrees(east, north, _parse_crs(crs))
+    rest = frame.drop(columns=[*named, *location_columns(frame)])
+    return pd.DataFrame(rest).assign(lat=north, lon=east)
+
+
+def _plain(column: Hashable) -> str:
+    letters = unicodedata.normalize("NFKD", str(column)).encode("ascii", "ignore").decode()
+    return "_".join(re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", letters).lower()))
+
+
+def _decorated_pairs(by_name: dict[str, Hashable]) -> list[tuple[Hashable, Hashable]]:
+    """Pairs such as `site_lat` and `site_lon`, which differ in that one word."""
+
+    def stems(words: tuple[str, ...]) -> dict[str, Hashable]:
+        pattern = re.compile(rf"(?<![a-z])({'|'.join(words)})(?![a-z])")
+        return {pattern.sub("*", name): c for name, c in by_name.items() if pattern.search(name)}
+
+    lats, lons = stems(_LAT_NAMES), stems(_LON_NAMES)
+    return [(lats[stem], lons[stem]) for stem in lats if stem in lons]
+
+
+def _projected_columns(frame: pd.DataFrame) -> tuple[Hashable, Hashable]:
+    by_name = {_plain(column): column for column in frame.columns}
+    pairs = [(by_name[y], by_name[x]) for x, y in _XY_NAMES if x in by_name and y in by_name]
+    pair = pairs[0] if pairs else coordinate_columns(frame)
+    if pair is None:
+        raise LocationError(
+            f"A CRS was given, but none of {listed(frame.columns)} is named like a coordinate. "
+            f"Name them with {_GIVE_CRS}."
+        )
+    return pair
+
+
+def _numbers(frame: pd.DataFrame, column: Any) -> Floats:
+    if column not in frame.columns:
+        raise missing_column(column, frame.columns, "the table")
+    values = frame[column]
+    if isinstance(values, pd.DataFrame):
+        raise LocationError(f"Several columns are named '{column}'. Rename all but one.")
+    if not pd.api.types.is_numeric_dtype(values):
+        text = values.astype("string").str.strip().str.replace(",", ".")
+        values = pd.to_numeric(text, errors="coerce")
+    return values.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
+
+
+def _parse_crs(crs: Any) -> Any:
+    import pyproj
+
+    try:
+        return pyproj.CRS.from_user_input(crs)
+    except pyproj.exceptions.CRSError:
+        raise LocationError(f"'{crs}' is not a known CRS. Give a code like EPSG:2154.") from None
+
+
+def _to_degrees(x: Floats, y: Floats, crs: Any) -> tuple[Floats, Floats]:
+    import pyproj
+
+    try:
+        to_wgs84 = pyproj.Transformer.from_crs(crs, 4326, always_xy=True)
+    except pyproj.exceptions.ProjError:
+        raise LocationError(
+            f"The CRS '{crs.name}' is not tied to the Earth. Give one such as EPSG:2154."
+        ) from None
+    lon, lat = to_wgs84.transform(x, y)
+    blank = np.isnan(x + y) | ((x == 0) & (y == 0))
+    return np.where(blank, np.nan, lat), np.where(blank, np.nan, lon)
+
+
+def _geometry_degrees(geometry: Any, table: str) -> tuple[Floats, Floats]:
+    import shapely
+
+    if geometry.crs is None:
+        raise LocationError(
+            f"The geometry of {table} has no CRS. Give it with --crs EPSG:CODE (in Python, "
+            "frame.set_crs(CODE)); longitude and latitude are EPSG:4326."
+        )
+    points = np.array(geometry.array, dtype=object)
+    shapes = shapely.get_type_id(points) > 0
+    points[shapes] = shapely.point_on_surface(points[shapes])
+    x, y = shapely.bounds(points)[:, :2].T.copy()
+    if geometry.crs.equals("EPSG:4326", ignore_axis_order=True):
+        return y, x
+    return _to_degrees(x, y, geometry.crs)
+
+
+def _is_most(n_bad: int, n_rows: int) -> bool:
+    return _is_whole_batch.get() and 2 * n_bad > n_rows
+
+
+def _swapped_error(evidence: str) -> LocationError:
+    return LocationError(
+        f"Latitude and longitude look swapped: {evidence}. Exchange them, or name them with "
+        "--lat COL --lon COL (in Python, gk.with_location(frame, lat=, lon=))."
+    )
+
+
+def _checked(lat: Floats, lon: Floats, source: str) -> Locations:
+    refusals = Refusals(len(lat))
+    usable = (np.abs(lat) <= 90) & (lon >= -180) & (lon <= 360)
+    if not usable.all():
+        missing = np.isnan(lat) | np.isnan(lon)
+        swapped = ~usable & (np.abs(lat) <= 180) & (np.abs(lon) <= 90)
+        beyond = ~(usable | missing | swapped)
+        n_given = int((~missing).sum())
+        if _is_most(int(swapped.sum()), n_given):
+            raise _swapped_error(
+                f"{source[0].lower()}{source[1:]} give latitude {lat[swapped][0]:g}"
+            )
+        if _is_most(int(beyond.sum()), n_given):
+            raise LocationError(
+                f"{source}: ({lat[beyond][0]:.10g}, {lon[beyond][0]:.10g}) is not in degrees. If "
+                f"these are metres or feet, give their CRS with {_GIVE_CRS}."
+            )
+        for rows, status, reason in (
+            (missing, "no_location", "latitude or longitude is missing or not a number"),
+            (swapped, "swapped", "latitude is beyond 90; latitude and longitude look swapped"),
+            (beyond, "bad_location", "latitude or longitude is not in degrees"),
+        ):
+            refusals.add(np.flatnonzero(rows), status, reason)
+        lat[~usable] = lon[~usable] = np.nan
+    lon[lon > 180] -= 360
+    return Locations(lat, lon, refusals)

@@ -1,0 +1,1 @@
+"""Distances over mixed columns, weight kernels and the k-NN estimators."""

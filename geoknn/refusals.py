@@ -1,0 +1,38 @@
+"""Which rows of a batch have an answer, and why the others have none."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+OK = "ok"
+
+
+class Refusals:
+    """A status and a reason for each row. Rows start as ok, and their first refusal stands."""
+
+    def __init__(self, n_rows: int) -> None:
+        self._note_of_row = np.zeros(n_rows, dtype=np.int32)
+        self._notes = [(OK, "")]
+
+    @property
+    def ok(self) -> NDArray[np.bool_]:
+        return self._note_of_row == 0
+
+    def add(self, rows: NDArray[np.integer], status: str, reason: str | Iterable[str]) -> None:
+        """Refuse the rows at these positions, for one reason or with one reason each."""
+        first = len(self._notes)
+        reasons = [reason] if isinstance(reason, str) else list(reason)
+        self._notes.extend((status, text) for text in reasons)
+        earlier = self._note_of_row[rows]
+        self._note_of_row[rows] = np.where(earlier, earlier, first + np.arange(len(reasons)))
+
+    def count(self, status: str) -> int:
+        has_status = np.array([noted == status for noted, _ in self._notes])
+        return int(has_status[self._note_of_row].sum())
+
+    def to_frame(self, index: pd.Index) -> pd.DataFrame:
+        """The columns `status` and `reason`."""
+        notes = pd.DataFrame(self._notes, columns=["status", "reason"])
+        return notes.take(self._note_of_row).set_axis(index)

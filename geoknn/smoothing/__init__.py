@@ -1,0 +1,1 @@
+"""Smoothing district values to points, grids and other polygons."""

@@ -1,0 +1,1 @@
+"""Valuing homes from comparable sales."""
