@@ -18,3 +18,11 @@ def chord_to_metres(chord: ArrayLike) -> NDArray[np.float64]:
 
 def metres_to_chord(distance_m: ArrayLike) -> NDArray[np.float64]:
     return 2 * np.sin(np.minimum(np.divide(distance_m, 2 * EARTH_RADIUS_M), np.pi / 2))
+
+
+def distance_m(
+    lat1: ArrayLike, lon1: ArrayLike, lat2: ArrayLike, lon2: ArrayLike
+) -> NDArray[np.float64]:
+    """Great-circle metres between points in degrees. The arguments broadcast."""
+    gap = unit_vectors(lat1, lon1) - unit_vectors(lat2, lon2)
+    return chord_to_metres(np.linalg.norm(gap, axis=-1))
