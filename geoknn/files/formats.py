@@ -1,0 +1,42 @@
+"""Which format a file name stands for."""
+
+import os
+from pathlib import Path
+
+from geoknn.errors import InputError
+
+AnyPath = str | os.PathLike[str]
+
+PIPE = "-"
+TEXT = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz")
+PARQUET = (".parquet", ".geoparquet", ".pq")
+GIS_DRIVERS = {
+    ".geojson": "GeoJSON",
+    ".json": "GeoJSON",
+    ".gpkg": "GPKG",
+    ".fgb": "FlatGeobuf",
+    ".shp": "ESRI Shapefile",
+    ".zip": "ESRI Shapefile",
+}
+TABLE_OUTPUTS = (*TEXT, ".xlsx", *PARQUET, *GIS_DRIVERS)
+
+
+def output_suffix(path: AnyPath, suffixes: tuple[str, ...] = TABLE_OUTPUTS) -> str:
+    """Which of `suffixes` the name ends in. A pipe or a device takes CSV."""
+    for suffix in suffixes:
+        if Path(path).name.lower().endswith(suffix):
+            return suffix
+    if ".csv" in suffixes and is_stream(path):
+        return ".csv"
+    raise InputError(
+        f"Cannot tell which format to write from the name '{path}'. "
+        f"End it in {' or '.join(suffixes) if len(suffixes) < 4 else ', '.join(suffixes)}."
+    )
+
+
+def is_stream(path: AnyPath) -> bool:
+    """Whether this is `-`, a named pipe or a device: something that cannot be replaced."""
+    place = Path(path)
+    if os.fspath(path) == PIPE or place.as_posix().startswith(("/dev/std", "/dev/fd/")):
+        return True
+    return place.is_fifo() or place.is_char_device()
