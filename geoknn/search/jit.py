@@ -1,21 +1,94 @@
 """The one way that geoknn compiles a function: serial, without the GIL, and cached on disk."""
 
+import logging
+import os
+import stat
+import tempfile
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numba
+from numba.core import event
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+# Counting references to shared arrays is slow, and more so from several threads.
+_NO_ALLOCATION = {"_nrt": False}
 
 
 def kernel(function: F) -> F:
     """Compile with strict floating point."""
-    return cast("F", numba.njit(nogil=True, cache=True, error_model="numpy")(function))
+    return _cached(function)
 
 
 def vector_kernel(function: F) -> F:
     """Compile so that sums may be reordered and vectorised. NaN and infinity still work."""
-    options = {"reassoc", "contract", "nsz", "arcp"}
-    return cast(
-        "F", numba.njit(nogil=True, cache=True, error_model="numpy", fastmath=options)(function)
-    )
+    return _cached(function, fastmath={"reassoc", "contract", "nsz", "arcp"})
+
+
+def lean_kernel(function: F) -> F:
+    """As `kernel`, and faster, for a function that neither makes nor returns an array."""
+    return _cached(function, **_NO_ALLOCATION)
+
+
+def lean_helper(function: F) -> F:
+    """As `lean_kernel`, and quicker to compile, for a function that only kernels call.
+
+    Calling it from Python crashes the interpreter.
+    """
+    return _jit(function, no_cpython_wrapper=True, **_NO_ALLOCATION)
+
+
+def _jit(function: F, **options: Any) -> F:
+    return numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+
+
+def _cached(function: F, **options: Any) -> F:
+    # numba tries NUMBA_CACHE_DIR, the package's folder and the user's cache folder, then raises.
+    with suppress(RuntimeError):
+        return _jit(function, cache=True, **options)
+    configured = numba.config.CACHE_DIR
+    try:
+        numba.config.CACHE_DIR = str(_private_folder())
+        return _jit(function, cache=True, **options)
+    except (OSError, RuntimeError):
+        _notice.outlook = "Set NUMBA_CACHE_DIR to a writable folder, or this happens on every run"
+        return _jit(function, **options)
+    finally:
+        numba.config.CACHE_DIR = configured
+
+
+def _private_folder() -> Path:
+    """A temporary folder that no other user can write to, since what is cached there gets run."""
+    if not hasattr(os, "getuid"):  # On Windows the temporary folder is the user's own.
+        return Path(tempfile.gettempdir(), "geoknn-cache")
+    folder = Path(tempfile.gettempdir(), f"geoknn-cache-{os.getuid()}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    found = folder.lstat()
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
+        raise PermissionError(f"{folder} is not private")
+    return folder
+
+
+class _CompilationNotice(event.Listener):
+    """Explains the wait, once, when a kernel is not in the cache. Logs go to stderr by default."""
+
+    outlook = "This takes some seconds and happens once"
+    given = False
+
+    def on_start(self, started: Any) -> None:
+        module = started.data["dispatcher"].py_func.__module__ or ""
+        if module.startswith("geoknn.") and not self.given:
+            self.given = True
+            logging.getLogger("geoknn").warning(
+                "Compiling geoknn's routines for this machine. %s.", self.outlook
+            )
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+_notice = _CompilationNotice()
+event.register("numba:compile", _notice)

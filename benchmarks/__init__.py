@@ -1,0 +1,1 @@
+"""geoknn beside its peers. `python -m benchmarks` runs every timing."""
