@@ -1,13 +1,21 @@
-"""Running a fitted model on many machines, with Dask. Dask is imported only when it is used."""
+"""Running a fitted model on a table in parts, here or on Dask workers. Dask is imported late."""
 
 import copy
 import pickle
 import sys
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
 
+from geoknn.errors import GeoKNNError, InputError
 from geoknn.locations import part_of_batch
+
+CONNECT_TIMEOUT_S = 10
+WORKER_TIMEOUT_S = 60
 
 
 def is_dask_frame(X: object) -> bool:
@@ -23,20 +31,73 @@ def map_partitions(model: Any, method: str, X: Any, **options: Any) -> Any:
     which finds missing columns at once and gives the result's types. The model is used as it is
     now, whatever happens to it before the result is computed.
     """
-    meta = _on_partition(X._meta, model, method, options)
-    return X.map_partitions(_on_partition, _shipped(model), method, options, meta=meta)
-
-
-def _on_partition(part: pd.DataFrame, model: Any, method: str, options: dict[str, Any]) -> Any:
-    with part_of_batch():
-        return getattr(model, method)(part, **options)
-
-
-def _shipped(model: Any) -> Any:
-    """The model as one task. Each worker fetches its result once, and it outlives a lost worker."""
     import dask
 
-    if getattr(model, "n_jobs", 1) is None:
-        model = copy.copy(model)
-        model.n_jobs = 1  # Dask already runs a task on each core.
-    return dask.delayed(pickle.loads, name="geoknn-model", pure=True)(pickle.dumps(model))
+    call = Call(model, method, options)
+    shipped = dask.delayed(pickle.loads, pure=True)(call.packed())
+    return X.map_partitions(_answer, shipped, meta=_answer(X._meta, call))
+
+
+@dataclass(frozen=True)
+class Call:
+    """A method of a fitted model, with its options, to be called on frames."""
+
+    model: Any
+    method: str
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    def on_batch(
+        self, frames: Iterable[pd.DataFrame], cluster: "Cluster | None" = None
+    ) -> Iterator[Any]:
+        """The answer for each frame of one batch, in order. Few frames are held at a time.
+
+        Only the first frame can show that the batch as a whole is wrong, say in metres; bad rows
+        in later ones are refused one by one.
+        """
+        if cluster is not None:
+            return cluster.answers(self, frames)
+        return (_answer(frame, self, position == 0) for position, frame in enumerate(frames))
+
+    def packed(self) -> bytes:
+        """This call for a worker. Unpacked by one task, it reaches each worker once.
+
+        Unlike scattered data, a task's result can be made again if the workers holding it die.
+        """
+        model = copy.copy(self.model)
+        model.n_jobs = model.n_jobs or 1  # Dask already runs a task on each core.
+        return pickle.dumps(replace(self, model=model))
+
+
+def _answer(frame: pd.DataFrame, call: Call, is_first: bool = False) -> Any:
+    with nullcontext() if is_first else part_of_batch():
+        return getattr(call.model, call.method)(frame, **call.options)
+
+
+class Cluster:
+    """The workers of a Dask scheduler."""
+
+    def __init__(self, client: Any) -> None:
+        self._client = client
+
+    def answers(self, call: Call, frames: Iterable[pd.DataFrame]) -> Iterator[Any]:
+        client = self._client
+        shipped = client.submit(pickle.loads, call.packed(), pure=False)
+        running: deque[Any] = deque()
+        for position, frame in enumerate(frames):
+            running.append(client.submit(_answer, frame, shipped, position == 0, pure=False))
+            while len(running) > 2 * sum(client.nthreads().values()):
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+
+@contextmanager
+def connect(address: str | None) -> Iterator[Cluster | None]:
+    """The cluster of the scheduler at `address`, or None if there is no address."""
+    if address is None:
+        yield None
+        return
+    from distributed import Client
+
+    with Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False) as client:
+        yield Cluster(client)

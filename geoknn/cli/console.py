@@ -1,0 +1,140 @@
+"""What a person sees while a command runs: progress, warnings and the summary, all on stderr."""
+
+import re
+import sys
+import time
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from threading import Lock
+from typing import TYPE_CHECKING, Any
+
+from geoknn import progress
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+SECONDS_BETWEEN_LOG_LINES = 5.0
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+_is_quiet = ContextVar("is_quiet", default=False)
+
+
+def say(text: str) -> None:
+    """Show a line of the summary, unless the run is quiet."""
+    if not _is_quiet.get():
+        _print(text)
+
+
+def warn(text: str) -> None:
+    """Show something that may make the result wrong. A quiet run shows it too."""
+    _print(f"Warning: {text}")
+
+
+def fail(text: str) -> None:
+    """Show why the command ends."""
+    _print(f"Error: {text}")
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    """A number with its noun: '1 sale', '1,200 sales'."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def breakdown(counts: Mapping[Any, int]) -> str:
+    """Counts by status, the largest first: '12 too_far, 1 no_location'."""
+    ordered = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+    return ", ".join(f"{number:,} {status}" for status, number in ordered)
+
+
+def printable(text: str) -> str:
+    """Text from a file with its control characters spelt out, so that no terminal obeys them."""
+    return _CONTROL_CHARACTER.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
+
+
+def stdout() -> "Console":
+    """A console for commands whose result is text. It reads nothing as markup."""
+    return _plain_console(stderr=False)
+
+
+@contextmanager
+def session(*, quiet: bool) -> Iterator[None]:
+    """Show the progress and the Python warnings of the work in this block."""
+    with ExitStack() as stack:
+        stack.callback(_is_quiet.reset, _is_quiet.set(quiet))
+        stack.enter_context(warnings.catch_warnings())
+        warnings.showwarning = lambda message, *_, **__: warn(str(message))
+        if not quiet:
+            stack.enter_context(progress.reporting(_Bars() if sys.stderr.isatty() else _LogLines()))
+        yield
+
+
+def _print(text: str) -> None:
+    # While bars are drawn, rich stands in for sys.stderr and prints above them, without markup.
+    sys.stderr.write(printable(text) + "\n")
+    sys.stderr.flush()
+
+
+def _plain_console(*, stderr: bool) -> "Console":
+    from rich.console import Console
+
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+class _Bars:
+    """Progress for a terminal: a bar for each task under way."""
+
+    def __init__(self) -> None:
+        from rich import progress as bars
+
+        self._lock = Lock()
+        self._bars = bars.Progress(
+            bars.TextColumn("{task.description}", markup=False),
+            bars.BarColumn(),
+            bars.TaskProgressColumn(),
+            bars.TimeRemainingColumn(),
+            console=_plain_console(stderr=True),
+            transient=True,
+            redirect_stdout=False,
+        )
+
+    @contextmanager
+    def __call__(self, label: str, total: int | None) -> Iterator[progress.Advance]:
+        with self._lock:
+            self._bars.start()
+            task = self._bars.add_task(printable(label), total=total)
+        try:
+            yield lambda steps: self._bars.advance(task, steps)
+        finally:
+            with self._lock:
+                self._bars.remove_task(task)
+                if not self._bars.tasks:
+                    self._bars.stop()
+
+
+class _LogLines:
+    """Progress for a log file: now and then, a line for the outermost task."""
+
+    def __init__(self) -> None:
+        self._last_line = time.monotonic()
+        self._open_tasks = 0
+
+    @contextmanager
+    def __call__(self, label: str, total: int | None) -> Iterator[progress.Advance]:
+        is_outermost = self._open_tasks == 0
+        done = 0
+
+        def advance(steps: int) -> None:
+            nonlocal done
+            done += steps
+            is_due = time.monotonic() - self._last_line >= SECONDS_BETWEEN_LOG_LINES
+            if is_outermost and is_due and total:
+                self._last_line = time.monotonic()
+                _print(f"{label}: {done / total:.0%}")
+
+        self._open_tasks += 1
+        try:
+            yield advance
+        finally:
+            self._open_tasks -= 1

@@ -1,0 +1,141 @@
+"""The groups of options that several commands share. This module imports nothing heavy."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Group, Parameter, validators
+
+from geoknn.files.options import ReadOptions
+
+OUTPUTS = Group("Outputs", sort_key=1)
+SALES = Group("Sales", sort_key=2)
+COMPARABLES = Group("Limits on comparables", sort_key=3)
+ADDRESSES = Group("Typed addresses", sort_key=4)
+MAPS = Group("Maps and reports", sort_key=5)
+LOCATION = Group("Location, in each file that has these columns", sort_key=6)
+READING = Group("Reading files, where their contents leave a doubt", sort_key=7)
+RUNNING = Group("Running", sort_key=8)
+
+Column = Annotated[str | None, Parameter(metavar="COL")]
+Columns = Annotated[tuple[str, ...], Parameter(metavar="COL...", consume_multiple=1)]
+Flag = Annotated[bool, Parameter(show_default=False)]
+Positive = Annotated[float | None, Parameter(validator=validators.Number(gt=0))]
+Level = Annotated[float, Parameter(metavar="SHARE", validator=validators.Number(gt=0, lt=1))]
+OutputFile = Annotated[Path | None, Parameter(metavar="OUT", group=OUTPUTS)]
+MainOutput = Annotated[OutputFile, Parameter(alias="-o")]
+Where = Annotated[
+    tuple[str, ...],
+    Parameter(
+        metavar="COL=VALUE",
+        show_default=False,
+        help="Use only these rows; also != < <= > >=. Repeat it for more conditions; "
+        "several COL=VALUE on one column accept any of the values.",
+    ),
+]
+Scheduler = Annotated[
+    str | None,
+    Parameter(
+        metavar="ADDRESS",
+        group=RUNNING,
+        help="Compute on the workers of this Dask scheduler, such as tcp://HOST:8786.",
+    ),
+]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    lat: Annotated[Column, Parameter(group=LOCATION)] = None
+    "Column of latitudes, in degrees."
+    lon: Annotated[Column, Parameter(group=LOCATION)] = None
+    "Column of longitudes, in degrees."
+    x: Annotated[Column, Parameter(name="--x", group=LOCATION)] = None
+    "Column of eastings, in the units of --crs."
+    y: Annotated[Column, Parameter(name="--y", group=LOCATION)] = None
+    "Column of northings, in the units of --crs."
+    crs: Annotated[str | None, Parameter(metavar="CODE", group=LOCATION)] = None
+    "CRS of --x and --y, or of a geometry that has none, such as EPSG:2154."
+    encoding: Annotated[str | None, Parameter(metavar="NAME", group=READING)] = None
+    "Text encoding, such as utf-8, cp1252 or gb18030."
+    separator: Annotated[str | None, Parameter(metavar="CHAR", group=READING)] = None
+    "What parts the cells of a text file: one character, or 'tab'."
+    decimal: Annotated[str | None, Parameter(metavar="MARK", group=READING)] = None
+    "The decimal mark: 'point' or 'comma'."
+    date_format: Annotated[str | None, Parameter(metavar="FORMAT", group=READING)] = None
+    "How dates are written, such as %d/%m/%Y."
+    header: Annotated[int | None, Parameter(metavar="LINE", group=READING)] = None
+    "Line number of the header, or 0 if there is none."
+    layer: Annotated[str | None, Parameter(metavar="NAME", group=READING)] = None
+    "Layer of a GIS file, or sheet of a workbook."
+
+    def read_options(self) -> ReadOptions:
+        return ReadOptions(**asdict(self))
+
+
+@Parameter(name="*", group=SALES)
+@dataclass(frozen=True, kw_only=True)
+class SalesOptions:
+    price: Column = None
+    "Column of prices."
+    date: Column = None
+    "Column of sale dates. With it, prices are adjusted for the market's trend."
+    features: Annotated[Columns, Parameter(metavar="COL[=HOMES_COL]...", show_default=False)] = ()
+    "Attributes to compare homes by, or 'none' for location alone. By default, all useful ones."
+    id: Annotated[Column, Parameter(metavar="COL[=HOMES_COL]")] = None
+    "Column that identifies a property. A home's own sales are then not its comparables."
+    as_of: Annotated[str | None, Parameter(metavar="DATE")] = None
+    "Value at this date, such as 2024-06-30, and learn from no later sale."
+    where: Where = ()
+    max_distance: Annotated[Positive, Parameter(metavar="METRES", group=COMPARABLES)] = None
+    "Use no comparable further away than this."
+    max_age: Annotated[Positive, Parameter(metavar="DAYS", group=COMPARABLES)] = None
+    "Use no comparable sold longer than this before the valuation date."
+    same: Annotated[Columns, Parameter(group=COMPARABLES, show_default=False)] = ()
+    "Use only comparables that equal the home in these columns, such as its type."
+    own_sales: Annotated[Flag, Parameter(group=COMPARABLES)] = False
+    "Let a home's own sales, known by --id, be among its comparables."
+
+
+@Parameter(name="*", group=ADDRESSES)
+@dataclass(frozen=True, kw_only=True)
+class Geocoding:
+    addresses: Annotated[Path | None, Parameter(metavar="BOOK")] = None
+    "A file of addresses with coordinates, in which rows that have only an address are looked up."
+    address_column: Annotated[Columns, Parameter(show_default=False)] = ()
+    "The columns that hold the typed address, in reading order, if their names do not say so."
+
+
+@Parameter(name="*", group=MAPS)
+@dataclass(frozen=True, kw_only=True)
+class Look:
+    title: Annotated[str | None, Parameter(metavar="TEXT")] = None
+    "Title above the map."
+    source: Annotated[str | None, Parameter(metavar="TEXT")] = None
+    "Credit line below the map."
+    unit: Annotated[str | None, Parameter(metavar="TEXT")] = None
+    "Unit of the figures, such as $, € or %."
+    tiles: Annotated[list[str] | None, Parameter(metavar="[NAME]", consume_multiple=(0, 1))] = None
+    "Start with a basemap on: streets, or a provider's name, or a URL with {z}/{x}/{y}."
+    classification: Annotated[str | None, Parameter(metavar="NAME", allow_leading_hyphen=True)] = (
+        None
+    )
+    "quantiles (the default), equal, jenks, continuous, or breaks such as 10,20,50."
+    classes: Annotated[int | None, Parameter(metavar="N")] = None
+    "Number of colour classes."
+    palette: Annotated[str | None, Parameter(metavar="NAME")] = None
+    "A matplotlib colormap, or colours such as '#fee,#900'."
+
+    def keywords(self) -> dict[str, Any]:
+        """These options as the functions of `geoknn.maps` take them."""
+        tiles = None if self.tiles is None else next(iter(self.tiles), True)
+        return {**asdict(self), "tiles": tiles}
+
+
+@Parameter(name="*", group=RUNNING)
+@dataclass(frozen=True, kw_only=True)
+class Running:
+    jobs: Annotated[int | None, Parameter(alias="-j", metavar="N")] = None
+    "Number of threads. By default, one for each core."
+    quiet: Annotated[Flag, Parameter(alias="-q")] = False
+    "Show only warnings and errors."

@@ -1,0 +1,111 @@
+"""Answering a file of any length a chunk at a time: read, geocode, compute, write."""
+
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, nullcontext
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from geoknn import progress
+from geoknn.cli import console
+from geoknn.cli.options import Geocoding
+from geoknn.cli.tables import Chunks, Inputs
+from geoknn.files.table import Table
+from geoknn.files.writing import chunk_writer
+from geoknn.locations import part_of_batch
+from geoknn.partitions import Call, Cluster
+from geoknn.refusals import OK
+
+Annotate = Callable[[pd.DataFrame], pd.DataFrame]
+
+
+class Geocoder:
+    """`--addresses`: gives coordinates to the rows that have only an address."""
+
+    def __init__(self, geocoding: Geocoding, inputs: Inputs) -> None:
+        self._columns = list(geocoding.address_column) or None
+        self._book = None
+        if geocoding.addresses is not None:
+            from geoknn.cli.geocode import read_book
+
+            self._book = read_book(geocoding.addresses, inputs)
+
+    def locate(self, table: Table) -> tuple[Table, Annotate]:
+        """The table with its locations, and a function that adds the matches to its results."""
+        if self._book is None:
+            return table, lambda results: results
+        found = self._book.locate(table.frame, columns=self._columns, table=table.name)
+        return replace(table, frame=found.frame), found.annotate
+
+
+@dataclass
+class Tally:
+    """How many rows have each status, with the first reason given for each."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    reasons: dict[str, str] = field(default_factory=dict)
+
+    def add(self, results: pd.DataFrame) -> None:
+        self.counts.update(results["status"].value_counts().to_dict())
+        if "reason" in results:
+            firsts = results.loc[results["status"] != OK].drop_duplicates("status")
+            self.reasons = dict(zip(firsts["status"], firsts["reason"], strict=True)) | self.reasons
+
+    def say(self, verb: str, noun: str, plural: str | None = None) -> None:
+        """Show 'Valued 1,990 of 2,000 homes.' and a line for each other status."""
+        everything = console.counted(self.counts.total(), noun, plural)
+        console.say(f"{verb} {self.counts[OK]:,} of {everything}.")
+        self.say_refusals()
+
+    def say_refusals(self) -> None:
+        for status, number in self.counts.most_common():
+            if status != OK and number:
+                reason = self.reasons.get(status)
+                lead = ":" if number == 1 else ", such as:"
+                console.say(f"  {number:,} {status}" + (f"{lead} {reason}" if reason else ""))
+
+
+def stream(
+    chunks: Chunks,
+    call: Call,
+    output: Path | None,
+    *,
+    label: str,
+    geocoder: Geocoder,
+    cluster: Cluster | None = None,
+    prepare: Callable[[Table], pd.DataFrame] = lambda table: table.frame,
+    each: Callable[..., None] | None = None,
+) -> Tally:
+    """Write every row of `chunks` to `output`, followed by what `call` answers for it.
+
+    `call` takes the frame that `prepare` makes of a chunk, and gives a frame with a `status` for
+    each row, or a tuple that starts with one. `each(table, frame, results, *rest)` then sees all
+    of those, chunk by chunk in order.
+    """
+    waiting: deque[tuple[Table, pd.DataFrame, Annotate]] = deque()
+
+    def frames() -> Iterator[pd.DataFrame]:
+        for position, chunk in enumerate(chunks):
+            with part_of_batch() if position else nullcontext():
+                table, annotate = geocoder.locate(chunk)
+                waiting.append((table, frame := prepare(table), annotate))
+            yield frame
+
+    tally = Tally()
+    with ExitStack() as stack:
+        append = stack.enter_context(chunk_writer(output)) if output else None
+        advance = stack.enter_context(progress.task(label, chunks.n_rows))
+        for answer in call.on_batch(frames(), cluster):
+            table, frame, annotate = waiting.popleft()
+            results, *rest = answer if isinstance(answer, tuple) else (answer,)
+            results = annotate(results)
+            tally.add(results)
+            if append:
+                append(table.with_results(results))
+            if each:
+                each(table, frame, results, *rest)
+            advance(len(results))
+    return tally
