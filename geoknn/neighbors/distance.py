@@ -1,0 +1,304 @@
+"""One distance over places, numbers, grades, categories and vectors."""
+
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import asdict, dataclass, fields, replace
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from geoknn.errors import InputError, LimitError, listed
+from geoknn.locations import coordinate_columns, has_geometry, location_columns
+from geoknn.neighbors import encoding, terms, tree_kernels
+from geoknn.neighbors.layout import Layout
+from geoknn.neighbors.searches import MAX_PAIRS
+from geoknn.neighbors.terms import GEO, Scale, Term
+from geoknn.neighbors.tree import BoxTree
+from geoknn.refusals import Refusals
+from geoknn.search.pool import map_slices
+
+Floats = NDArray[np.float64]
+
+NORMS = {"manhattan": 1.0, "euclidean": 2.0, "chebyshev": np.inf}
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class MixedDistance:
+    """The p-norm of one term a column or group: its weight times its difference over its scale.
+
+    Terms that either row lacks are left out, and the rest are scaled up to the whole by their
+    weights. With no columns named, every column of the fitted table is used according to its type.
+
+    Parameters
+    ----------
+    geo : (latitude, longitude) column names, or True to find the location in the table
+        Great-circle distance. Its name in `weights` and `scales` is "geo".
+    numeric : column names
+    ordinal : {column: levels in order} or {column: {level: score}}
+    categorical : column names
+        The difference is 0 for a match and 1 otherwise. Case and spacing do not matter.
+    vectors : {group name: column names}
+        The difference is one minus the cosine.
+    weights : {name: weight}, 1 by default; 0 leaves a term out
+    scaling : "standard", "minmax" or "robust"
+        Scales are the fitted rows' standard deviation, range or interquartile range.
+    scales : {name: scale}
+        A scale in the column's own unit (metres for "geo"), or another scaling for that column.
+    p : a positive number, "manhattan", "euclidean" or "chebyshev"
+
+    Columns of an array are named by position.
+    """
+
+    geo: Sequence[Hashable] | bool | None = None
+    numeric: Sequence[Hashable] | None = None
+    ordinal: Mapping[Any, Sequence[Any] | Mapping[Any, float]] | None = None
+    categorical: Sequence[Hashable] | None = None
+    vectors: Mapping[Any, Sequence[Hashable]] | None = None
+    weights: Mapping[Any, float] | None = None
+    scaling: str = "standard"
+    scales: Mapping[Any, Scale] | None = None
+    p: float | str = 2
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:  # noqa: ARG002
+        """The constructor's arguments, as scikit-learn's `clone` and searches expect."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def set_params(self, **params: Any) -> Self:
+        """Change arguments; they take effect at the next `fit`."""
+        if unknown := params.keys() - self.get_params().keys():
+            raise InputError(
+                f"MixedDistance has no {listed(unknown)}. Choose from {listed(self.get_params())}."
+            )
+        vars(self).update(params)
+        return self
+
+    def __repr__(self) -> str:
+        shown = [(field.name, getattr(self, field.name), field.default) for field in fields(self)]
+        changed = (f"{name}={value!r}" for name, value, default in shown if value is not default)
+        return f"MixedDistance({', '.join(changed)})"
+
+    def fit(self, X: Any, y: Any = None) -> Self:  # noqa: ARG002
+        """Take the scales and categories from the rows of `X`."""
+        frame = as_frame(X)
+        if len(frame) == 0:
+            raise InputError("The table has no rows to take scales from.")
+        p = _norm(self.p)
+        fitted = self.spelt_out(frame)._fit_terms(frame)
+        names = [term.name for term in fitted]
+        if repeated := [name for name, times in Counter(names).items() if times > 1]:
+            raise InputError(f"{listed(repeated)} is in the distance twice. List it once.")
+        weights = _by_name(self.weights)
+        for option, given in (("weights", weights), ("scales", _by_name(self.scales))):
+            if unknown := [name for name in given if name not in names]:
+                raise InputError(
+                    f"{option} names {listed(unknown)}, but the distance has only {listed(names)}."
+                )
+        for name, weight in weights.items():
+            if not (isinstance(weight, Real) and 0 <= float(weight) < np.inf):
+                raise InputError(f"The weight of '{name}' must be 0 or more; got {weight!r}.")
+        weighted = [replace(term, weight=float(weights.get(term.name, 1))) for term in fitted]
+        if not any(term.weight for term in weighted):
+            raise InputError("The distance has no column of positive weight. Give it one.")
+        self.terms_: list[Term] = [term for term in weighted if term.weight]
+        self.p_ = p
+        return self
+
+    def fitted(self, X: Any) -> Self:
+        """A fitted copy; this distance is left as it is."""
+        return replace(self).fit(X)
+
+    def spelt_out(self, frame: pd.DataFrame) -> Self:
+        """This distance or, if it names no column, one that names all those of `frame`."""
+        given = (self.numeric, self.ordinal, self.categorical, self.vectors)
+        if self.geo is not None or any(columns is not None for columns in given):
+            return self
+        is_located = has_geometry(frame) or coordinate_columns(frame) is not None
+        ordinal, numeric, categorical = {}, [], []
+        for name in frame.columns.drop(location_columns(frame) if is_located else []):
+            column = terms.column_of(frame, name)
+            if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
+                ordinal[name] = column.cat.categories.tolist()
+            elif column.dtype != "category" and _holds_numbers(column):
+                numeric.append(name)
+            else:
+                categorical.append(name)
+        return replace(
+            self, geo=is_located, numeric=numeric, ordinal=ordinal, categorical=categorical
+        )
+
+    def _fit_terms(self, frame: pd.DataFrame) -> list[Term]:
+        fitted: list[Term] = []
+        if self.geo is not None and self.geo is not False:
+            pair = [] if self.geo is True else _names(self.geo)
+            if self.geo is not True and len(pair) != 2:
+                raise InputError(f"geo must be (latitude, longitude) or True; got {self.geo!r}.")
+            fitted.append(terms.Place.fit(frame, pair, self._scale(GEO)))
+        fitted += [terms.Number.fit(frame, n, self._scale(n)) for n in _names(self.numeric)]
+        for name, order in _by_name(self.ordinal).items():
+            fitted.append(terms.Ordinal.fit(frame, name, order, self._scale(name)))
+        unscaled: list[Term] = [terms.Category.fit(frame, n) for n in _names(self.categorical)]
+        for name, columns in _by_name(self.vectors).items():
+            if len(_names(columns)) < 2:
+                raise InputError(f"The vector '{name}' needs two or more columns.")
+            unscaled.append(terms.Vector(name=name, columns=_names(columns)))
+            unscaled[-1].encode(frame.iloc[:1], Refusals(1))
+        for term in unscaled:
+            scale = self._scale(term.name)
+            fitted.append(term if isinstance(scale, str) else replace(term, scale=float(scale)))
+        return fitted
+
+    def _scale(self, name: Hashable) -> Scale:
+        scale: Scale = _by_name(self.scales).get(name, self.scaling)
+        is_own = isinstance(scale, Real) and 0 < float(scale) < np.inf
+        if not is_own and scale not in encoding.SCALINGS:
+            raise InputError(
+                f"The scale of '{name}' must be a positive number or one of "
+                f"{listed(encoding.SCALINGS)}; got {scale!r}."
+            )
+        return scale
+
+    @property
+    def _terms(self) -> list[Term]:
+        if not hasattr(self, "terms_"):
+            raise InputError("This MixedDistance has no scales yet. Call fit(X) first.")
+        return self.terms_
+
+    @property
+    def columns_(self) -> list[Hashable]:
+        """The columns that the distance reads, apart from the location."""
+        attributes = (term for term in self.terms_ if not isinstance(term, terms.Place))
+        return [column for term in attributes for column in term.columns]
+
+    @property
+    def scales_(self) -> pd.Series:
+        """The difference in each term, in its own unit, that adds 1 to the distance."""
+        return pd.Series({t.name: t.scale / t.weight for t in self.terms_}, name="scale")
+
+    @property
+    def layout(self) -> Layout:
+        """How the columns of `encode` add up."""
+        parts = ((term.kind, term.width, term.weight, term.unit) for term in self._terms)
+        kinds, widths, weights, units = zip(*parts, strict=True)
+        return Layout.of(kinds, widths, weights, units, self.p_)
+
+    def encode(self, X: Any, refusals: Refusals | None = None) -> Floats:
+        """The rows of `X` as points for `search`, with NaN for gaps.
+
+        A cell that makes no sense is a gap, and its row is added to `refusals`.
+        """
+        frame = as_frame(X)
+        refusals = Refusals(len(frame)) if refusals is None else refusals
+        return np.column_stack([term.encode(frame, refusals) for term in self._terms])
+
+    def search(self, points: Floats) -> BoxTree:
+        """An exact search among encoded rows."""
+        return BoxTree(points, self.layout)
+
+    def pairwise(self, X: Any, Y: Any = None) -> Floats:
+        """Distances from each row of `X` to each of `Y` (or `X`); NaN if they share no column."""
+        left = as_frame(X)
+        both = left if Y is None else pd.concat([left, as_frame(Y)], ignore_index=True)
+        points, layout = self._with_categories_of(both).encode(both), self.layout
+        queries, others = points[: len(left)], points[0 if Y is None else len(left) :]
+        if len(queries) * len(others) > MAX_PAIRS:
+            raise LimitError(
+                f"{len(queries):,} by {len(others):,} distances are more than {MAX_PAIRS:,}. "
+                "Use an estimator's kneighbors, which keeps only the nearest."
+            )
+        distance = np.empty((len(queries), len(others)))
+
+        def fill(run: slice) -> None:
+            block = tree_kernels.all_distances(queries[run], others, layout)
+            distance[run] = np.where(np.isinf(block), np.nan, block)
+
+        map_slices(fill, len(queries), size=1 + 1_000_000 // (1 + len(others)))
+        return distance
+
+    def _with_categories_of(self, frame: pd.DataFrame) -> Self:
+        """A copy that tells apart the categories of `frame`, even those that were not fitted."""
+        widened = replace(self)
+        widened.terms_ = [
+            terms.Category.fit(frame, term.name) if isinstance(term, terms.Category) else term
+            for term in self._terms
+        ]
+        return widened
+
+    def to_dict(self) -> dict[str, Any]:
+        """The arguments and whatever was fitted, in types that JSON holds."""
+        fitted = [{"type": type(t).__name__, **asdict(t)} for t in getattr(self, "terms_", [])]
+        arguments = {name: _to_json(value) for name, value in self.get_params().items()}
+        return {"arguments": arguments, "terms": _to_json(fitted)}
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> Self:
+        """The distance that `to_dict` described."""
+        distance = cls(**{name: _from_json(value) for name, value in saved["arguments"].items()})
+        if fitted := _from_json(saved["terms"]):
+            distance.terms_ = [terms.TERM_TYPES[term.pop("type")](**term) for term in fitted]
+            distance.p_ = _norm(distance.p)
+        return distance
+
+
+def as_frame(X: Any) -> pd.DataFrame:
+    """Any table as a DataFrame; the columns of an array are numbered."""
+    if isinstance(X, pd.DataFrame):
+        return X
+    if has_geometry(X):
+        return X.to_frame()
+    if hasattr(X, "to_pandas"):
+        return X.to_pandas()
+    cells = X if isinstance(X, np.ndarray) else np.asarray(X, dtype=object)
+    if cells.ndim != 2:
+        raise InputError(
+            f"Expected a dense table of rows and columns; got {type(X).__name__} of shape "
+            f"{cells.shape}. Reshape your data, as with reshape(-1, 1) for one column."
+        )
+    return pd.DataFrame(cells).infer_objects()
+
+
+def _holds_numbers(column: pd.Series) -> bool:
+    if column.dtype.kind in "biufmM":
+        return True
+    return bool((np.isnan(encoding.to_floats(column)) == encoding.is_blank(column)).all())
+
+
+def _names(columns: Any) -> list[Hashable]:
+    if columns is None:
+        return []
+    return list(columns) if pd.api.types.is_list_like(columns) else [columns]
+
+
+def _by_name(option: Any) -> dict[Any, Any]:
+    if option is not None and not hasattr(option, "items"):
+        raise InputError(
+            f"Expected a dict with a column or group name as each key; got {option!r}."
+        )
+    return {} if option is None else dict(option.items())
+
+
+def _norm(p: float | str) -> float:
+    value = NORMS.get(p.lower()) if isinstance(p, str) else p
+    if not isinstance(value, Real) or not value > 0:
+        raise InputError(f"p must be a positive number or one of {listed(NORMS)}; got {p!r}.")
+    return float(value)
+
+
+def _to_json(value: Any) -> Any:
+    """Mappings become lists of pairs, since their keys need not be text."""
+    if hasattr(value, "items"):
+        return {"pairs": [[_to_json(key), _to_json(item)] for key, item in value.items()]}
+    if pd.api.types.is_list_like(value):
+        return [_to_json(item) for item in value]
+    plain = value.item() if isinstance(value, np.generic) else value
+    if plain == np.inf:
+        return "chebyshev"
+    return plain if plain is None or isinstance(plain, str | int | float) else str(plain)
+
+
+def _from_json(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _from_json(item) for key, item in value["pairs"]}
+    return [_from_json(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,92 @@
+"""How much each neighbour counts. Rows tied at the k-th place share what is left of k."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from geoknn.errors import InputError, listed
+from geoknn.search.jit import kernel
+
+Floats = NDArray[np.float64]
+
+KERNELS = ("uniform", "inverse_distance", "gaussian", "bisquare")
+_UNIFORM, _INVERSE, _GAUSSIAN, _BISQUARE = range(4)
+_INVERSE_NAMES = ("distance", "inverse", "idw")
+
+# Distances that differ by less than this part are equal: the difference is rounding.
+TIE = 1e-9
+
+
+def kernel_code(name: str) -> int:
+    """The kernel's position in `KERNELS`."""
+    plain = str(name).lower().replace("-", "_")
+    if plain in _INVERSE_NAMES:
+        return _INVERSE
+    if plain not in KERNELS:
+        raise InputError(f"Unknown kernel {name!r}. Choose from {listed(KERNELS)}.")
+    return KERNELS.index(plain)
+
+
+def check_k(k: Any, name: str = "k") -> int:
+    """`k` as an int, if it is a whole number of at least 1."""
+    if isinstance(k, bool) or not isinstance(k, Integral) or int(k) < 1:
+        raise InputError(f"{name} must be a whole number of at least 1; got {k!r}.")
+    return int(k)
+
+
+@kernel
+def weigh(
+    distance: Floats, count: NDArray[np.int64], k: int, code: int, tolerance: float
+) -> tuple[Floats, Floats]:
+    """For each query's points, nearest first, the weight and the share of each row on them.
+
+    `count` is the number of rows on each point, and the points must reach past the k-th row and
+    its ties, if any lie there. A share is 1 within the k nearest, 0 beyond, and between for a tie.
+    A weight is the share times the kernel, where h is the distance of neighbour k + 1:
+    1, 1 / d, exp(-2 (d / h)²) or (1 - (d / h)²)². Distances within `tolerance` are equal.
+    """
+    n_queries, width = distance.shape
+    weight = np.zeros((n_queries, width))
+    share = np.zeros((n_queries, width))
+    for q in range(n_queries):
+        n_rows, last, closest, reach = 0, 0.0, np.inf, np.inf
+        for j in range(width):
+            if count[q, j] > 0 and distance[q, j] < np.inf:
+                closest = min(closest, distance[q, j])
+                if n_rows < k:
+                    last = distance[q, j]
+                n_rows += count[q, j]
+                if n_rows > k:
+                    reach = distance[q, j]
+                    break
+        if n_rows == 0:
+            continue
+        if n_rows <= k:
+            reach = 2 * last
+        margin = tolerance + TIE * last
+        n_nearer, n_tied, end = 0, 0, 0
+        while end < width and distance[q, end] <= last + margin:
+            if distance[q, end] < last - margin:
+                n_nearer += count[q, end]
+            else:
+                n_tied += count[q, end]
+            end += 1
+        part = min(1.0, (k - n_nearer) / n_tied)
+        # With all k + 1 equally far there is nothing to taper, and the bisquare would be all zero.
+        shape = code if reach - closest > margin else _UNIFORM
+        for j in range(end):
+            d = distance[q, j]
+            if count[q, j] == 0:
+                continue
+            share[q, j] = 1.0 if d < last - margin else part
+            height = 1.0
+            if shape == _INVERSE:
+                height = closest / d if closest > tolerance else 1.0 * (d <= tolerance)
+            elif shape == _GAUSSIAN:
+                height = np.exp(-2 * (d / reach) ** 2)
+            elif shape == _BISQUARE:
+                height = (1 - (d / reach) ** 2) ** 2 if d < reach else 0.0
+            weight[q, j] = share[q, j] * height
+    return weight, share

@@ -1,0 +1,57 @@
+"""How the columns of encoded rows add up to a distance."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+
+class Kind(IntEnum):
+    """What one term of a distance measures between two rows."""
+
+    NUMBER = 0  # one column: the absolute difference
+    CATEGORY = 1  # one column of whole codes: 0 if equal, else 1
+    ARC = 2  # a unit vector: the angle, in radians
+    COSINE = 3  # a unit vector: one minus the cosine
+
+
+class Layout(NamedTuple):
+    """A distance as the p-norm of its terms, in arrays that kernels can read.
+
+    Term `t` reads columns `start[t]:start[t + 1]` and is multiplied by `factor[t]`. Terms that
+    either row lacks are left out, and the rest are scaled up by their part of the whole `mass`.
+    """
+
+    kind: NDArray[np.int64]
+    start: NDArray[np.int64]
+    factor: Floats
+    mass: Floats
+    p: float
+
+    @classmethod
+    def of(
+        cls,
+        kinds: Sequence[Kind],
+        widths: Sequence[int],
+        weights: Sequence[float] | Floats,
+        units: Sequence[float] | Floats,
+        p: float,
+    ) -> "Layout":
+        """Terms of these kinds and column counts, each divided by its unit and then weighted."""
+        weight = np.array(weights, dtype=np.float64)
+        start = np.cumsum([0, *widths], dtype=np.int64)
+        mass = np.maximum((weight / weight.max()) ** p, 1e-150)
+        return cls(np.array(kinds, dtype=np.int64), start, weight / units, mass, float(p))
+
+    @classmethod
+    def plain(cls, n_columns: int, p: float = 2) -> "Layout":
+        """The Minkowski distance."""
+        ones = np.ones(n_columns)
+        return cls.of([Kind.NUMBER] * n_columns, [1] * n_columns, ones, ones, p)
+
+    def per_column(self, of_term: NDArray[np.generic]) -> NDArray[np.generic]:
+        return np.repeat(of_term, np.diff(self.start))

@@ -1,0 +1,229 @@
+"""Weighted averages of the k nearest rows that no order of rows, batch or threads can change."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from geoknn.errors import InputError, LimitError, listed
+from geoknn.neighbors.kernels import TIE, check_k, kernel_code, weigh
+from geoknn.neighbors.searches import MAX_PAIRS, GeoSearch, MakeSearch
+from geoknn.neighbors.sites import Mean, Median, Sites
+from geoknn.search.pool import map_slices
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Result = TypeVar("Result")
+
+STATISTICS: dict[str, type[Mean | Median]] = {"mean": Mean, "median": Median}
+_PAIRS_PER_BLOCK = 1 << 19
+_CELLS_PER_SLICE = 1 << 30
+
+
+class Estimates(NamedTuple):
+    value: Floats  # (queries, targets); NaN where there is no neighbour
+    nearest: Floats  # the distance to the nearest row
+    weight: Floats  # the summed sample weight of the k neighbours
+
+
+class _Block(NamedTuple):
+    """Some queries with their nearest sites, out to beyond every tie."""
+
+    rows: Ints  # positions of the queries
+    left_out: Ints  # the fitted row that each must not see, or -1
+    site: Ints
+    distance: Floats
+    count: Ints  # rows on each site, less the one left out
+
+
+class Neighbourhoods:
+    """The rows at `points` (rows, columns), with their `values` (rows, targets).
+
+    `search` is built on the distinct points. Rows whose `sample_weight` is 0 take no part.
+    `statistic` is "mean" or "median".
+    """
+
+    def __init__(
+        self,
+        points: ArrayLike,
+        values: ArrayLike,
+        *,
+        search: MakeSearch = GeoSearch,
+        sample_weight: ArrayLike | None = None,
+        statistic: str = "mean",
+    ) -> None:
+        if statistic not in STATISTICS:
+            raise InputError(f"Unknown statistic {statistic!r}. Choose from {listed(STATISTICS)}.")
+        rows = np.asarray(points, dtype=np.float64)
+        weight = np.ones(len(rows)) if sample_weight is None else np.asarray(sample_weight, float)
+        if not (weight > 0).any():
+            raise InputError("No row can be a neighbour: every sample weight is zero.")
+        self._n_given = len(rows)
+        self._sites = Sites.gather(rows, np.asarray(values, float).reshape(len(rows), -1), weight)
+        self._points = rows[self._sites.position[self._sites.start[:-1]]]
+        self._count = np.diff(self._sites.start)
+        self._site_weight = self._sites.totals(self._sites.weight)
+        self._search = search(self._points)
+        self._statistic = STATISTICS[statistic](self._sites)
+
+    def __len__(self) -> int:
+        """The number of rows that can be neighbours."""
+        return len(self._sites.position)
+
+    def predict(
+        self,
+        points: ArrayLike | None,
+        *,
+        k: int,
+        kernel: str = "uniform",
+        n_jobs: int | None = None,
+        label: str | None = None,
+    ) -> Estimates:
+        """The statistic at each point; with None, at each fitted row from the other rows."""
+        k, code = min(check_k(k), len(self)), kernel_code(kernel)
+        queries = None if points is None else np.asarray(points, dtype=np.float64)
+        n = self._n_given if queries is None else len(queries)
+        value = np.full((n, self._sites.values.shape[1]), np.nan)
+        result = Estimates(value, np.full(n, np.inf), np.zeros(n))
+
+        def fill(block: _Block) -> None:
+            weight, share = weigh(block.distance, block.count, k, code, self._search.tolerance)
+            value[block.rows] = self._statistic(block.site, weight, block.left_out)
+            mass, nearest = self._site_weight[block.site], block.distance[:, 0]
+            if queries is None:
+                is_own = block.count < self._count[block.site]
+                mass -= is_own * self._sites.weight[block.left_out, None]
+                nearest = block.distance.min(axis=1, where=block.count > 0, initial=np.inf)
+            result.nearest[block.rows] = nearest
+            result.weight[block.rows] = np.einsum("ij,ij->i", share, mass)
+
+        self._map_blocks(fill, queries, k, n_jobs, label)
+        return result
+
+    def leave_one_out(
+        self, *, k: int, kernel: str = "uniform", n_jobs: int | None = None
+    ) -> Floats:
+        """Each row's values as the other rows give them; NaN for rows of weight 0."""
+        return self.predict(None, k=k, kernel=kernel, n_jobs=n_jobs).value
+
+    def error_curve(
+        self, *, max_k: int, kernel: str = "uniform", n_jobs: int | None = None
+    ) -> Floats:
+        """Weighted leave-one-out mean squared error, (k, targets), for k from 1 to `max_k`.
+
+        One query serves every k. The curve ends early if the other rows run out.
+        """
+        max_k, code = min(check_k(max_k, "max_k"), len(self) - 1), kernel_code(kernel)
+        n_targets = self._sites.values.shape[1]
+
+        def score(block: _Block) -> tuple[Floats, float]:
+            truth, mass = self._sites.values[block.left_out], self._sites.weight[block.left_out]
+            errors = np.empty((max_k, n_targets))
+            for k in range(1, max_k + 1):
+                weight, _ = weigh(block.distance, block.count, k, code, self._search.tolerance)
+                squared = (self._statistic(block.site, weight, block.left_out) - truth) ** 2
+                errors[k - 1] = np.einsum("i,ij->j", mass, np.nan_to_num(squared))
+            return errors, mass[~np.isnan(squared[:, 0])].sum()
+
+        if max_k == 0:
+            return np.empty((0, n_targets))
+        errors, masses = zip(*self._map_blocks(score, None, max_k, n_jobs), strict=True)
+        return np.sum(errors, axis=0) / (sum(masses) or np.nan)
+
+    def kneighbors(
+        self, points: ArrayLike | None, *, k: int, n_jobs: int | None = None
+    ) -> tuple[Floats, Ints]:
+        """Distances and positions of the k nearest rows, or of all if there are fewer.
+
+        With None, those of each fitted row but itself. Rows' contents settle ties. Where there
+        is no neighbour the distance is NaN and the position -1.
+        """
+        queries = None if points is None else np.asarray(points, dtype=np.float64)
+        k = min(check_k(k), len(self) - (queries is None))
+        n = self._n_given if queries is None else len(queries)
+        if n * k > MAX_PAIRS:
+            raise LimitError(
+                f"{n:,} rows with {k:,} neighbours each is more than {MAX_PAIRS:,} pairs. "
+                "Lower k, or ask for fewer rows at a time."
+            )
+        distance, position = np.full((n, k), np.nan), np.full((n, k), -1)
+
+        def fill(block: _Block) -> None:
+            found, row = self._nearest_rows(block, k)
+            distance[block.rows] = np.where(np.isinf(found), np.nan, found)
+            position[block.rows] = np.where(np.isinf(found), -1, self._sites.position[row])
+
+        if k:
+            self._map_blocks(fill, queries, k, n_jobs)
+        return distance, position
+
+    def _nearest_rows(self, block: _Block, k: int) -> tuple[Floats, Ints]:
+        before, after = block.distance[:, :-1], block.distance[:, 1:]
+        tie_group = np.zeros_like(block.site)
+        tie_group[:, 1:] = np.cumsum(after > before * (1 + TIE) + self._search.tolerance, axis=1)
+        order = np.argsort(tie_group * len(self._points) + block.site, axis=1)
+        site, count = (np.take_along_axis(a, order, axis=1) for a in (block.site, block.count))
+        earlier = np.minimum(np.cumsum(count, axis=1) - count, k)
+        taken = np.diff(earlier, axis=1, append=k).ravel()
+        first = (self._sites.start[site] - earlier).repeat(taken).reshape(-1, k)
+        row, own = np.minimum(first + np.arange(k), len(self) - 1), block.left_out[:, None]
+        row += (own >= 0) & (row >= own) & (self._sites.site[row] == self._sites.site[own])
+        distance = np.take_along_axis(block.distance, order, axis=1).repeat(taken).reshape(-1, k)
+        return np.sort(distance, axis=1), np.minimum(row, len(self) - 1)
+
+    def _map_blocks(
+        self,
+        work: Callable[[_Block], Result],
+        queries: Floats | None,
+        k: int,
+        n_jobs: int | None,
+        label: str | None = None,
+    ) -> list[Result]:
+        """`work` on blocks that cover the queries, or with None the fitted rows."""
+
+        def work_on_run(run: slice) -> list[Result]:
+            rows = np.arange(run.start, run.stop)
+            if queries is None:
+                points = self._points[self._sites.site[run]]
+                blocks = self._blocks(points, self._sites.position[run], rows, k, k + 2)
+            else:
+                blocks = self._blocks(queries[run], rows, np.full(len(rows), -1), k, k + 1)
+            return [work(block) for block in blocks]
+
+        size = _PAIRS_PER_BLOCK // (k + 2)
+        if not isinstance(self._search, GeoSearch):  # Any other search may come to a full scan.
+            size = min(size, 2048, max(64, _CELLS_PER_SLICE // self._points.size))
+        n_rows = len(self) if queries is None else len(queries)
+        runs = map_slices(work_on_run, n_rows, size=max(1, size), n_jobs=n_jobs, label=label)
+        return [result for run in runs for result in run]
+
+    def _blocks(
+        self, queries: Floats, rows: Ints, left_out: Ints, k: int, width: int
+    ) -> Iterator[_Block]:
+        """Find `width` sites for each query, and more for those whose ties run past them."""
+        width = min(width, len(self._points))
+        size = max(1, _PAIRS_PER_BLOCK // width)
+        for run in (slice(start, start + size) for start in range(0, len(rows), size)):
+            distance, site = self._search.query(queries[run], width)
+            count, own = self._count[site], left_out[run]
+            if own[0] >= 0:
+                count -= site == self._sites.site[own, None]
+            block = _Block(rows[run], own, site, distance, count)
+            cut = self._cut_short(block, k)
+            if len(cut) == 0:
+                yield block
+                continue
+            if len(cut) < len(own):
+                yield _Block(*(np.delete(part, cut, axis=0) for part in block))
+            yield from self._blocks(queries[run][cut], rows[run][cut], own[cut], k, 3 * width)
+
+    def _cut_short(self, block: _Block, k: int) -> Ints:
+        """The queries whose farthest site ties with their k-th row, so that others may too."""
+        if block.site.shape[1] == len(self._points):
+            return np.empty(0, dtype=np.int64)
+        farthest = block.distance[:, -1]
+        floor = np.where(np.isinf(farthest), np.nan, farthest * (1 - TIE) - self._search.tolerance)
+        unsure = np.flatnonzero(block.distance[:, -2] >= floor)
+        is_nearer = block.distance[unsure] < floor[unsure, None]
+        return unsure[(block.count[unsure] * is_nearer).sum(axis=1) < k]

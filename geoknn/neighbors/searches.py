@@ -1,0 +1,42 @@
+"""What `Neighbourhoods` asks of a search, and the one on the sphere."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from geoknn.search.index import GeoIndex
+
+Floats = NDArray[np.float64]
+
+MAX_PAIRS = 250_000_000
+
+
+class Search(Protocol):
+    """Nearest neighbours among fixed points."""
+
+    tolerance: float
+    """Distances closer than this differ only by rounding."""
+
+    def query(self, queries: Floats, k: int) -> tuple[Floats, NDArray[np.int64]]:
+        """Distances and positions, nearest first. No neighbour is infinity, at position 0."""
+        ...
+
+
+MakeSearch = Callable[[Floats], Search]
+
+
+class GeoSearch:
+    """Great-circle metres between rows of latitude and longitude in degrees."""
+
+    tolerance = 1e-7
+
+    def __init__(self, points: Floats) -> None:
+        self._index = GeoIndex(lat=points[:, 0], lon=points[:, 1], n_jobs=1)
+
+    def query(self, queries: Floats, k: int) -> tuple[Floats, NDArray[np.int64]]:
+        distance_m, index = self._index.query(lat=queries[:, 0], lon=queries[:, 1], k=k)
+        nowhere = index[:, 0] < 0
+        distance_m[nowhere], index[nowhere] = np.inf, 0
+        return distance_m, index

@@ -1,0 +1,216 @@
+"""The fitted terms of a mixed distance. Each turns some columns of a table into numbers."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from itertools import count
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from geoknn.errors import InputError, listed, missing_column
+from geoknn.locations import Locations, locate
+from geoknn.neighbors import encoding
+from geoknn.neighbors.layout import Kind
+from geoknn.refusals import Refusals
+from geoknn.search.sphere import EARTH_RADIUS_M, unit_vectors
+
+Floats = NDArray[np.float64]
+Scale = str | float  # the name of a scaling, or the user's own scale
+
+GEO = "geo"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Term:
+    """A difference of `scale`, in the columns' own unit, adds `weight` to the distance."""
+
+    kind: ClassVar[Kind]
+    name: Any
+    columns: list[Any]
+    weight: float = 1.0
+    scale: float = 1.0
+
+    @property
+    def width(self) -> int:
+        return 1
+
+    @property
+    def unit(self) -> float:
+        """The scale, in the unit of the encoded columns."""
+        return self.scale
+
+    def encode(self, frame: pd.DataFrame, refusals: Refusals) -> Floats:
+        """`width` numbers a row, NaN for a gap. Cells that make no sense are also refused."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Number(Term):
+    kind = Kind.NUMBER
+
+    @classmethod
+    def fit(cls, frame: pd.DataFrame, name: Hashable, scale: Scale) -> Self:
+        values = _numbers(frame, name, None)
+        return cls(name=name, columns=[name], scale=_scale_of(values, scale))
+
+    def encode(self, frame: pd.DataFrame, refusals: Refusals) -> Floats:
+        return _numbers(frame, self.name, refusals)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ordinal(Term):
+    kind = Kind.NUMBER
+    levels: list[str]
+    scores: list[float]
+
+    @classmethod
+    def fit(cls, frame: pd.DataFrame, name: Hashable, order: Any, scale: Scale) -> Self:
+        """`order` lists the levels, or maps each to its score."""
+        if isinstance(order, str | set | frozenset) or not hasattr(order, "__len__"):
+            raise InputError(f"ordinal['{name}'] must list its levels in order; got {order!r}.")
+        pairs = order.items() if hasattr(order, "items") else zip(order, count())
+        score_of = {encoding.level_key(level): score for level, score in pairs}
+        scores = encoding.to_floats(pd.Series(list(score_of.values())))
+        if len(score_of) < len(order) or np.isnan(scores).any():
+            raise InputError(f"ordinal['{name}'] needs each level once, with a number as a score.")
+        values = _scores(frame, name, list(score_of), scores.tolist(), None)
+        return cls(
+            name=name,
+            columns=[name],
+            scale=_scale_of(values, scale),
+            levels=list(score_of),
+            scores=scores.tolist(),
+        )
+
+    def encode(self, frame: pd.DataFrame, refusals: Refusals) -> Floats:
+        return _scores(frame, self.name, self.levels, self.scores, refusals)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Category(Term):
+    kind = Kind.CATEGORY
+    levels: list[str]
+
+    @classmethod
+    def fit(cls, frame: pd.DataFrame, name: Hashable) -> Self:
+        return cls(name=name, columns=[name], levels=encoding.fit_levels(column_of(frame, name)))
+
+    def encode(self, frame: pd.DataFrame, refusals: Refusals) -> Floats:  # noqa: ARG002
+        codes = encoding.level_codes(column_of(frame, self.name), self.levels)
+        return np.where(codes == encoding.MISSING, np.nan, codes)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Place(Term):
+    """Great-circle distance; the scale is in metres. With no columns, wherever `locate` looks."""
+
+    kind = Kind.ARC
+
+    @classmethod
+    def fit(cls, frame: pd.DataFrame, columns: Sequence[Hashable], scale: Scale) -> Self:
+        if isinstance(scale, str):
+            found = _locations(frame, columns)
+            axes = unit_vectors(found.lat, found.lon)[found.refusals.ok].T * EARTH_RADIUS_M
+            spreads = [_scale_of(axis, scale) for axis in axes if (axis != axis[:1]).any()]
+            scale = float(np.linalg.norm(spreads)) or 1.0
+        return cls(name=GEO, columns=list(columns), scale=float(scale))
+
+    @property
+    def width(self) -> int:
+        return 3
+
+    @property
+    def unit(self) -> float:
+        return self.scale / EARTH_RADIUS_M
+
+    def encode(self, frame: pd.DataFrame, refusals: Refusals) -> Floats:
+        found = _locations(frame, self.columns)
+        if not found.refusals.ok.all():
+            notes = found.refusals.to_frame(pd.RangeIndex(len(frame)))
+            for status, rows in notes[~notes["status"].isin(["ok", "no_location"])].groupby(
+                "status"
+            ):
+                refusals.add(rows.index.to_numpy(), str(status), rows["reason"])
+        return unit_vectors(found.lat, found.lon)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Vector(Term):
+    """One minus the cosine. A vector of zeros has no direction, and is a gap."""
+
+    kind = Kind.COSINE
+
+    @property
+    def width(self) -> int:
+        return len(self.columns)
+
+    def encode(self, frame: pd.DataFrame, refusals: Refusals) -> Floats:
+        vectors = np.column_stack([_numbers(frame, name, refusals) for name in self.columns])
+        length = np.linalg.norm(vectors, axis=1, keepdims=True)
+        return vectors / np.where(length > 0, length, np.nan)
+
+
+TERM_TYPES: dict[str, type[Term]] = {
+    term_type.__name__: term_type for term_type in (Number, Ordinal, Category, Place, Vector)
+}
+
+
+def column_of(frame: pd.DataFrame, name: Any) -> pd.Series:
+    """The column with this label or, failing that, at this position."""
+    if name in frame.columns:
+        if isinstance(frame[name], pd.DataFrame):
+            raise InputError(f"Several columns are named '{name}'. Rename all but one.")
+        return frame[name]
+    if isinstance(name, Integral) and 0 <= int(name) < frame.shape[1]:
+        return frame.iloc[:, int(name)]
+    raise missing_column(name, frame.columns, "the table")
+
+
+def _scale_of(values: Floats, scale: Scale) -> float:
+    return encoding.centre_and_scale(values, scale)[1] if isinstance(scale, str) else float(scale)
+
+
+def _locations(frame: pd.DataFrame, columns: Sequence[Hashable]) -> Locations:
+    if not any(isinstance(name, Integral) or name in frame.columns for name in columns):
+        return locate(frame)
+    lat, lon = (column_of(frame, name).array for name in columns)
+    return locate(pd.DataFrame({"lat": lat, "lon": lon}))
+
+
+def _numbers(frame: pd.DataFrame, name: Hashable, refusals: Refusals | None) -> Floats:
+    column = column_of(frame, name)
+    values = encoding.to_floats(column)
+    if np.isnan(values).any():
+        unreadable = np.isnan(values) & ~encoding.is_blank(column)
+        remedy = "Clear that cell, or list the column as categorical or ordinal."
+        _refuse(column, unreadable, "is not a finite number", remedy, refusals)
+    return values
+
+
+def _scores(
+    frame: pd.DataFrame,
+    name: Hashable,
+    levels: list[str],
+    scores: list[float],
+    refusals: Refusals | None,
+) -> Floats:
+    column = column_of(frame, name)
+    codes = encoding.level_codes(column, levels)
+    remedy = f"Add it to its levels, which are {listed(levels)}."
+    _refuse(column, codes == encoding.UNSEEN, "is not a listed level", remedy, refusals)
+    return np.array([*scores, np.nan, np.nan])[codes]
+
+
+def _refuse(
+    column: pd.Series, is_bad: NDArray[np.bool_], fault: str, remedy: str, refusals: Refusals | None
+) -> None:
+    """Refuse the bad cells' rows; while fitting, when there are no refusals, raise."""
+    rows = np.flatnonzero(is_bad)
+    reasons = (f"'{cell}' in column '{column.name}' {fault}" for cell in column.iloc[rows])
+    if refusals is not None:
+        refusals.add(rows, "bad_attribute", reasons)
+    elif len(rows):
+        raise InputError(f"Row {column.index[rows[0]]}: {next(reasons)}. {remedy}")

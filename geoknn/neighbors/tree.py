@@ -1,0 +1,149 @@
+"""Exact nearest neighbours under any `Layout`, with gaps, from a wide tree of boxes."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from geoknn.errors import InputError
+from geoknn.neighbors import tree_kernels
+from geoknn.neighbors.layout import Kind, Layout
+from geoknn.neighbors.tree_kernels import LANES, Blocks, Floats, Ints, Singles
+from geoknn.search.pool import map_slices
+
+# Bounds are clipped to this, so that their squares stay within float32.
+_LARGEST = 1e8
+_PAIRS_PER_SCAN = 1 << 20
+_CELLS_PER_SLICE = 1 << 31
+_ROUNDING = 1e-13
+
+
+class Scan:
+    """Nearest neighbours by measuring to every point."""
+
+    def __init__(self, points: ArrayLike, layout: Layout | None = None) -> None:
+        self.points = np.array(points, dtype=np.float64, order="C")
+        self.layout = layout or Layout.plain(self.points.shape[1])
+        self.tolerance = _ROUNDING * float(self.layout.factor[self.layout.kind >= Kind.ARC].sum())
+
+    def query(
+        self, queries: ArrayLike, k: int, *, eps: float = 0.0, n_jobs: int | None = 1
+    ) -> tuple[Floats, Ints]:
+        """Distances and positions of the `k` nearest points, each (queries, k), nearest first.
+
+        With `eps`, a distance may be up to `1 + eps` times the true one of its rank. Where too
+        few points share a term with the query, the distance is infinite and the position is 0.
+        """
+        rows = np.require(queries, np.float64, ["C", "W"])
+        if not 1 <= k <= len(self.points) or rows.shape[1:] != self.points.shape[1:]:
+            raise InputError(
+                f"Cannot find {k} of {self.points.shape} points for {rows.shape} queries."
+            )
+        distance = np.full((len(rows), k), np.inf)
+        index = np.zeros((len(rows), k), dtype=np.int64)
+        map_slices(
+            lambda run: self._fill(rows[run], eps, distance[run], index[run]),
+            len(rows),
+            size=self._slice_size(k),
+            n_jobs=n_jobs,
+        )
+        index[np.isinf(distance)] = 0
+        return distance, index
+
+    def _slice_size(self, k: int) -> int:  # noqa: ARG002
+        return max(1, _PAIRS_PER_SCAN // len(self.points))
+
+    def _fill(self, queries: Floats, eps: float, distance: Floats, index: Ints) -> None:  # noqa: ARG002
+        every = tree_kernels.all_distances(queries, self.points, self.layout)
+        chosen = np.argpartition(every, distance.shape[1] - 1)[:, : distance.shape[1]]
+        order = np.argsort(np.take_along_axis(every, chosen, axis=1))
+        index[:] = np.take_along_axis(chosen, order, axis=1)
+        distance[:] = np.take_along_axis(every, index, axis=1)
+
+
+class BoxTree(Scan):
+    """A k-d tree over `points` (rows, columns), Euclidean unless a `layout` is given.
+
+    NaN is a gap. Equal distances are settled by the points and their order alone.
+    """
+
+    def __init__(self, points: ArrayLike, layout: Layout | None = None) -> None:
+        super().__init__(points, layout)
+        kind, factor = self.layout.kind, self.layout.factor
+        stretch = np.where(kind == Kind.COSINE, np.sqrt(factor / 2), factor)
+        self._stretch = self.layout.per_column(stretch)
+        sample = self.points[:: max(1, len(self.points) // 64)]
+        self._origin = np.sort(np.nan_to_num(sample), axis=0)[len(sample) // 2]
+        cap = np.where(kind == Kind.CATEGORY, factor, np.inf)
+        cap = self.layout.per_column(np.minimum(cap, _LARGEST)).astype(np.float32)
+        coarse = self._coarse(self.points)
+        self._row, split_depth = tree_kernels.partition(coarse, cap)
+        self.points = self.points[self._row]
+        self._blocks = _pack(coarse[self._row], split_depth, cap, self.layout)
+
+    def _coarse(self, points: Floats) -> Singles:
+        """Points as the boxes see them: weighted, and near zero where float32 is finest."""
+        return np.clip((points - self._origin) * self._stretch, -1e30, 1e30).astype(np.float32)
+
+    def _is_scan_faster(self, k: int) -> bool:
+        return k * k > 100 * len(self.points)
+
+    def _slice_size(self, k: int) -> int:
+        if self._is_scan_faster(k):
+            return super()._slice_size(k)
+        return int(np.clip(_CELLS_PER_SLICE // (self.points.size + k * k * 16), 16, 4096))
+
+    def _fill(self, queries: Floats, eps: float, distance: Floats, index: Ints) -> None:
+        if self._is_scan_faster(distance.shape[1]):
+            super()._fill(queries, eps, distance, index)
+        else:
+            coarse = self._coarse(queries)
+            tree_kernels.nearest(
+                queries, coarse, self.points, self.layout, self._blocks, float(eps), distance, index
+            )
+        index[:] = self._row[index]
+
+
+def _pack(coarse: Singles, split_depth: Ints, cap: Singles, layout: Layout) -> Blocks:
+    """Gather points into leaves, and each level's boxes into the blocks of the next."""
+    lows, highs, firsts, counts = [], [], [], []
+    low = high = coarse
+    starts = np.append(0, np.flatnonzero(split_depth >= 0))
+    n_leaves, first_of_level, n_blocks = len(starts), 0, 0
+    while True:
+        lanes = np.minimum(starts[:, None] + np.arange(LANES), len(low) - 1)
+        lows.append(low[lanes].transpose(0, 2, 1))
+        highs.append(high[lanes if n_blocks else lanes[:0]].transpose(0, 2, 1))
+        firsts.append(first_of_level + starts)
+        counts.append(np.diff(starts, append=len(low)))
+        if len(starts) == 1:
+            break
+        first_of_level, n_blocks = n_blocks, n_blocks + len(starts)
+        low, high = np.minimum.reduceat(low, starts), np.maximum.reduceat(high, starts)
+        split_depth = split_depth[starts]
+        starts = _subtree_starts(split_depth)
+    norm = 1.0 if layout.p <= 1 else 2.0 if layout.p <= 4 else np.inf
+    is_summed = (layout.kind != Kind.COSINE) & (norm == 2)
+    return Blocks(
+        low=np.ascontiguousarray(np.concatenate(lows)),
+        high=np.ascontiguousarray(np.concatenate(highs)),
+        first=np.concatenate(firsts),
+        count=np.concatenate(counts),
+        n_leaves=n_leaves,
+        height=len(lows),
+        cap=cap,
+        norm=norm,
+        slack=max(1.0, len(layout.kind) ** (1 / norm - 1 / layout.p)),
+        n_summed=int(np.cumprod(is_summed).sum()),
+    )
+
+
+def _subtree_starts(split_depth: Ints) -> NDArray[np.int64]:
+    """Where each of the largest subtrees that fit one block begins."""
+    starts, pending = [], [(0, len(split_depth))]
+    while pending:
+        begin, end = pending.pop()
+        if end - begin <= LANES:
+            starts.append(begin)
+        else:
+            middle = begin + 1 + int(split_depth[begin + 1 : end].argmin())
+            pending += [(middle, end), (begin, middle)]
+    return np.array(starts)
