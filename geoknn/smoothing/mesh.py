@@ -1,0 +1,110 @@
+"""Nodes that carry a surface: the centres of quadtree cells, as fine as the districts need."""
+
+import numpy as np
+import shapely
+from scipy import sparse
+
+from geoknn.locations import Floats
+from geoknn.search.pool import map_slices
+from geoknn.smoothing import plane
+from geoknn.smoothing.cutting import DEEPEST_LEVEL, Ints, cell_key, cell_of_key, cut_to_levels
+
+_FIRST_LEVEL = 2
+_MOST_ELONGATION = 16  # a sliver is meshed as if it were no thinner than this
+
+
+def district_sizes(polygons: plane.Shapes) -> Floats:
+    """The side, in the plane, of a square like each district."""
+    parts, owner = plane.polygon_parts(polygons)
+    west, south, east, north = shapely.bounds(parts).T
+    size = np.sqrt(shapely.area(polygons))
+    np.maximum.at(size, owner, np.hypot(east - west, north - south) / _MOST_ELONGATION)
+    return size
+
+
+def levels_for(spacing: Floats) -> Ints:
+    """The levels whose cells come closest to these widths."""
+    return np.clip(np.rint(-np.log2(spacing)), _FIRST_LEVEL + 3, DEEPEST_LEVEL - 1).astype(np.int64)
+
+
+class Mesh:
+    """A quadtree over the whole Earth, in which touching cells differ by one level at most.
+
+    It reaches level `inner` within each polygon, and level `border` along its edge.
+    """
+
+    def __init__(
+        self, polygons: plane.Shapes, inner: Ints, border: Ints, n_jobs: int | None
+    ) -> None:
+        def parents(rows: slice) -> Ints:
+            levels = inner[rows] - 1, border[rows] - 1
+            cuts = cut_to_levels(polygons[rows], *levels)
+            level, column, row = cell_of_key(cuts.cell)
+            up = np.maximum(level - levels[1][cuts.owner], 0)  # islets come back in finer cells
+            return cell_key(level - up, column >> up, row >> up)
+
+        wanted = map_slices(parents, len(polygons), size=2000, n_jobs=n_jobs)
+        self.split = _balanced(np.concatenate(wanted))
+        level, column, row = cell_of_key(self.split)
+        children = [
+            cell_key(level + 1, 2 * column + dx, 2 * row + dy) for dx in (0, 1) for dy in (0, 1)
+        ]
+        cells = np.sort(np.concatenate(children))
+        self.leaves = cells[_positions(self.split, cells) < 0]
+
+    def __len__(self) -> int:
+        return len(self.leaves)
+
+    @property
+    def width(self) -> Floats:
+        return 0.5 ** cell_of_key(self.leaves)[0]
+
+    def centres(self) -> tuple[Floats, Floats]:
+        """The nodes' x and y."""
+        level, column, row = cell_of_key(self.leaves)
+        return np.ldexp(column + 0.5, -level), np.ldexp(row + 0.5, -level)
+
+    def links(self) -> tuple[Ints, Ints]:
+        """The pairs of nodes whose cells share a side, the finer one first."""
+        level, column, row = cell_of_key(self.leaves)
+        first, second = [], []
+        for dx, dy in ((1, 0), (0, 1), (-1, 0), (0, -1)):
+            x, y = column + dx, row + dy
+            beside = _positions(self.leaves, cell_key(level - 1, x >> 1, y >> 1))
+            if dx + dy > 0:
+                beside = np.maximum(beside, _positions(self.leaves, cell_key(level, x, y)))
+            first.append(np.flatnonzero(beside >= 0))
+            second.append(beside[beside >= 0])
+        return np.concatenate(first), np.concatenate(second)
+
+
+def laplacian(first: Ints, second: Ints, weight: Floats, n_nodes: int) -> sparse.csr_array:
+    """The matrix L for which z'Lz is the weighted sum of squared steps along the links."""
+    ends = first.astype(np.int32), second.astype(np.int32)
+    one_way = sparse.csr_array((weight, ends), shape=(n_nodes, n_nodes))
+    both = one_way + one_way.T
+    return sparse.csr_array(sparse.diags_array(both.sum(axis=1)) - both)
+
+
+def _positions(sorted_keys: Ints, keys: Ints) -> Ints:
+    found = np.minimum(np.searchsorted(sorted_keys, keys), len(sorted_keys) - 1)
+    return np.where(sorted_keys[found] == keys, found, -1)
+
+
+def _balanced(wanted: Ints) -> Ints:
+    """The cells to split: those wanted, and the parents of all that touch a split cell."""
+    split = []
+    above = wanted[:0]
+    for level in range(int(wanted.max() >> 58), -1, -1):
+        if level <= _FIRST_LEVEL:
+            column, row = np.divmod(np.arange(4 << 2 * level), 4 << level)
+            above = cell_key(level, column, row)
+        cells = np.sort(np.concatenate([above, wanted[wanted >> 58 == level]]))
+        split.append(cells[np.diff(cells, prepend=-1) > 0])
+        _, column, row = cell_of_key(split[-1])
+        rows = [np.clip(row + dy, 0, (4 << level) - 1) >> 1 for dy in (-1, 1)]
+        parent = max(level - 1, 0)
+        above = np.concatenate(
+            [cell_key(parent, (column + dx) >> 1, y) for dx in (-1, 1) for y in rows]
+        )
+    return np.concatenate(split[::-1])

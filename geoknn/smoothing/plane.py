@@ -1,0 +1,148 @@
+"""The plane in which polygons are cut and searched, and the way there from any CRS.
+
+It is Mercator's, so a small square in it is a square on the ground. One unit is the length of
+the equator: x is 0 at longitude -180, and y runs from 0 to 4 between the poles.
+"""
+
+from typing import Any
+
+import numpy as np
+import pyproj
+import shapely
+from numpy.typing import NDArray
+
+from geoknn.locations import Floats
+from geoknn.search.sphere import EARTH_RADIUS_M
+
+Shapes = NDArray[np.object_]
+
+_LAST_LATITUDE = 89.9995
+_STRAIGHT_DEGREES = 0.02  # an edge this short bends by a decimetre from one projection to another
+_WGS84_RADIUS_M, _WGS84_ECCENTRICITY_SQUARED = 6_378_137.0, 0.00669438
+
+
+def to_plane(lat: Floats, lon: Floats) -> tuple[Floats, Floats]:
+    north = np.radians(np.clip(lat, -_LAST_LATITUDE, _LAST_LATITUDE))
+    return (lon + 180) / 360, 2 + np.arcsinh(np.tan(north)) / (2 * np.pi)
+
+
+def to_degrees(x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """Latitude, and longitude from -180 to 180."""
+    return np.degrees(np.arctan(np.sinh((y - 2) * 2 * np.pi))), x % 1 * 360 - 180
+
+
+def metres_per_unit(y: Floats) -> Floats:
+    return 2 * np.pi * EARTH_RADIUS_M / np.cosh((y - 2) * 2 * np.pi)
+
+
+def km2_per_unit(y: Floats) -> Floats:
+    """Area on the ellipsoid, so that densities add up in the user's own projection."""
+    cos2 = np.cosh((y - 2) * 2 * np.pi) ** -2
+    e2 = _WGS84_ECCENTRICITY_SQUARED
+    return (2 * np.pi * _WGS84_RADIUS_M / 1000) ** 2 * cos2 * (1 - e2) / (1 - e2 + e2 * cos2) ** 2
+
+
+def polygon_parts(shapes: Shapes) -> tuple[Shapes, NDArray[np.intp]]:
+    """The single polygons in `shapes`, and the position of the shape that each is from."""
+    members, owner = shapely.get_parts(shapes, return_index=True)
+    parts, member = shapely.get_parts(members, return_index=True)
+    keep = (shapely.get_type_id(parts) == shapely.GeometryType.POLYGON) & ~shapely.is_empty(parts)
+    return parts[keep], owner[member[keep]]
+
+
+def polygons_in_degrees(geometry: Any) -> tuple[Shapes, int]:
+    """Valid polygons in longitude and latitude (None for other rows), and how many were repaired.
+
+    A ring that crosses the date line is cut there, and one round a pole takes the pole in.
+    """
+    shapes = np.array(geometry.array, dtype=object)
+    parts, owner = polygon_parts(shapes)
+    crs = geometry.crs
+    if crs.is_projected:
+        parts = _with_short_edges(parts, 111_000 / crs.axis_info[0].unit_conversion_factor)
+    if not crs.equals("EPSG:4326", ignore_axis_order=True):
+        project = pyproj.Transformer.from_crs(crs, 4326, always_xy=True).transform
+        parts = shapely.transform(parts, lambda xy: np.column_stack(project(*xy.T)))
+    west, south, east, north = shapely.bounds(parts).T
+    longest_step = 180 if crs.is_projected else 270
+    on_earth = (south >= -90.001) & (north <= 90.001) & (west >= -360) & (east <= 360.001)
+    for row in np.flatnonzero(on_earth & (east - west > longest_step)):
+        parts[row] = _unwrapped(parts[row], longest_step, keeps_bands=not crs.is_projected)
+    parts, whole = polygon_parts(parts[on_earth])
+
+    polygons = np.full(len(shapes), None, dtype=object)
+    if len(parts):
+        shapely.multipolygons(parts, indices=owner[on_earth][whole], out=polygons)
+    n_repaired = _repair(polygons)
+    polygons[~(shapely.area(polygons) > 0)] = None
+    return polygons, n_repaired
+
+
+def best_west(polygons: Shapes) -> float:
+    """Where the 360 degrees that hold these most compactly begin: at -180, or else at 0."""
+    west, _, east, _ = shapely.bounds(polygon_parts(polygons)[0]).T
+    return compact_west(west, east)
+
+
+def compact_west(west: Floats, east: Floats) -> float:
+    """`best_west` for ranges of longitude."""
+
+    def span(start: float) -> float:
+        low = (west - start) % 360
+        high = (low + east - west).max()
+        return 360.0 if high > 360 + 1e-9 else float(high - low.min())
+
+    return 0.0 if span(0.0) < span(-180.0) - 1e-6 else -180.0
+
+
+def wrapped(polygons: Shapes, west: float) -> Shapes:
+    """The polygons moved, and if need be cut, into the 360 degrees that begin at `west`."""
+    low, _, high, _ = shapely.bounds(polygons).T
+    window = shapely.box(west, -91, west + 360, 91)
+    result = polygons.copy()
+    for row in np.flatnonzero((low < west) | (high > west + 360)):
+        copies = [shapely.transform(polygons[row], np.array([s, 0]).__add__) for s in (-360, 0, 360)]
+        inside = shapely.intersection(shapely.make_valid(copies), window)
+        result[row] = shapely.union_all(polygon_parts(inside)[0])
+    return result
+
+
+def polygons_in_plane(polygons: Shapes) -> Shapes:
+    """From longitude and latitude."""
+    flat = shapely.transform(
+        _with_short_edges(polygons, 1), lambda xy: np.column_stack(to_plane(xy[:, 1], xy[:, 0]))
+    )
+    _repair(flat)
+    return flat
+
+
+def _with_short_edges(shapes: Shapes, units_per_degree: float) -> Shapes:
+    outline = np.nansum(shapely.length(shapes))
+    return shapely.segmentize(shapes, max(_STRAIGHT_DEGREES * units_per_degree, outline / 500_000))
+
+
+def _repair(polygons: Shapes) -> int:
+    invalid = ~(shapely.is_valid(polygons) | shapely.is_missing(polygons))
+    polygons[invalid] = shapely.make_valid(
+        polygons[invalid], method="structure", keep_collapsed=False
+    )
+    return int(invalid.sum())
+
+
+def _unwrapped(polygon: Any, longest_step: float, *, keeps_bands: bool) -> Any:
+    rings: list[Floats] = []
+    for ring in shapely.get_rings(polygon):
+        points = shapely.get_coordinates(ring)
+        step = np.diff(points[:, 0])
+        crosses = np.abs(step) > longest_step
+        if keeps_bands:  # an edge from -180 to 180 goes round the world
+            crosses &= np.abs(step) < 360 - 1e-6
+        points[1:, 0] -= 360 * np.cumsum(np.sign(step) * crosses)
+        first, last = points[[0, -1], 0]
+        if abs(last - first) > 180:
+            pole = np.copysign(90, points[:, 1].mean())
+            points = np.vstack([points, [[last, pole], [first, pole]]])
+        rings.append(points)
+    shell, *holes = (shapely.make_valid(shapely.Polygon(ring)) for ring in rings)
+    pieces = wrapped(np.array([shell, *holes], dtype=object), -180.0)
+    return shapely.difference(pieces[0], shapely.union_all(pieces[1:]))
