@@ -1,0 +1,157 @@
+"""`AddressBook`: typed addresses to coordinates, from a file of addresses that have them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from geoknn import locations, progress
+from geoknn.addresses.choice import Match
+from geoknn.addresses.columns import Columns, address_parts, distinct, typed_texts
+from geoknn.addresses.houses import Houses
+from geoknn.addresses.matching import Matcher
+from geoknn.addresses.rows import BookRows
+from geoknn.errors import InputError, listed
+from geoknn.refusals import OK
+
+_BATCH_SIZE = 20_000
+
+
+@dataclass(frozen=True)
+class Located:
+    """A table with a location for each row that has one or whose address was matched.
+
+    Attributes:
+        frame: The table, with `lat` and `lon` in place of any other location columns.
+        matches: The result of `AddressBook.match`; a row with its own location is `ok`.
+    """
+
+    frame: pd.DataFrame
+    matches: pd.DataFrame
+
+    def annotate(self, results: pd.DataFrame) -> pd.DataFrame:
+        """`results` for the rows of `frame`, plus each row's match or why it has none."""
+        matches = self.matches
+        failed = (matches["status"] != OK).to_numpy()
+        nearest = ("; nearest: " + matches["candidates"]).where(matches["candidates"] != "", "")
+        return results.assign(
+            status=np.where(failed, matches["status"], results["status"]),
+            reason=np.where(failed, matches["reason"] + nearest, results.get("reason", "")),
+            **{name: matches[name].array for name in ("lat", "lon", "matched_address")},
+        )
+
+
+class AddressBook:
+    """Finds typed addresses among addresses whose locations are known. Nothing is sent anywhere.
+
+    Args:
+        frame: The book: a national address file, or any table with a location and either a
+            column of whole addresses or columns of numbers and streets. Rows without a number,
+            a street or a location are left out.
+        columns: The address columns, if their names do not give them away: one, several in
+            reading order, or a mapping such as `{"number": "no", "street": "way"}`.
+        languages: Codes of the word lists to use, such as `["fr"]`. By default, those whose
+            street types the book uses.
+        table: What to call the book in messages.
+    """
+
+    def __init__(
+        self,
+        frame: pd.DataFrame,
+        *,
+        columns: Columns = None,
+        languages: Sequence[str] | None = None,
+        table: str = "the address book",
+    ) -> None:
+        where = locations.locate(frame, table=table)
+        parts = address_parts(frame, columns, table)
+        with progress.task("Indexing addresses"):
+            self._houses = Houses(BookRows(parts, languages), where.lat, where.lon)
+        self._index = frame.index
+        if not len(self):
+            raise InputError(
+                f"No row of {table} has a house number, a street and a location; looked in "
+                f"{listed(column.name for column in parts.values())}. Name the address columns "
+                "with --book-column COL (in Python, columns=[...])."
+            )
+
+    def __len__(self) -> int:
+        """The number of rows that can be matched."""
+        return len(self._houses.row)
+
+    def __repr__(self) -> str:
+        return f"AddressBook({len(self):,} addresses, languages={self.languages})"
+
+    @property
+    def languages(self) -> list[str]:
+        return list(self._houses.vocabulary.languages)
+
+    def match(
+        self,
+        addresses: str | Iterable[str | None] | pd.DataFrame,
+        *,
+        columns: Columns = None,
+        table: str = "the table",
+    ) -> pd.DataFrame:
+        """Look up texts, or the rows of a frame whose address `columns` are as for the book.
+
+        Returns:
+            A row for each address, on the index of a Series or frame: `status`, `lat`, `lon`,
+            `matched_address`, `score` (1 if nothing had to be assumed, less for each thing that
+            was) and `book_row`, a label of the book's index. A refused row has a `reason` and up
+            to three `candidates` instead.
+        """
+        if isinstance(addresses, pd.DataFrame):
+            texts = typed_texts(address_parts(addresses, columns, table)).set_axis(addresses.index)
+        elif isinstance(addresses, pd.Series):
+            texts = addresses
+        else:
+            texts = pd.Series([addresses] if isinstance(addresses, str) else list(addresses))
+        codes, lines = distinct([texts])
+        found: list[Match] = []
+        matcher = Matcher(self._houses)
+        with progress.task("Matching addresses", len(lines)) as advance:
+            for start in range(0, len(lines), _BATCH_SIZE):
+                batch = lines[start : start + _BATCH_SIZE]
+                found += [matcher.match(line) for (line,) in batch]
+                advance(len(batch))
+        return self._to_frame(found).take(codes).set_axis(texts.index)
+
+    def locate(
+        self, frame: pd.DataFrame, *, columns: Columns = None, table: str = "the table"
+    ) -> Located:
+        """`frame` made ready to value or smooth at. Rows that have a location keep it."""
+        lat, lon = np.full((2, len(frame)), np.nan)
+        if locations.has_geometry(frame) or locations.coordinate_columns(frame):
+            own = locations.locate(frame, table=table)
+            lat, lon = own.lat, own.lon
+        wanted = np.isnan(lat) | ((lat == 0) & (lon == 0))
+        rows = frame.reset_index(drop=True)[wanted]
+        is_needed = wanted.any() or not len(frame)
+        found = self.match(rows, columns=columns, table=table) if is_needed else self.match([])
+        lat[wanted], lon[wanted] = found["lat"], found["lon"]
+        matches = found.reindex(range(len(frame))).set_axis(frame.index).assign(lat=lat, lon=lon)
+        rest = pd.DataFrame(frame).drop(columns=locations.location_columns(frame))
+        return Located(
+            rest.assign(lat=lat, lon=lon),
+            matches.fillna({"status": OK, "reason": "", "candidates": ""}),
+        )
+
+    def _to_frame(self, found: list[Match]) -> pd.DataFrame:
+        houses = self._houses
+        all_rows = pd.DataFrame(found, columns=list(Match._fields))
+        all_rows = all_rows.astype(dict.fromkeys(["status", "reason", "candidates"], str))
+        ok = all_rows[all_rows["status"] == OK]
+        house = ok["house"].to_numpy(dtype=np.intp)
+        matched = pd.DataFrame(
+            {
+                "lat": houses.lat[house],
+                "lon": houses.lon[house],
+                "matched_address": pd.array(houses.labels(house), dtype="str"),
+                "score": ok["score"].astype(np.float64).round(2),
+                "book_row": pd.array(self._index[houses.row[house]].to_numpy()),
+            },
+            index=ok.index,
+        )
+        return all_rows[["status"]].join(matched).join(all_rows[["reason", "candidates"]])

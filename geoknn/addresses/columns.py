@@ -1,0 +1,160 @@
+"""Which columns of a table hold which part of an address."""
+
+import re
+from collections.abc import Hashable, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from geoknn.addresses.vocabulary import Vocabulary, any_of, split_words, word_lists
+from geoknn.errors import InputError, listed
+from geoknn.files.columns import find_column
+
+NUMBER_PARTS = ("number", "suffix")
+STREET_PARTS = ("direction", "leading_type", "street", "type", "post_direction")
+PLACE_PARTS = ("postcode", "city", "region")
+PARTS = (*NUMBER_PARTS, *STREET_PARTS, "address", "unit", *PLACE_PARTS)
+
+Columns = str | Sequence[Hashable] | Mapping[str, Hashable] | None
+
+_WHOLE_NUMBER = re.compile(r"(\d+)\.0+")
+
+
+def address_columns(frame: pd.DataFrame) -> list[Hashable]:
+    """The columns whose names say that they hold an address, in reading order; none if none do."""
+    return list(_recognised(frame.columns).values())
+
+
+def address_parts(frame: pd.DataFrame, columns: Columns, table: str) -> dict[str, pd.Series]:
+    """The column for each part of the address: either `address`, or `number` and `street`.
+
+    `columns` is one column of whole addresses, several columns in reading order, or a mapping
+    from part to column, which may be written as `part=column` texts. Without it, the columns
+    are recognised by their names.
+    """
+    given = [columns] if isinstance(columns, str) else list(columns or ())
+    if given and all("=" in str(name) and name not in frame.columns for name in given):
+        columns = dict(str(name).split("=", 1) for name in given)
+    if isinstance(columns, Mapping):
+        if unknown := [part for part in columns if part not in PARTS]:
+            raise InputError(f"An address has no part {listed(unknown)}, only {listed(PARTS)}.")
+        named = _usable(dict(columns))
+    elif given:
+        named = _recognised(given)
+        if len(named) < len(given):
+            codes, texts = distinct([_column(frame, name, table) for name in given])
+            lines = np.array([", ".join(filter(None, parts)) for parts in texts], dtype=object)
+            return {"address": pd.Series(lines[codes])}
+    else:
+        named = _recognised(frame.columns)
+        if not named and frame.shape[1] == 1:
+            named = {"address": frame.columns[0]}
+    if not named:
+        raise InputError(
+            f"No addresses found in {table}: its columns are {listed(frame.columns)}. Name the "
+            "column or columns that hold the number and street with --address-column COL, or "
+            "--book-column COL for the book (in Python, columns=[...])."
+        )
+    return {part: _column(frame, name, table) for part, name in named.items()}
+
+
+def distinct(columns: Sequence[pd.Series]) -> tuple[NDArray[np.intp], list[tuple[str, ...]]]:
+    """The different rows of these columns as text, and which of them each row is."""
+    combined = np.zeros(len(columns[0]), dtype=np.intp)
+    rows: list[tuple[str, ...]] = [()]
+    for column in columns:
+        codes, values = pd.factorize(column)
+        texts = ["", *map(_text, values.tolist())]
+        combined, pairs = pd.factorize(combined * len(texts) + codes + 1)
+        earlier, own = np.divmod(pairs, len(texts))
+        rows = [(*rows[i], texts[j]) for i, j in zip(earlier.tolist(), own.tolist(), strict=True)]
+    return combined, rows
+
+
+def typed_texts(parts: Mapping[str, pd.Series]) -> pd.Series:
+    """Each row's parts as one line, the way a person would type it."""
+    if list(parts) == ["address"] and isinstance(parts["address"].dtype, pd.StringDtype):
+        return parts["address"]
+    codes, rows = distinct(list(parts.values()))
+    lines = [_typed_text(dict(zip(parts, row, strict=True))) for row in rows]
+    return pd.Series(np.array(lines, dtype=object)[codes], dtype=object)
+
+
+def street_line(text_of: Mapping[str, str]) -> str:
+    """The parts of a street's name as one text."""
+    return " ".join(filter(None, map(text_of.get, STREET_PARTS)))
+
+
+def unit_text(unit: str) -> str:
+    """The contents of a unit column, marked as a unit if it is a bare `4B`."""
+    return f"#{unit}" if unit[:1].isalnum() and len(unit) <= 5 and " " not in unit else unit
+
+
+def _typed_text(text_of: Mapping[str, str]) -> str:
+    line = text_of.get("address") or street_line(text_of)
+    if not text_of.get("address", "")[:1].isdecimal():
+        line = " ".join(filter(None, [*map(text_of.get, NUMBER_PARTS), line]))
+    region = text_of.get("region", "")
+    if region.casefold() not in _regions():
+        region = ""
+    postcode = text_of.get("postcode", "")
+    postcode = postcode.zfill(5) if postcode.isdecimal() and len(postcode) < 4 else postcode
+    others = [unit_text(text_of.get("unit", "")), text_of.get("city"), region, postcode]
+    return ", ".join(filter(None, [line, *others])) if line else ""
+
+
+@cache
+def _regions() -> Mapping[str, str]:
+    return Vocabulary(list(word_lists())).region_of
+
+
+def _text(value: Any) -> str:
+    text = str(value).strip()
+    whole = text.endswith("0") and _WHOLE_NUMBER.fullmatch(text)
+    return whole[1] if whole else text
+
+
+def _column(frame: pd.DataFrame, name: Any, table: str) -> pd.Series:
+    column = frame[name if name in frame.columns else find_column(frame, name, table)]
+    if isinstance(column, pd.DataFrame):
+        raise InputError(f"Several columns of {table} are named '{name}'. Rename all but one.")
+    return column
+
+
+def _recognised(columns: Sequence[Hashable] | pd.Index) -> dict[str, Hashable]:
+    spelt = {"".join(filter(str.isalnum, "".join(split_words(str(c))))): c for c in columns}
+    found: dict[str, Hashable] = {}
+    for part, (names, pattern) in _column_names().items():
+        matches = filter(None, map(pattern.fullmatch, spelt))
+        best = min(matches, key=lambda m: (names.index(m[1]), len(m[0]), m[0]), default=None)
+        if best:
+            found[part] = spelt.pop(best[0])
+    return _usable(found)
+
+
+def _usable(named: dict[str, Hashable]) -> dict[str, Hashable]:
+    """One form of address, in reading order. A street without numbers is a whole address."""
+    if "number" in named and "street" in named:
+        named.pop("address", None)
+    else:
+        line = named.get("address", named.get("street"))
+        if line is None:
+            return {}
+        named = {part: named[part] for part in named if part not in STREET_PARTS}
+        named["address"] = line
+    return {part: named[part] for part in PARTS if part in named}
+
+
+@cache
+def _column_names() -> dict[str, tuple[list[str], re.Pattern[str]]]:
+    """For each part, its names from likeliest to least likely, and a pattern for them."""
+    tables = [words["columns"] for words in word_lists().values()]
+    filler = f"(?:{any_of(word for table in tables for word in table['fillers'])})"
+    names = {part: [name for table in tables for name in table.get(part, [])] for part in PARTS}
+    return {
+        part: (own, re.compile(f"{filler}{{0,3}}?({any_of(own)}){filler}{{0,3}}"))
+        for part, own in names.items()
+    }

@@ -1,0 +1,171 @@
+"""From a typed address to its street: as written if the book has it, else allowing for slips."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from geoknn.addresses.choice import MOST_CANDIDATES, Chooser, Match, refusal
+from geoknn.addresses.houses import Houses, Stretch
+from geoknn.addresses.parsing import NO_NUMBER, Reading
+from geoknn.addresses.places import Area
+from geoknn.addresses.vocabulary import COMMA
+
+MAX_CHARACTERS = 300
+
+_COST_OF_ARTICLES = 0.02
+_COST_OF_OTHER_TOWN = 0.05
+_COST_OF_SLIP = 0.1
+_COST_OF_NO_TYPE = 0.1
+_MOST_PLACE_WORDS = 8
+
+
+class _Split(NamedTuple):
+    """A reading's words, parted into a street and a place."""
+
+    typed: list[str]
+    standard: list[str]
+    area: Area
+
+
+class Matcher:
+    """Matches the addresses of one batch. What it remembers only saves time."""
+
+    def __init__(self, houses: Houses) -> None:
+        self._houses = houses
+        self._streets = houses.streets
+        self._vocabulary = houses.vocabulary
+        self._chooser = Chooser(houses)
+        self._areas: dict[tuple[str, ...], Area] = {}
+
+    def match(self, text: str) -> Match:
+        if len(text) > MAX_CHARACTERS:
+            return refusal("no_address", f"over {MAX_CHARACTERS} characters: not one address")
+        readings = []
+        for reading in self._houses.parser.readings(text):
+            if found := self._as_written(reading):
+                return found
+            readings.append(reading)
+        if not readings[0].line:
+            return refusal("no_address", "no street is given" if text.strip() else "no address")
+        refused = None
+        for reading in readings:
+            for split in self._splits(reading):
+                if elsewhere := self._streets.named_but_for_articles(split.standard):
+                    return self._in_other_place(reading, split, elsewhere)
+                nearby = [
+                    street
+                    for street in self._streets.namesakes(split.standard)
+                    if self._stretches([street], split.area)[0]
+                ]
+                if found := self._with_slips(reading, split, nearby):
+                    return found
+                if reading is readings[0]:
+                    refused = (reading, split, nearby)
+        assert refused is not None
+        return self._unknown_street(*refused)
+
+    def _as_written(self, reading: Reading) -> Match | None:
+        """The match on the longest start of the line that is a street of the place after it."""
+        streets, line = self._streets, reading.line
+        for end in range(len(line), 0, -1):
+            standard = self._vocabulary.standard(line[:end])
+            exact = streets.named(standard)
+            if not (exact or streets.named_but_for_articles(standard)):
+                continue
+            if not self._may_end(line, end, standard):
+                continue
+            area = self._area(reading.after(end))
+            stretches, cost = self._stretches(exact, area)
+            if not stretches:
+                stretches, cost = self._stretches(streets.named_but_for_articles(standard), area)
+                cost += _COST_OF_ARTICLES
+            return self._chooser.choose(reading, stretches, 1 - cost) if stretches else None
+        return None
+
+    def _splits(self, reading: Reading) -> Iterator[_Split]:
+        """Each way to part the line into a street and a place, the longest street first."""
+        line = reading.line
+        longest = self._houses.parser.before_postcode(line)
+        for end in range(longest, max(longest - _MOST_PLACE_WORDS, 0), -1):
+            standard = self._vocabulary.standard(line[:end])
+            is_plausible = end > 1 or standard[0] not in self._vocabulary.types
+            if end == longest or (is_plausible and self._may_end(line, end, standard)):
+                yield _Split(line[:end], standard, self._area(reading.after(end)))
+
+    def _may_end(self, line: list[str], end: int, standard: list[str]) -> bool:
+        """Whether the words from `end` on are a place, and no more of the street's name."""
+        if end == len(line):
+            return True
+        vocabulary, tail = self._vocabulary, line[end:]
+        if vocabulary.postcode.match(" ".join(tail)) or self._area((*tail, COMMA)).names_town:
+            return True
+        if not vocabulary.type_position(standard) or not tail[0].isalpha() or len(tail[0]) == 1:
+            return False
+        # After a closing street type, an unknown word may be a town that the book does not name.
+        following = vocabulary.standard(tail)
+        if tail[1:] and tail[-1 - tail[-1].isdecimal()] in vocabulary.region_of:
+            following = following[: -1 - tail[-1].isdecimal()] or following
+        is_direction = following[0] in vocabulary.directions
+        return not is_direction and vocabulary.types.isdisjoint(following)
+
+    def _area(self, words: tuple[str, ...]) -> Area:
+        area = self._areas.get(words)
+        if area is None:
+            area = self._areas[words] = self._houses.places.area(words)
+        return area
+
+    def _stretches(self, streets: list[int], area: Area) -> tuple[list[Stretch], float]:
+        """The stretches of these streets in the area, and what that takes off the score."""
+        found = self._houses.stretches_in(streets, area.places)
+        if found or not area.by_postcode_alone:
+            return found, 0.0
+        return self._houses.stretches_in(streets, area.by_postcode_alone), _COST_OF_OTHER_TOWN
+
+    def _with_slips(self, reading: Reading, split: _Split, nearby: list[int]) -> Match | None:
+        """The match on the one street that the words can mean. Its numbers play no part in that."""
+        streets = self._streets
+        same_name = [s for s in nearby if streets.differs_in_type_or_direction(split.standard, s)]
+        if same_name:
+            if same_name[1:] or not streets.is_with_type_left_out(split.standard, same_name[0]):
+                return None
+            best, cost = same_name, _COST_OF_NO_TYPE
+        else:
+            slips = {s: streets.slips_from(split.typed, split.standard, s) for s in nearby}
+            fewest = min(filter(None, slips.values()), default=0)
+            if not fewest:
+                return None
+            best, cost = [s for s in nearby if slips[s] == fewest], fewest * _COST_OF_SLIP
+        if len({streets.name(street) for street in best}) > 1:
+            reason = "the street's name is as near to one street of the book as to another"
+            return refusal("ambiguous", reason, self._candidates(reading, split, best))
+        stretches, other_cost = self._stretches(best, split.area)
+        return self._chooser.choose(reading, stretches, 1 - cost - other_cost)
+
+    def _in_other_place(self, reading: Reading, split: _Split, streets: list[int]) -> Match:
+        """A name that the book has elsewhere is a real name, so it is not taken for a slip."""
+        candidates = self._chooser.nearest(self._houses.stretches_in(streets, None), reading.number)
+        if _is_empty(split.area):
+            return refusal("unknown_place", _NO_SUCH_PLACE, candidates)
+        reason = "the book has this street only under another postcode or town"
+        return refusal("unknown_street", reason, candidates)
+
+    def _unknown_street(self, reading: Reading, split: _Split, nearby: list[int]) -> Match:
+        candidates = self._candidates(reading, split, nearby)
+        if reading.number == NO_NUMBER:
+            return refusal("no_number", "no house number", candidates)
+        if _is_empty(split.area):
+            return refusal("unknown_place", _NO_SUCH_PLACE)
+        return refusal("unknown_street", "the book has no street of this name here", candidates)
+
+    def _candidates(self, reading: Reading, split: _Split, streets: list[int]) -> list[str]:
+        """The nearest number in each of the likest streets."""
+        return [
+            self._chooser.nearest(self._stretches([street], split.area)[0], reading.number)[0]
+            for street in self._streets.ranked(split.standard, streets)[:MOST_CANDIDATES]
+        ]
+
+
+_NO_SUCH_PLACE = "no place in the book agrees with this postcode and town"
+
+
+def _is_empty(area: Area) -> bool:
+    return area.places is not None and not area.places and not area.by_postcode_alone

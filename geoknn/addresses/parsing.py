@@ -1,0 +1,184 @@
+"""The ways to read an address as a house number, a unit, and the words that follow."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from geoknn.addresses.vocabulary import COMMA, Vocabulary, any_of, split_words
+
+NO_NUMBER = -1
+
+_NUMBER = re.compile(r"(\d{1,9})(?!\d)(.*)")
+_WIDEST_RANGE = 8
+_LONGEST_SUFFIX = 4
+# A lone d or l before a vowel is an elided article, as in PORTE D IVRY.
+_UNIT_ID = r"(?:[a-z]{0,2}\d{1,4}(?:[a-z]|-\d{1,3})?|[dl](?! [aeiouyh])|[a-ce-km-z])(?!\S)"
+
+
+class Reading(NamedTuple):
+    """One way to read an address. The street is the start of `line`, which ends at a comma."""
+
+    number: int
+    suffix: str
+    unit: str
+    line: list[str]
+    rest: list[str]
+
+    def after(self, end: int) -> tuple[str, ...]:
+        """What says where the street is, if it ends before word `end` of the line."""
+        return (*self.line[end:], COMMA, *self.rest)
+
+
+class Parser:
+    """Reads addresses with the words of a vocabulary."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        units, floors, phrases, signs = map(
+            vocabulary.all_of, ("units", "floors", "unit_phrases", "number_signs")
+        )
+        self._number_signs = signs | {"#"}
+        self._unit_cues = {"#"} | units | floors | {phrase.split()[-1] for phrase in phrases}
+        ordinal = rf"\d{{1,2}} ?(?:{any_of(vocabulary.all_of('ordinal_endings'))})"
+        spelt = any_of(w for w in vocabulary.spelt_out if vocabulary.standard_of[w].isdecimal())
+        self._unit = re.compile(
+            rf"(?<!\S)(?:(?:{ordinal}|{spelt}) (?:{any_of(floors)})(?!\S)"
+            rf"|(?:{any_of(floors)}) (?:{ordinal}|\d{{1,2}})(?!\S)"
+            rf"|(?:{any_of(phrases)})(?=$| ,| \d)"
+            rf"|(?:{any_of(units | {'[#]'})}) (?:(?:{any_of(signs | {'[#]'})}) )?({_UNIT_ID}))"
+        )
+
+    def readings(self, text: str) -> Iterator[Reading]:
+        """At least one reading, the likeliest first."""
+        words = split_words(text)
+        if words[1:] and words[0] in self._number_signs and _starts_street(words[2:3]):
+            words = words[words[1][0].isdecimal() :]
+        words, unit = self.without_units(words)
+        at, follows_street = self._find_number(words)
+        found = None if at is None else _NUMBER.match(words[at])
+        if at is None or found is None:
+            yield Reading(NO_NUMBER, "", unit, *self._cut(words))
+            return
+        number, attached = int(found[1]), found[2]
+        before, after = words[:at], words[at + 1 :]
+        if follows_street:
+            if after and (len(after[0]) == 1 or after[0] in self._vocabulary.suffix_letters):
+                attached, after = attached + after[0].strip(COMMA), after[1:]
+            yield Reading(number, attached, unit, self._cut(before)[0], after)
+            return
+        for suffix, following in self._suffixes(attached, after):
+            line, rest = self._cut(following)
+            if line[2:] and line[0] == f"{number}{suffix}" and suffix:
+                line = line[1:]
+            yield Reading(number, suffix, unit, line, rest or self._lead(before, line))
+
+    def other_numbers(self, reading: Reading) -> Reading | None:
+        """`12-14` as the building at 12, or `4/120` as unit 4 of number 120."""
+        mark, second = reading.suffix[:1], reading.suffix[1:]
+        if mark not in ("-", "/") or not second.isdecimal():
+            return None
+        gap = int(second) - reading.number
+        has_unit = self._vocabulary.unit_may_precede_number
+        if 0 < gap <= _WIDEST_RANGE and gap % 2 == 0 and not (has_unit and mark == "/"):
+            return reading._replace(suffix="")
+        if has_unit and (mark == "/" or gap > _WIDEST_RANGE):
+            return reading._replace(number=int(second), suffix="", unit=str(reading.number))
+        return None
+
+    def before_postcode(self, line: list[str]) -> int:
+        """How many words of the line come before any postcode."""
+        text = " ".join(line)
+        found = self._vocabulary.postcode.search(text, len(line[0])) if line else None
+        # Four digits may be a year: Rue du 8 Mai 1945.
+        while found and len(found[0]) == 4 and found[0] < "2030" and found[0].isdecimal():
+            found = self._vocabulary.postcode.search(text, found.end())
+        return text.count(" ", 0, found.start()) if found else len(line)
+
+    def without_units(self, words: list[str]) -> tuple[list[str], str]:
+        """The words with a comma in place of each flat, floor or building, and their labels."""
+        if self._unit_cues.isdisjoint(words):
+            return words, ""
+        pieces = self._unit.split(" ".join(words))
+        return " , ".join(pieces[::2]).split(), " ".join(filter(None, pieces[1::2]))
+
+    def _find_number(self, words: list[str]) -> tuple[int | None, bool]:
+        """The position of the house number, and whether it comes after the street."""
+        if words and words[0][0].isdecimal():
+            return 0, False
+        vocabulary = self._vocabulary
+        standard = [vocabulary.standard_of.get(word, word) for word in words]
+        for at, word in enumerate(words):
+            if not word[0].isdecimal():
+                continue
+            after = [w for w in standard[at + 1 : at + 4] if w not in vocabulary.suffix_letters]
+            if next((w for w in after if w != COMMA), None) in vocabulary.leading_types:
+                return at, False
+            ends_part = not after or after[0] == COMMA or vocabulary.postcode.match(after[0])
+            is_named = any(w != COMMA for w in words[:at])
+            if is_named and (ends_part or (len(after[0]) == 1 and after[1:2] in ([], [COMMA]))):
+                return (None if len(word) > 4 else at), True
+            if vocabulary.types.isdisjoint(standard[:at]) or (
+                words[at - 1] == COMMA and not vocabulary.types.isdisjoint(after)
+            ):
+                return at, False
+        return None, False
+
+    def _suffixes(self, attached: str, after: list[str]) -> list[tuple[str, list[str]]]:
+        """Each way to share what follows the digits between the number's suffix and the street."""
+        vocabulary = self._vocabulary
+        if attached:
+            ways = [(attached, after), ("", [attached, *after])]
+            is_type = vocabulary.standard_of.get(attached) in vocabulary.leading_types
+            if is_type and len(attached) > 2:
+                return ways[1:]
+            return ways if is_type or attached in set("nsew") else ways[:1]
+        after = after[after[:1] == [COMMA] :]
+        if len(after) < 2:
+            return [("", after)]
+        word = after[0]
+        if word in vocabulary.suffix_letters or word in ("1/2", "1/4", "3/4"):
+            return [(word if word.isalpha() else f" {word}", after[1:])]
+        if len(word) > _LONGEST_SUFFIX or not word[0].isalpha():
+            return [("", after)]
+        own, following = (vocabulary.standard_of.get(w, w) for w in after[:2])
+        ways = [("", after), (word, after[1:])]
+        if following in vocabulary.leading_types or following == COMMA:
+            is_suffix = len(word) == 1 or not word.isalpha()
+        else:
+            is_suffix = len(word) == 1 and len(after) > 2 and own == word
+            is_suffix = is_suffix and following not in vocabulary.types
+        return ways[::-1] if is_suffix else ways
+
+    def _cut(self, words: list[str]) -> tuple[list[str], list[str]]:
+        """The words up to the first comma, and those after it."""
+        while words and words[0] == COMMA:
+            words = words[1:]
+        if COMMA not in words:
+            return words, []
+        at = words.index(COMMA)
+        line, rest = words[:at], words[at + 1 :]
+        vocabulary = self._vocabulary
+        for length in (1, 2):  # Main St, NW, Washington
+            if rest[length : length + 1] in ([], [COMMA]) and rest:
+                if "".join(vocabulary.standard(rest[:length])) in vocabulary.directions:
+                    return line + rest[:length], rest[length:]
+                break
+        return line, rest
+
+    def _lead(self, before: list[str], line: list[str]) -> list[str]:
+        """Words ahead of the number may name the town, unless a postcode follows the street."""
+        return before if before and self.before_postcode(line) == len(line) else []
+
+
+def split_number(text: str) -> tuple[int, str]:
+    """The digits and the suffix in a book's number column; `NO_NUMBER` if it holds none."""
+    first, *others = split_words(text) or [""]
+    found = _NUMBER.match(first)
+    if found is None:
+        return NO_NUMBER, ""
+    suffix = "".join(f" {word}" if "/" in word else word for word in others)
+    return int(found[1]), found[2] + suffix
+
+
+def _starts_street(words: list[str]) -> bool:
+    return bool(words) and words[0][0].isalpha()

@@ -1,0 +1,173 @@
+"""Postcodes, towns and regions: reading them, and telling which of a book's places they mean."""
+
+import re
+from collections import defaultdict
+from collections.abc import Container, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from geoknn.addresses.spelling import Speller
+from geoknn.addresses.vocabulary import COMMA, Vocabulary, any_of, split_words
+
+
+class Place(NamedTuple):
+    """Where a street lies. A part that is not known is empty."""
+
+    postcode: str = ""
+    towns: tuple[str, ...] = ()
+    district: str = ""
+    region: str = ""
+
+
+class Area(NamedTuple):
+    """The places of a book that a typed place may mean; `places` is None if it may mean any.
+
+    `by_postcode_alone` adds those of the same postcode that the book files under another town.
+    """
+
+    places: frozenset[int] | None
+    by_postcode_alone: frozenset[int]
+    names_town: bool
+
+
+class PlaceReader:
+    """Reads what follows the street."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        self._districts = vocabulary.all_of("districts")
+        self._bulk_mail = re.compile(rf"\b(?:{any_of(vocabulary.all_of('bulk_mail'))})( \d\d?)?\b")
+        self._aside = re.compile(rf"(?:{any_of(vocabulary.all_of('asides'))})\b")
+        self._country = re.compile(rf"(?:^| )(?:{any_of(vocabulary.all_of('countries'))})$")
+        self._region = re.compile(rf"(?:^| )({any_of(vocabulary.region_of)})$")
+
+    def read(self, words: Sequence[str], known_towns: Container[str] = ()) -> Place:
+        """The place in free text. Each stretch of text that may be a town is listed as one."""
+        text, is_bulk_mail = self._bulk_mail.subn(COMMA, " ".join(words))
+        postcodes = self._vocabulary.postcode.findall(text)
+        towns: list[str] = []
+        district = region = ""
+        for spaced in self._vocabulary.postcode.sub(COMMA, text).split(COMMA):
+            part = spaced.strip()
+            if towns or self._town(part)[0] not in known_towns:
+                if self._aside.match(part) and part not in self._vocabulary.region_of:
+                    continue
+                part = self._without_country(part)
+                found = self._region.search(part)
+                if found and (towns or found.start() or len(part) <= 3):
+                    region, part = self._vocabulary.region_of[found[1]], part[: found.start()]
+            town, own_district = self._town(part)
+            district = own_district or district
+            towns += [town] if town else []
+        # A bulk-mail postcode belongs to a sorting office, not to the street.
+        postcode = _plain_postcode(postcodes[-1]) if postcodes and not is_bulk_mail else ""
+        return Place(postcode, tuple(towns), district, region)
+
+    def of_columns(self, postcode: str = "", city: str = "", region: str = "") -> Place:
+        """The place in a book's own columns."""
+        words = [word for word in split_words(city) if word != COMMA]
+        town, district = self._town(self._bulk_mail.sub("", " ".join(words)))
+        code = self._vocabulary.region_of.get(" ".join(split_words(region)), "")
+        plain = _plain_postcode(" ".join(split_words(postcode)))
+        return Place(plain, (town,) if town else (), district, code)
+
+    def _without_country(self, part: str) -> str:
+        return part if part in self._vocabulary.region_of else self._country.sub("", part)
+
+    def _town(self, part: str) -> tuple[str, str]:
+        """The name and the district number in `paris 11e arrondissement`."""
+        words = part.split()
+        standard = self._vocabulary.standard([w for w in words if w not in self._districts])
+        is_numbered = standard and standard[-1].isdecimal() and len(words) > 1
+        district = standard.pop().lstrip("0") if is_numbered else ""
+        if not any(word.isalpha() and len(word) > 1 for word in standard):
+            return "", district
+        return "".join(self._vocabulary.without_articles(standard)), district
+
+
+class Places:
+    """The places of a book, by number."""
+
+    def __init__(self, places: list[Place], reader: PlaceReader, vocabulary: Vocabulary) -> None:
+        self._places = places
+        self._reader = reader
+        self._postcode_settles_town = vocabulary.postcode_settles_town
+        of_postcode, of_town = defaultdict(set), defaultdict(set)
+        of_district = defaultdict(set)
+        for number, place in enumerate(places):
+            of_postcode[place.postcode].add(number)
+            for town in place.towns or ("",):
+                of_town[town].add(number)
+            if place.district and place.postcode:
+                of_district[place.towns, place.district].add(number)
+        # The postcodes of one city district stand for each other, as 75016 and 75116 do.
+        for numbers in of_district.values():
+            postcodes = {places[number].postcode for number in numbers}
+            for postcode in postcodes if len(postcodes) == 2 else ():
+                of_postcode[postcode] |= numbers
+        self._no_postcode = frozenset(of_postcode.pop("", ()))
+        self._no_town = frozenset(of_town.pop("", ()))
+        self._of_postcode, self._of_town = dict(of_postcode), dict(of_town)
+        self._regions = {place.region for place in places} - {""}
+
+    def area(self, words: Sequence[str]) -> Area:
+        """The places that contradict nothing in these words."""
+        typed = self._reader.read(words, self._of_town)
+        known = [town for town in map(self._known_town, typed.towns) if town]
+        in_town = in_postcode = None
+        if typed.towns and self._of_town:
+            in_town = self._no_town.union(self._of_town[known[0]] if known else ())
+        if typed.postcode and self._of_postcode:
+            in_postcode = self._no_postcode.union(self._of_postcode.get(typed.postcode, ()))
+        places = in_town if in_postcode is None else in_postcode
+        by_postcode: frozenset[int] = frozenset()
+        if in_town is not None and in_postcode is not None:
+            places = in_town & in_postcode
+            by_postcode = self._under_other_name(typed, in_postcode - in_town - self._no_postcode)
+        if places is None and typed.region and self._regions - {typed.region}:
+            places = frozenset(range(len(self._places)))
+        return Area(
+            None if places is None else self._compatible(typed, places),
+            self._compatible(typed, by_postcode),
+            names_town=bool(known),
+        )
+
+    def _known_town(self, town: str) -> str:
+        if town in self._of_town:
+            return town
+        near = [known for known, slips in self._speller.near(town).items() if slips == 1]
+        return near[0] if len(near) == 1 else ""
+
+    @cached_property
+    def _speller(self) -> Speller:
+        return Speller(self._of_town)
+
+    def _under_other_name(self, typed: Place, numbers: frozenset[int]) -> frozenset[int]:
+        """Where villages share a postcode, only a short form passes: Neuilly(-sur-Seine)."""
+        if self._postcode_settles_town:
+            return numbers
+        return frozenset(
+            number
+            for number in numbers
+            if any(town.startswith(typed.towns) for town in self._places[number].towns)
+        )
+
+    def _compatible(self, typed: Place, numbers: frozenset[int]) -> frozenset[int]:
+        if not typed.region and not typed.district:
+            return numbers
+        return frozenset(
+            number
+            for number in numbers
+            if _agree(typed.region, self._places[number].region)
+            and _agree(typed.district, self._places[number].district)
+        )
+
+
+def _agree(typed: str, known: str) -> bool:
+    return typed == known or not typed or not known
+
+
+def _plain_postcode(text: str) -> str:
+    """Without spaces, the +4 of a ZIP code, or the leading zeros that spreadsheets lose."""
+    code = text.replace(" ", "").split("-")[0]
+    return (code[:5] if len(code) == 9 else code).lstrip("0")

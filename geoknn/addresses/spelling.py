@@ -1,0 +1,50 @@
+"""When one word is a slip of the fingers for another."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from rapidfuzz.distance import OSA
+
+_LONG_WORD = 10
+_END_LENGTH = 5
+
+
+def slips(typed: str, word: str) -> int:
+    """How many slips turn `word` into `typed`; 0 if they are the same, or too unlike to tell.
+
+    The shorter a word, the likelier that a change makes another name: Oak and Oar, Pine and Vine.
+    """
+    edits = OSA.distance(typed, word, score_cutoff=2)
+    if edits > 2 or min(len(typed), len(word)) < 2 or not (typed + word).isalpha():
+        return 0
+    same_start = typed[0] == word[0]
+    if edits == 2:
+        return 2 if same_start and len(word) >= _LONG_WORD else 0
+    if set(typed) == set(word) and (len(typed) != len(word) or sorted(typed) == sorted(word)):
+        return edits  # letters exchanged or doubled
+    shortest = (4 if len(typed) < len(word) else 5) if same_start else 7
+    return edits if len(word) >= shortest else 0
+
+
+class Speller:
+    """Finds the words of a list that a typed word may be a slip for."""
+
+    def __init__(self, words: Iterable[str]) -> None:
+        words_with = defaultdict(list)
+        for word in filter(str.isalpha, words):
+            for fragment in _fragments(word):
+                words_with[fragment].append(word)
+        self._words_with = dict(words_with)
+
+    def near(self, typed: str) -> dict[str, int]:
+        """Each such word, with its number of slips."""
+        found = {word for part in _fragments(typed) for word in self._words_with.get(part, ())}
+        return {word: count for word in found if (count := slips(typed, word))}
+
+
+def _fragments(word: str) -> set[str]:
+    """Two words one edit apart share a fragment; two long words two edits apart mostly do."""
+    fragments = {word[:at] + word[at + 1 :] for at in range(len(word) + 1)}
+    if len(word) >= _LONG_WORD - 2:
+        fragments |= {word[:_END_LENGTH] + "*", "*" + word[-_END_LENGTH:]}
+    return fragments

@@ -1,0 +1,176 @@
+"""The street names of a book, found by their words."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+
+from rapidfuzz import fuzz
+
+from geoknn.addresses.spelling import Speller
+from geoknn.addresses.vocabulary import Vocabulary
+
+_MOST_SLIPS = 2
+_MOST_NAMESAKES = 2_000
+_LEAST_LIKENESS = 60
+
+
+class Streets:
+    """Street names by number. Names that differ only in spaces and abbreviations are one."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        self._number_of: dict[str, int] = {}
+        self._numbers_without_articles: dict[str, set[int]] = {}
+        self._words: list[list[str]] = []
+
+    def add(self, words: Sequence[str]) -> int:
+        """The number of this name, which is new if the name is."""
+        standard = self._vocabulary.standard(words)
+        number = self._number_of.setdefault("".join(standard), len(self._words))
+        if number == len(self._words):
+            self._words.append(standard)
+        else:
+            self._words[number] = min(self._words[number], standard)
+        bare = "".join(self._vocabulary.without_articles(standard))
+        self._numbers_without_articles.setdefault(bare, set()).add(number)
+        return number
+
+    def named(self, standard: list[str]) -> list[int]:
+        """The street of just this name, if there is one."""
+        number = self._number_of.get("".join(standard))
+        return [] if number is None else [number]
+
+    def named_but_for_articles(self, standard: list[str]) -> list[int]:
+        bare = self._vocabulary.without_articles(standard)
+        return [*self.named(bare), *self._numbers_without_articles.get("".join(bare), ())]
+
+    def namesakes(self, standard: list[str]) -> set[int]:
+        """Streets that share the words of this name, or nearly, whatever their type."""
+        vocabulary = self._vocabulary
+        words = [word for word in vocabulary.without_articles(standard) if word.isalnum()]
+        if (at := vocabulary.type_position(words)) is not None:
+            del words[at]
+        names = [word for word in words if word not in vocabulary.directions] or words
+        postings = [
+            [
+                self._streets_with[known]
+                for known in self._meanings(word)
+                if known in self._streets_with
+            ]
+            for word in names
+        ]
+        postings = sorted(filter(None, postings), key=lambda sets: sum(map(len, sets)))
+        if not postings or sum(map(len, postings[0])) > _MOST_NAMESAKES * len(postings):
+            return set()
+        found = set().union(*postings[0])
+        for sets in postings[1:]:
+            found = set().union(*(found & streets for streets in sets)) or found
+        return found
+
+    def slips_from(self, typed: Sequence[str], standard: list[str], street: int) -> int:
+        """The slips in the typed words if they mean this street; 0 if they cannot be taken to."""
+        bare = self._vocabulary.without_articles
+        own = self._words[street]
+        initials = {
+            word: letter for letter, word in zip(typed, standard, strict=False) if len(letter) == 1
+        }
+        return self._aligned_slips(bare(standard), bare(own), initials) or self._aligned_slips(
+            standard, own, initials
+        )
+
+    def differs_in_type_or_direction(self, standard: list[str], street: int) -> bool:
+        """Whether the two names are the same once types and directions are left out."""
+        return self._name_alone(standard) == self._name_alone(self._words[street])
+
+    def is_with_type_left_out(self, standard: list[str], street: int) -> bool:
+        vocabulary, own = self._vocabulary, self._words[street]
+        at = vocabulary.type_position(own)
+        if at is None or vocabulary.type_position(standard) is not None:
+            return False
+        bare = vocabulary.without_articles
+        return bare(own[:at] + own[at + 1 :]) == bare(standard)
+
+    def name(self, street: int) -> str:
+        """What streets have in common that differ only in their articles."""
+        return "".join(self._vocabulary.without_articles(self._words[street]))
+
+    def ranked(self, standard: list[str], streets: Sequence[int]) -> list[int]:
+        """Those of `streets` that resemble this name, the likest first."""
+        text = " ".join(self._name_alone(standard))
+        scored = []
+        for street in streets:
+            words = self._words[street]
+            likeness = fuzz.WRatio(text, " ".join(self._name_alone(words)))
+            if likeness >= _LEAST_LIKENESS:
+                scored.append((-likeness, len(set(words) ^ set(standard)), words, street))
+        return [street for *_, street in sorted(scored)]
+
+    def _name_alone(self, standard: list[str]) -> list[str]:
+        words = self._vocabulary.without_articles(standard)
+        return [w for w in words if w not in self._vocabulary.types_and_directions] or words
+
+    def _aligned_slips(self, typed: list[str], own: list[str], initials: dict[str, str]) -> int:
+        if len(typed) != len(own):
+            return 0
+        vocabulary = self._vocabulary
+        total = 0
+        for at, (word, known) in enumerate(zip(typed, own, strict=True)):
+            if word == known:
+                continue
+            if word in initials and 0 < at < len(own) - 1 and own[0] in vocabulary.leading_types:
+                count = int(known.isalpha() and known.startswith(initials[word]))  # Rue J. Jaurès
+            elif known in vocabulary.articles:
+                count = int(word.isalpha() and len(set(word) ^ set(known)) <= 1)
+            else:
+                count = self._meanings(word).get(known, 0)
+            if not count:
+                return 0
+            total += count
+        return total if total <= _MOST_SLIPS else 0
+
+    def _meanings(self, word: str) -> dict[str, int]:
+        """The standard words that a typed word may stand for, with the slips that each implies."""
+        meanings = self._remembered.get(word)
+        if meanings is None:
+            if len(self._remembered) > 100_000:
+                self._remembered.clear()
+            meanings = self._remembered[word] = self._near(word) | {word: 0}
+        return meanings
+
+    def _near(self, word: str) -> dict[str, int]:
+        standard_of, fixed = self._vocabulary.standard_of, self._vocabulary.types_and_directions
+        if word in fixed:
+            return {}
+        near: dict[str, int] = {}
+        for spelling, count in sorted(self._speller.near(word).items(), key=lambda pair: -pair[1]):
+            near[standard_of.get(spelling, spelling)] = count
+        # A type, direction or number is mended only if the word is no word and can be no other.
+        guarded = [known for known in near if known in fixed or known.isdecimal()]
+        if len(guarded) > 1 or word in standard_of:
+            return {known: count for known, count in near.items() if known not in guarded}
+        return near
+
+    @cached_property
+    def _remembered(self) -> dict[str, dict[str, int]]:
+        return {}
+
+    @cached_property
+    def _streets_with(self) -> dict[str, set[int]]:
+        streets_with = defaultdict(set)
+        for street, words in enumerate(self._words):
+            for word in words:
+                streets_with[word].add(street)
+        return dict(streets_with)
+
+    @cached_property
+    def _speller(self) -> Speller:
+        standard_of = self._vocabulary.standard_of
+        long_forms = (
+            word
+            for word in self._vocabulary.spelt_out
+            if len(word) > 4 or standard_of[word] == word
+        )
+        numbers = (
+            w for w in self._vocabulary.spelt_out if standard_of[w].isdecimal() and len(w) == 4
+        )
+        return Speller({*self._streets_with, *long_forms, *numbers})
