@@ -1,0 +1,315 @@
+// Shapes, surfaces and dots, painted on canvases. Positions are Web Mercator metres.
+(() => {
+  "use strict";
+  const WORLD_M = 2 * Math.PI * 6378137;
+  const OVERSCAN = 0.15;
+  const REPAINT_AFTER_MS = 70;
+  const MOST_OUTLINED_DOTS = 6000;
+
+  const pixelsPerMetre = (map) => map.options.crs.scale(map.getZoom()) / WORLD_M;
+
+  /** A canvas that moves with the map and calls `paint(context, view)` when the map rests. */
+  const Painting = L.Layer.extend({
+    options: { depth: 0, sharp: false, className: "" },
+
+    initialize(paint, options) {
+      this.paint = paint;
+      L.setOptions(this, options);
+      const classes = `gk-painting leaflet-zoom-animated ${this.options.className}`;
+      this.canvas = geoknn.element("canvas", classes);
+      this.canvas.style.zIndex = this.options.depth;
+    },
+    onAdd(map) {
+      this.map = map;
+      map.getPane("geoknn").append(this.canvas);
+      this.repaint();
+    },
+    onRemove() {
+      this.canvas.remove();
+      this.map = null;
+    },
+    getEvents() {
+      const follow = () => this.place(this.map.getZoom(), this.map.getPixelOrigin());
+      const rest = () => {
+        clearTimeout(this.timer);
+        this.timer = setTimeout(() => this.repaint(), REPAINT_AFTER_MS);
+      };
+      const zoomanim = ({ center, zoom }) => {
+        clearTimeout(this.timer);
+        const middle = this.map.containerPointToLayerPoint(this.map.getSize().divideBy(2));
+        this.place(zoom, this.map.project(center, zoom).subtract(middle).round());
+      };
+      const movestart = () => clearTimeout(this.timer);
+      return { zoom: follow, viewreset: follow, moveend: rest, movestart, zoomanim };
+    },
+    place(zoom, origin) {
+      const offset = this.map.project(this.corner, zoom).subtract(origin);
+      L.DomUtil.setTransform(this.canvas, offset, this.map.getZoomScale(zoom, this.zoom));
+    },
+    repaint() {
+      const { map, canvas } = this;
+      if (!map) return;
+      const margin = map.getSize().multiplyBy(OVERSCAN).round();
+      const { x: width, y: height } = map.getSize().add(margin.multiplyBy(2));
+      this.corner = map.containerPointToLatLng(margin.multiplyBy(-1));
+      this.zoom = map.getZoom();
+      this.place(this.zoom, map.getPixelOrigin());
+      if (!width || !height) return;
+
+      const ratio = this.options.sharp || window.devicePixelRatio > 1 ? 2 : 1;
+      Object.assign(canvas, { width: width * ratio, height: height * ratio });
+      Object.assign(canvas.style, { width: `${width}px`, height: `${height}px` });
+      const scale = pixelsPerMetre(map);
+      const pixel = map.getPixelBounds().min.subtract(margin);
+      const west = pixel.x / scale - WORLD_M / 2;
+      const north = WORLD_M / 2 - pixel.y / scale;
+      const [east, south] = [west + width / scale, north - height / scale];
+      const context = canvas.getContext("2d");
+      context.scale(ratio, ratio);
+      context.lineJoin = "round";
+      this.paint(context, { west, south, east, north, scale, width, height, ratio });
+    },
+  });
+
+  /** An opaque "#rrggbb" as one word of an ImageData. */
+  function pixelOf(colour) {
+    const rgb = parseInt(colour.slice(1), 16);
+    return new Uint32Array(Uint8Array.of(rgb >> 16, rgb >> 8, rgb, 255).buffer)[0];
+  }
+
+  function paintPixels(context, fill) {
+    const image = context.createImageData(context.canvas.width, context.canvas.height);
+    fill(new Uint32Array(image.data.buffer), image.width, image.height);
+    context.putImageData(image, 0, 0);
+  }
+
+  class Shapes {
+    constructor(arrays) {
+      Object.assign(this, arrays);
+      this.boxes = Array.from(this.shapeEnds, (_, shape) => {
+        const box = { west: Infinity, south: Infinity, east: -Infinity, north: -Infinity };
+        this.eachRing(shape, (start, end) => {
+          for (let i = start; i < end; i++) {
+            box.west = Math.min(box.west, this.x[i]);
+            box.east = Math.max(box.east, this.x[i]);
+            box.south = Math.min(box.south, this.y[i]);
+            box.north = Math.max(box.north, this.y[i]);
+          }
+        });
+        return box;
+      });
+    }
+
+    eachRing(shape, visit) {
+      for (let ring = this.shapeEnds[shape - 1] ?? 0; ring < this.shapeEnds[shape]; ring++) {
+        visit(this.ringEnds[ring - 1] ?? 0, this.ringEnds[ring]);
+      }
+    }
+
+    within({ west, south, east, north }) {
+      const found = [];
+      this.boxes.forEach((box, shape) => {
+        if (box.west <= east && box.east >= west && box.south <= north && box.north >= south) {
+          found.push(shape);
+        }
+      });
+      return found;
+    }
+
+    path(view, shapes = this.within(view)) {
+      const path = new Path2D();
+      for (const shape of shapes) {
+        this.eachRing(shape, (start, end) => {
+          // A ring ends on its first point. closePath would slow down as the path grows.
+          for (let i = start; i < end; i++) {
+            const left = (this.x[i] - view.west) * view.scale;
+            const top = (view.north - this.y[i]) * view.scale;
+            if (i === start) path.moveTo(left, top);
+            else path.lineTo(left, top);
+          }
+        });
+      }
+      return path;
+    }
+
+    /** The shape that holds the point, or -1. */
+    at(point) {
+      const { x, y } = this;
+      const near = this.within({ west: point.x, east: point.x, south: point.y, north: point.y });
+      const holds = (shape) => {
+        let inside = false;
+        this.eachRing(shape, (start, end) => {
+          for (let i = start + 1; i < end; i++) {
+            if (y[i] > point.y === y[i - 1] > point.y) continue;
+            const along = (point.y - y[i]) / (y[i - 1] - y[i]);
+            if (point.x < x[i] + along * (x[i - 1] - x[i])) inside = !inside;
+          }
+        });
+        return inside;
+      };
+      return near.find(holds) ?? -1;
+    }
+
+    rings(shape) {
+      const rings = [];
+      this.eachRing(shape, (start, end) => {
+        const toLatLng = (_, i) => geoknn.toLatLng(this.x[start + i], this.y[start + i]);
+        rings.push(Array.from({ length: end - start }, toLatLng));
+      });
+      return rings;
+    }
+  }
+
+  class Surface {
+    /** A `blocky` surface shows its cells; any other is interpolated between their centres. */
+    constructor(grid, blocky = false) {
+      Object.assign(this, grid, { blocky });
+    }
+
+    at(x, y) {
+      const { values, columns } = this;
+      const across = (x - this.west) / this.cell - 0.5;
+      const down = (this.north - y) / this.cell - 0.5;
+      if (!(across >= 0 && down >= 0 && across < columns - 1 && down < this.rows - 1)) return NaN;
+      if (this.blocky) return values[Math.round(down) * columns + Math.round(across)];
+      const i = (down | 0) * columns + (across | 0);
+      const [right, below] = [across - (across | 0), i + columns];
+      const upper = values[i] + right * (values[i + 1] - values[i]);
+      const lower = values[below] + right * (values[below + 1] - values[below]);
+      return upper + (down - (down | 0)) * (lower - upper);
+    }
+
+    /** Classes are told pixel by pixel, so their borders stay sharp at any zoom. */
+    paint(context, view, { breaks, colours }, mask) {
+      const palette = Uint32Array.from(colours, pixelOf);
+      const edges = Float64Array.of(-Infinity, ...breaks, Infinity);
+      const step = 1 / (view.scale * view.ratio);
+      paintPixels(context, (pixels, width, height) => {
+        const first = Math.max(0, Math.floor((this.west - view.west) / step));
+        const last = Math.min(width, (this.west + this.columns * this.cell - view.west) / step);
+        for (let row = 0, k = 0; row < height; row++) {
+          const y = view.north - (row + 0.5) * step;
+          for (let column = first; column < last; column++) {
+            const value = this.at(view.west + (column + 0.5) * step, y);
+            if (!Number.isFinite(value)) continue;
+            while (value >= edges[k + 1]) k++;
+            while (value < edges[k]) k--;
+            pixels[row * width + column] = palette[k];
+          }
+        }
+      });
+      if (!mask) return;
+      context.globalCompositeOperation = "destination-in";
+      context.fill(mask);
+      context.globalCompositeOperation = "source-over";
+    }
+  }
+
+  class Dots {
+    constructor({ x, y }) {
+      Object.assign(this, { x, y });
+    }
+
+    /** In a scattered order, so that a sorted file does not put one colour on top. */
+    within({ west, south, east, north }, wanted = () => true) {
+      const { x, y } = this;
+      const found = [];
+      const stride = 1000003;
+      for (let n = 0, i = 0; n < x.length; n++, i = (i + stride) % x.length) {
+        const inView = x[i] >= west && x[i] <= east && y[i] >= south && y[i] <= north;
+        if (inView && wanted(i)) found.push(i);
+      }
+      return found;
+    }
+
+    /** The nearest dot within `pixels` of a place on the map, or -1. */
+    at(map, latlng, pixels) {
+      const point = geoknn.toPlane(latlng);
+      let [best, least] = [-1, (pixels / pixelsPerMetre(map)) ** 2];
+      for (let i = 0; i < this.x.length; i++) {
+        const squared = (this.x[i] - point.x) ** 2 + (this.y[i] - point.y) ** 2;
+        if (squared < least) [best, least] = [i, squared];
+      }
+      return best;
+    }
+
+    latLng(i) {
+      return geoknn.toLatLng(this.x[i], this.y[i]);
+    }
+
+    /** Dot `i` gets `colours[classOf(i)]`. The radius defaults to what the crowd allows. */
+    paint(context, view, shown, colours, classOf, { radius, outline = "#fff" } = {}) {
+      radius ??= Dots.radius(shown.length, view);
+      const left = (i) => (this.x[i] - view.west) * view.scale;
+      const top = (i) => (view.north - this.y[i]) * view.scale;
+      if (shown.length > MOST_OUTLINED_DOTS) {
+        const palette = colours.map(pixelOf);
+        const reach = radius * view.ratio;
+        paintPixels(context, (pixels, width, height) => {
+          for (const i of shown) {
+            const [x, y, pixel] = [left(i) * view.ratio, top(i) * view.ratio, palette[classOf(i)]];
+            const lastRow = Math.min(height - 1, y + reach - 0.5);
+            for (let row = Math.max(0, Math.ceil(y - reach - 0.5)); row <= lastRow; row++) {
+              const half = Math.sqrt(reach ** 2 - (row + 0.5 - y) ** 2);
+              const end = row * width + Math.min(width, Math.round(x + half));
+              for (let at = row * width + Math.max(0, Math.round(x - half)); at < end; at++) {
+                pixels[at] = pixel;
+              }
+            }
+          }
+        });
+        return;
+      }
+      context.strokeStyle = outline;
+      context.lineWidth = Math.min(2, radius / 3);
+      for (const i of shown) {
+        context.beginPath();
+        context.arc(left(i), top(i), radius, 0, 2 * Math.PI);
+        context.fillStyle = colours[classOf(i)];
+        if (outline) context.stroke();
+        context.fill();
+      }
+    }
+
+    paintCrosses(context, view, shown, radius) {
+      context.beginPath();
+      for (const i of shown) {
+        const left = (this.x[i] - view.west) * view.scale;
+        const top = (view.north - this.y[i]) * view.scale;
+        for (const lean of [-radius, radius]) {
+          context.moveTo(left - radius, top - lean);
+          context.lineTo(left + radius, top + lean);
+        }
+      }
+      context.lineCap = "round";
+      for (const [colour, width] of [
+        ["#fff", radius],
+        ["#1c1c1a", radius / 2.5],
+      ]) {
+        Object.assign(context, { strokeStyle: colour, lineWidth: width });
+        context.stroke();
+      }
+    }
+
+    /** As dot_radius in picture.py. */
+    static radius(count, { width, height }) {
+      return Math.max(1.1, Math.min(7, (0.16 * Math.min(width, height)) / Math.sqrt(count)));
+    }
+  }
+
+  /** The pale ground where the sales lie, and the sales themselves once there is room for them. */
+  function ground(land, sales) {
+    const paint = (context, view) => {
+      const shown = sales ? sales.within(view) : [];
+      const roomy = shown.length < MOST_OUTLINED_DOTS;
+      context.fillStyle = "#eceae4";
+      context.fill(land.path(view));
+      if (!sales || !roomy) return;
+      const radius = Math.min(2.4, Dots.radius(shown.length, view) * 0.55);
+      sales.paint(context, view, shown, ["#b7b3a9"], () => 0, { radius, outline: null });
+    };
+    return new Painting(paint, { className: "gk-ground" });
+  }
+
+  Object.assign(geoknn, { Painting, Shapes, Surface, Dots, ground });
+})();

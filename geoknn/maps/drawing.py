@@ -1,0 +1,30 @@
+"""The house style for whatever matplotlib draws."""
+
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from matplotlib import style
+
+INK = "#1c1c1a"
+QUIET = "#6b6962"
+RULE = "#dcdad3"
+
+_STYLE = {
+    "font.family": ["sans-serif", "DejaVu Sans"],
+    "font.sans-serif": ["Helvetica", "Arial", "Liberation Sans", "DejaVu Sans"],
+    "font.serif": ["Georgia", "Liberation Serif", "DejaVu Serif"],
+    "text.color": INK,
+    "text.parse_math": False,  # or text between two dollar signs is read as a formula
+    "svg.hashsalt": "geoknn",
+}
+_style_is_global = threading.RLock()
+
+
+@contextmanager
+def house_style() -> Iterator[None]:
+    """Within this, figures look the same whatever the user's own matplotlib settings."""
+    with _style_is_global, style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("once", "Glyph .* missing")
+        yield

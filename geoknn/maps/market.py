@@ -1,0 +1,90 @@
+"""A valuer's sales as the backdrop of a map, and the value of a typical home among them."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+import shapely
+from numpy.typing import NDArray
+
+from geoknn.locations import Floats, part_of_batch
+from geoknn.maps.layers import Shapes, Surface, footprint
+from geoknn.maps.mercator import Box, Grid, Plane, to_degrees
+from geoknn.maps.units import Unit, counted, day, number
+
+if TYPE_CHECKING:
+    from geoknn.valuation.valuer import Valuer
+
+_LEAST_AREA_M = 150_000
+_TYPICAL_CELLS = 240
+_MOST_BACKDROP_SALES = 60_000
+_ATTRIBUTES_NAMED = 4
+
+
+@dataclass(frozen=True)
+class Market:
+    """The sales of `valuer`, placed in a plane that keeps them in one piece."""
+
+    valuer: "Valuer"
+    plane: Plane
+    x: Floats
+    y: Floats
+
+    @classmethod
+    def of(cls, valuer: "Valuer") -> Self:
+        lat, lon = (valuer.sales_[name].to_numpy(np.float64) for name in ("lat", "lon"))
+        plane = Plane.fitting(lon)
+        return cls(valuer, plane, *plane.project(lat, lon))
+
+    @property
+    def prices(self) -> Floats:
+        return self.valuer.sales_["price"].to_numpy(np.float64)
+
+    def unit(self, given: str | None) -> Unit:
+        return Unit.of(self.prices, str(self.valuer.price_name_), given)
+
+    def describe(self) -> str:
+        """Such as '19,613 sales, 2 May 2014 to 27 May 2015'."""
+        sales = self.valuer.sales_
+        text = counted(len(sales), "sale")
+        if self.valuer.date is None:
+            return text
+        dates = sales[self.valuer.date]
+        return f"{text}, {' to '.join(dict.fromkeys([day(dates.min()), day(dates.max())]))}"
+
+    def area_around(self, view: Box) -> Box:
+        """The part of the market worth drawing for homes within `view`."""
+        return view.grown(view.size / 4).at_least(_LEAST_AREA_M)
+
+    def land(self, area: Box) -> NDArray[np.object_]:
+        return footprint(self.x, self.y, area)
+
+    def backdrop(self, view: Box) -> NDArray[np.intp]:
+        """The rows of the sales to draw: those near `view`, thinned evenly if they are many."""
+        rows = np.flatnonzero(view.grown(view.size).holds(self.x, self.y))
+        return rows[:: len(rows) // _MOST_BACKDROP_SALES + 1]
+
+    def typical_values(self, land: NDArray[np.object_], as_of: Any) -> Surface | None:
+        """The value of one and the same home at each cell of the `land`, if it has any."""
+        if not len(land):
+            return None
+        outline = Shapes.of(land)
+        grid = Grid.over(Box.around(outline.x, outline.y), _TYPICAL_CELLS)
+        x, y = grid.centres(*np.indices(grid.shape))
+        on_land = shapely.intersects_xy(shapely.multipolygons(land), x, y)
+        on_land.flat[grid.cells_of(outline.x, outline.y)] = True
+        lat, lon = to_degrees(x[on_land], y[on_land])
+        home = self.valuer.typical_home()
+        homes = home.iloc[np.zeros(len(lat), dtype=np.intp)].reset_index(drop=True)
+        homes = homes.assign(lat=lat, lon=(lon + 180) % 360 - 180)
+        values = np.full(grid.shape, np.nan)
+        with part_of_batch():
+            values[on_land] = self.valuer.appraise(homes, as_of=as_of)["value"]
+        return Surface(grid, values).softened().spread() if np.isfinite(values).any() else None
+
+    def describe_typical(self) -> str:
+        home: pd.Series = self.valuer.typical_home().astype(object).iloc[0].dropna()
+        facts = [f"{name} {number(value)}" for name, value in home.items()]
+        more = ", …" if len(facts) > _ATTRIBUTES_NAMED else "."
+        return f"The typical home: {', '.join(facts[:_ATTRIBUTES_NAMED])}{more}" if facts else ""

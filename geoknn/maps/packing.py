@@ -1,0 +1,50 @@
+"""Long arrays as short base64 text. `assets/unpack.js` reverses each form."""
+
+import json
+import zlib
+from base64 import b64encode
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Packed = dict[str, Any]
+
+_MISSING = -(2**31)
+_MANTISSA_BITS = 23
+_MOST_PLAIN_TEXTS = 2_000
+
+
+def fixed(values: ArrayLike, step: float = 1) -> Packed:
+    """Numbers to the nearest multiple of `step`, of which 2**31 must span them. NaN is kept."""
+    steps = np.rint(np.asarray(values, dtype=np.float64).ravel() / step)
+    words = np.nan_to_num(steps, nan=_MISSING).astype(np.int32)
+    return {"packed": "fixed", "step": step, "bytes": _word_planes(words)}
+
+
+def floating(values: ArrayLike, bits: int = _MANTISSA_BITS, origin: float = 0) -> Packed:
+    """Numbers whose distance from `origin` keeps `bits` binary digits. NaN is kept."""
+    shift = _MANTISSA_BITS - bits
+    single = (np.asarray(values, dtype=np.float64).ravel() - origin).astype(np.float32)
+    words = (single.view(np.int32) + (1 << shift >> 1)) >> shift
+    return {"packed": "floating", "shift": shift, "origin": origin, "bytes": _word_planes(words)}
+
+
+def texts(values: Iterable[str]) -> Packed | list[str]:
+    """A list of strings; a short one stays readable in the page's source."""
+    items = list(values)
+    if len(items) <= _MOST_PLAIN_TEXTS:
+        return items
+    return {"packed": "texts", "bytes": _deflated(json.dumps(items).encode())}
+
+
+def _word_planes(words: NDArray[np.int32]) -> str:
+    """Differences between neighbours, signs folded in, all first bytes before all second ones."""
+    steps = np.diff(words, prepend=np.int32(0))
+    folded = ((steps << 1) ^ (steps >> 31)).astype("<i4")
+    return _deflated(folded.view(np.uint8).reshape(-1, 4).T.tobytes())
+
+
+def _deflated(raw: bytes) -> str:
+    return b64encode(zlib.compress(raw, 4)).decode()

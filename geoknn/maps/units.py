@@ -1,0 +1,119 @@
+"""Numbers as readers expect them: 34%, $452,300, 1.2M €."""
+
+import math
+import re
+import unicodedata
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from geoknn.locations import Floats
+
+_CURRENCY_OF_WORD = {"usd": "$", "dollars": "$", "eur": "€", "euros": "€", "gbp": "£"}
+_PERCENT_WORDS = {"%", "pct", "percent", "percentage"}
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+_THOUSANDS = ((1e9, "bn"), (1e6, "M"), (1e3, "k"))
+
+
+@dataclass(frozen=True)
+class Unit:
+    """How to write a quantity: times `factor`, to `decimals` places, between the two affixes."""
+
+    prefix: str = ""
+    suffix: str = ""
+    factor: float = 1
+    decimals: int = 0
+
+    @classmethod
+    def of(cls, values: Floats, name: str, given: str | None, *, is_ratio: bool = False) -> Self:
+        """The `given` unit, else the one that the column's `name` or its values suggest.
+
+        Values between 0 and 1 are taken for shares. With `is_ratio`, percent means hundredths
+        even if some values are larger.
+        """
+        known = values[np.isfinite(values)]
+        largest = float(np.abs(known).max(initial=0))
+        is_share = 0 < largest <= 1 and known.min() >= 0
+        symbol = given if given is not None else _unit_in_name(name) or ("%" if is_share else "")
+        if symbol == "%":
+            unit = cls(suffix="%", factor=100 if is_ratio or largest <= 1 else 1)
+        elif money := re.fullmatch(r"([A-Z]{0,2}[$£€¥₹₩])(.*)", symbol):
+            unit = cls(prefix=money[1], suffix=money[2])
+        else:
+            unit = cls(suffix=f" {symbol}" if symbol else "")
+        return replace(unit, decimals=_decimals(known * unit.factor))
+
+    def text(self, value: float, *, signed: bool = False) -> str:
+        """The whole figure, such as $452,317."""
+        shown = round(value * self.factor, self.decimals)
+        return f"{_sign(shown, signed)}{self.prefix}{abs(shown):,.{self.decimals}f}{self.suffix}"
+
+    def short(self, value: float, *, abridge_from: float = 10_000) -> str:
+        """A round figure for an axis or legend, such as $450k; a long suffix is left off."""
+        shown, letter = abs(value * self.factor), ""
+        if shown >= abridge_from:
+            size, letter = next(pair for pair in _THOUSANDS if shown >= pair[0])
+            shown /= size
+        digits = np.format_float_positional(shown, precision=7, fractional=False, trim="-")
+        if shown >= 1000:
+            digits = f"{float(digits):,.10g}"
+        suffix = "" if self.caption else self.suffix
+        return f"{_sign(value, False)}{self.prefix}{digits}{letter}{suffix}"
+
+    @property
+    def caption(self) -> str:
+        """The suffix that `short` leaves off, for the legend's heading."""
+        return self.suffix.strip() if len(self.suffix.strip()) > 1 else ""
+
+
+def percent(fraction: float, *, signed: bool = False) -> str:
+    return Unit(suffix="%", factor=100, decimals=1).text(fraction, signed=signed)
+
+
+def distance(metres: float) -> str:
+    return f"{metres:,.0f} m" if metres < 999.5 else f"{metres / 1000:,.1f} km"
+
+
+def day(date: Any) -> str:
+    """Such as '2 May 2014'; nothing for a gap."""
+    return "" if pd.isna(date) else f"{date.day} {_MONTHS[date.month - 1]} {date.year}"
+
+
+def number(value: Any) -> str:
+    """An attribute's value: a number without needless digits, text as it is, a gap as '?'."""
+    if pd.isna(value):
+        return "?"
+    if isinstance(value, bool) or not isinstance(value, Real):
+        return str(value)
+    return np.format_float_positional(float(value), precision=3, trim="-")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _sign(value: float, signed: bool) -> str:
+    return "−" if value < 0 else "+" if signed and value > 0 else ""
+
+
+def _unit_in_name(name: str) -> str:
+    for word in re.findall(r"[a-z]+|\S", name.lower()):
+        if word in _PERCENT_WORDS:
+            return "%"
+        if word in _CURRENCY_OF_WORD:
+            return _CURRENCY_OF_WORD[word]
+        if unicodedata.category(word[0]) == "Sc":
+            return word
+    return ""
+
+
+def _decimals(values: Floats) -> int:
+    """Enough places to tell apart about a hundred steps across the bulk of the values."""
+    if not len(values):
+        return 0
+    low, high = np.quantile(values, [0.05, 0.95])
+    size = max(high - low, 1e-4 * abs(high)) if high - low > 1e-9 * abs(high) else abs(high)
+    return min(max(2 - math.floor(math.log10(size)), 0), 12) if size > 0 else 0

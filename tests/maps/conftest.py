@@ -1,0 +1,184 @@
+import io
+import os
+import shutil
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pytest
+import shapely
+from matplotlib.image import imread
+
+import geoknn as gk
+
+LAPTOP = {"width": 1100, "height": 700}
+# No name resolves, so not even the browser's own housekeeping reaches a host.
+OFFLINE = ["--host-resolver-rules=MAP * ~NOTFOUND", "--disable-gpu", "--disable-quic"]
+
+
+@pytest.fixture(scope="session")
+def awkward_texts():
+    return ["A{{1+1}}B", "Lot {#4}", "{% x", "</script>", "<b>", "a`b", "\\20", "d'Ivoire", "$1 $^"]
+
+
+@pytest.fixture(scope="session")
+def make_districts():
+    def make(south=48.0, west=2.0, side=0.02, n=4):
+        rows, columns = np.divmod(np.arange(n * n), n)
+        left = (west + columns * side + 180) % 360 - 180
+        squares = shapely.box(left, south + rows * side, left + side, south + (rows + 1) * side)
+        return gpd.GeoDataFrame(
+            {
+                "name": [f"Ward {i}" for i in range(n * n)],
+                "share": 0.1 + 0.15 * rows + 0.03 * columns,
+                "income": 60_000.0 - 9_000 * columns - 1_000 * rows,
+                "people": 1000.0,
+            },
+            geometry=squares,
+            crs=4326,
+        )
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def smoother(make_districts):
+    districts = make_districts()
+    return gk.Smoother().fit(districts, districts[["share", "income"]], districts["people"])
+
+
+@pytest.fixture(scope="session")
+def make_sales():
+    def make(n=300, lat=47.6, lon=-122.3, seed=0):
+        rng = np.random.default_rng(seed)
+        north, east = rng.uniform(-0.02, 0.02, (2, n))
+        area, days = rng.uniform(50, 200, n).round(), rng.integers(0, 700, n)
+        kind = rng.choice(["house", "flat"], n)
+        log_price = 8 + np.log(area) + 12 * east + days / 4000 + 0.2 * (kind == "house")
+        return pd.DataFrame(
+            {
+                "address": [f"{i + 1} {'Élysée Road' if i % 2 else 'Main St'}" for i in range(n)],
+                "parcel": [f"P{seed}-{i:04}" for i in range(n)],
+                "lat": lat + north,
+                "lon": (lon + east + 180) % 360 - 180,
+                "date": pd.Timestamp("2020-01-01") + pd.to_timedelta(days, unit="D"),
+                "area": area,
+                "kind": kind,
+                "price": np.exp(log_price + rng.normal(0, 0.05, n)).round(),
+            }
+        )
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def fit():
+    def fit(sales, features=("area", "kind")):
+        valuer = gk.Valuer(date="date", id="parcel", features=list(features), n_jobs=1)
+        return valuer.fit(sales.drop(columns="price"), sales["price"])
+
+    return fit
+
+
+@pytest.fixture(scope="session")
+def valuer(make_sales, fit):
+    return fit(make_sales())
+
+
+@pytest.fixture(scope="session")
+def homes(make_sales):
+    """Thirty homes; the last but one is far from all sales, and the last has no location."""
+    frame = make_sales(30, seed=1).drop(columns=["price", "date"])
+    frame.loc[28, "lat"], frame.loc[29, "lat"] = 50.0, np.nan
+    return frame.set_axis(range(100, 130))
+
+
+@pytest.fixture(scope="session")
+def value_map(valuer, homes):
+    return gk.maps.values(valuer, homes, unit="$")
+
+
+@pytest.fixture(scope="session")
+def backtest(make_sales):
+    sales = make_sales()
+    valuer = gk.Valuer(date="date", features=["area", "kind"], n_jobs=1)
+    return gk.backtest(valuer, sales.drop(columns="price"), sales["price"], by=["kind"])
+
+
+@pytest.fixture(scope="session")
+def browser():
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    if path is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=path, args=OFFLINE)
+        yield chromium.new_context(viewport=LAPTOP)
+        chromium.close()
+
+
+class Viewer:
+    """A saved map, open in the browser. Every request that it makes is noted and aborted."""
+
+    def __init__(self, page, folium_map, path):
+        self.page, self.name = page, folium_map.get_name()
+        self.errors, self.requests = [], []
+        page.set_default_timeout(30_000)
+        page.on("pageerror", lambda error: self.errors.append(str(error)))
+        page.route(lambda url: url != path.as_uri(), self._refuse)
+        page.goto(path.as_uri())
+        page.wait_for_selector(".gk-ready")
+
+    def _refuse(self, route):
+        self.requests.append(route.request.url)
+        route.abort()
+
+    def run(self, script, argument=None):
+        return self.page.evaluate(f"(it) => {{ const map = {self.name}; {script} }}", argument)
+
+    def where(self, lat, lon, *, twin=False):
+        """The place in the window; on the `twin`, the side with the published figures."""
+        point = self.run("return map.latLngToContainerPoint(it)", [lat, lon])
+        box = self.page.locator(".gk-twin" if twin else f"#{self.name}").bounding_box()
+        assert 0 <= point["x"] <= box["width"] and 0 <= point["y"] <= box["height"], "out of view"
+        return box["x"] + point["x"], box["y"] + point["y"]
+
+    def colour(self, lat, lon, *, twin=False):
+        x, y = self.where(lat, lon, twin=twin)
+        shot = self.page.screenshot(clip={"x": x, "y": y, "width": 1, "height": 1})
+        return "#" + bytes((255 * imread(io.BytesIO(shot))[0, 0, :3]).round().astype("u1")).hex()
+
+    def legend_colour(self, number):
+        """The colour that the visible legend gives to a `number`, in the legend's own units."""
+        legend = self.page.locator(".gk-legend:visible")
+        ticks = legend.locator(".gk-ticks span").all_inner_texts()
+        breaks = [float(tick.strip("$%").replace("k", "e3").replace("M", "e6")) for tick in ticks]
+        swatch = legend.locator(".gk-ramp i").nth(int(np.searchsorted(breaks, number, "right")))
+        return swatch.get_attribute("style").split()[-1]
+
+    def hover(self, lat, lon, *, twin=False):
+        self.page.mouse.move(*self.where(lat, lon, twin=twin))
+        return self.text(".gk-tip:visible")
+
+    def text(self, selector):
+        return self.page.locator(selector).inner_text()
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Opens maps, and fails the test if one had a script error or an unclaimed request."""
+    viewers = []
+
+    def show(folium_map, viewport=LAPTOP):
+        path = tmp_path / f"map{len(viewers)}.html"
+        folium_map.save(path)
+        page = browser.new_page()
+        page.set_viewport_size(viewport)
+        viewers.append(Viewer(page, folium_map, path))
+        return viewers[-1]
+
+    yield show
+    for viewer in viewers:
+        viewer.page.close()
+    assert [viewer.errors + viewer.requests for viewer in viewers] == [[]] * len(viewers)

@@ -1,0 +1,109 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from matplotlib.colors import to_rgba_array
+
+import geoknn as gk
+from geoknn.maps import colours
+from geoknn.maps.colours import Scale
+from geoknn.maps.units import Unit
+
+SKEWED = np.random.default_rng(0).lognormal(13, 0.5, 2000)
+
+
+def scale(values, scheme="quantiles", classes=7, unit=None, palette=colours.TEALS):
+    values = np.asarray(values, dtype=float)
+    return Scale.fit(values, Unit.of(values, "", unit), scheme, classes, palette)
+
+
+def test_quantile_classes_are_round_and_about_equally_full():
+    fitted = scale(SKEWED, unit="$")
+    assert (fitted.breaks % 10_000 == 0).all()
+    assert np.bincount(fitted.classes_of(SKEWED)) / 2000 == pytest.approx([1 / 7] * 7, abs=0.06)
+    assert fitted.ticks[0] == (1 / 7, "$250k")
+
+
+def test_equal_classes_have_one_round_width():
+    assert scale([3, 48, 97], "equal", 5).breaks.tolist() == [20, 40, 60, 80]
+
+
+def test_jenks_breaks_fall_between_clusters():
+    values = [1, 2, 3, 50, 51, 52, 200, 201, 202]
+    assert scale(values, "jenks", 3).classes_of(values).tolist() == [0, 0, 0, 1, 1, 1, 2, 2, 2]
+
+
+def test_listed_breaks_are_in_the_legends_units():
+    fitted = scale([0.05, 0.3, 0.9], "30, 10")
+    assert [text for _, text in fitted.ticks] == ["10%", "30%"]
+    assert fitted.classes_of([0.05, 0.1, 0.29, 0.3, np.nan]).tolist() == [0, 1, 1, 2, 3]
+
+
+def test_a_continuous_scale_has_many_colours_and_few_ticks():
+    fitted = scale(SKEWED, "continuous")
+    assert len(set(fitted.colours)) > 50
+    assert 3 <= len(fitted.ticks) <= 6
+
+
+def test_mostly_zeros_still_give_several_classes():
+    assert len(scale([0] * 90 + [*range(1, 11)]).colours) >= 5
+
+
+@given(
+    st.lists(st.floats(-1e9, 1e9).map(lambda value: round(value, 6)), max_size=30),
+    st.sampled_from(["quantiles", "equal", "continuous"]),
+    st.integers(2, 12),
+)
+def test_any_values_get_rising_breaks_and_a_colour_each(values, scheme, classes):
+    fitted = scale(values, scheme, classes)
+    assert (np.diff(fitted.breaks) > 0).all()
+    assert len(fitted.colours) == len(fitted.breaks) + 1
+    assert colours.NO_FIGURE not in fitted.colours_of(values)
+
+
+@pytest.mark.parametrize("palette", [colours.TEALS, colours.EMBERS])
+def test_default_palettes_darken_steadily_so_that_hue_is_not_needed(palette):
+    lightness = to_rgba_array(colours.ramp(palette, 12))[:, :3] ** 2.2 @ [0.21, 0.72, 0.07]
+    assert (np.diff(lightness) < 0).all()
+
+
+def test_palettes_by_name_and_by_colours():
+    assert colours.ramp("Viridis", 2) == ["#440154", "#fde725"]
+    assert colours.ramp("white, #000", 3) == ["#ffffff", "#808080", "#000000"]
+
+
+@pytest.mark.parametrize(
+    ("values", "name", "given", "whole", "short"),
+    [
+        ([0.342, 0.1, 0.6], "cadres", None, "34.2%", "34.2%"),
+        ([34.2, 10, 60], "pct_cadres", None, "34.2%", "34.2%"),
+        ([452_317, 2e5], "price", "$", "$452,317", "$452.317k"),
+        ([1.2e6, 2e5], "prix (€)", None, "€1,200,000", "€1.2M"),
+        ([9_500, 200], "price", "€/m²", "€9,500/m²", "€9,500"),
+        ([-2.5, 1], "change", None, "−2.50", "−2.5"),
+        ([0.5, 0.1], "gini", "", "0.500", "0.5"),
+    ],
+)
+def test_units(values, name, given, whole, short):
+    unit = Unit.of(np.array(values), name, given)
+    assert (unit.text(values[0]), unit.short(values[0])) == (whole, short)
+
+
+@pytest.mark.parametrize(
+    ("path", "options", "message"),
+    [
+        ("map.pdf", {}, r"\.html or \.png"),
+        ("report.png", {"report": True}, "print that"),
+        ("map.png", {"tiles": True}, "offline"),
+        ("map.html", {"palette": "virdis"}, "no palette"),
+        ("map.html", {"classification": "best"}, "no classification"),
+        ("map.html", {"classification": list(range(20))}, "at most"),
+        ("map.html", {"classes": 1}, "from 2 to 12"),
+        ("map.html", {"tiles": "nowhere"}, "No basemap"),
+        ("map.html", {"tiles": "Thunderforest.Landscape"}, "needs a key"),
+        ("map.html", {"tiles": "https://tiles.invalid/"}, "must hold"),
+    ],
+)
+def test_bad_options_are_refused_before_any_work(path, options, message):
+    with pytest.raises(gk.InputError, match=message):
+        gk.maps.check(path, **options)
