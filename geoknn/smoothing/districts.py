@@ -1,7 +1,5 @@
 """Where the districts are, as polygons or as points, and how far from them a value is given."""
 
-from typing import Any
-
 import numpy as np
 import shapely
 
@@ -9,9 +7,10 @@ from geoknn.locations import Floats
 from geoknn.search.index import GeoIndex, spatial_order
 from geoknn.search.sphere import distance_m
 from geoknn.smoothing import plane
-from geoknn.smoothing.cutting import Ints
+from geoknn.smoothing.cutting import Ints, cut_to_levels
 from geoknn.smoothing.outlines import Outlines
 
+_LEVEL_OF_EVEN_SCALE = 7  # within such a cell the plane's scale is as good as constant
 _LEAST_REACH_M = 1000.0
 _REACH_IN_WIDTHS = 0.1
 _LEAST_POINT_REACH_M = 5000.0
@@ -64,10 +63,10 @@ class PolygonDistricts:
         x, y = plane.to_plane(lat, lon)
         return x + np.rint(self._middle - x), y
 
-    def to_plane_polygons(self, geometry: Any) -> tuple[plane.Shapes, int]:
-        """Other polygons in the same plane as these, and how many were repaired."""
-        shapes, n_repaired = plane.polygons_in_degrees(geometry)
-        return plane.polygons_in_plane(plane.wrapped(shapes, self.west)), n_repaired
+    def areas_km2(self) -> Floats:
+        levels = np.full(len(self), _LEVEL_OF_EVEN_SCALE)
+        cuts = cut_to_levels(self.flat, levels, levels)
+        return np.bincount(cuts.owner, cuts.area * plane.km2_per_unit(cuts.y), len(self))
 
     def containing(self, lat: Floats, lon: Floats) -> Ints:
         """The district that holds each point, or -1."""

@@ -101,7 +101,9 @@ def wrapped(polygons: Shapes, west: float) -> Shapes:
     window = shapely.box(west, -91, west + 360, 91)
     result = polygons.copy()
     for row in np.flatnonzero((low < west) | (high > west + 360)):
-        copies = [shapely.transform(polygons[row], np.array([s, 0]).__add__) for s in (-360, 0, 360)]
+        copies = [
+            shapely.transform(polygons[row], np.array([s, 0]).__add__) for s in (-360, 0, 360)
+        ]
         inside = shapely.intersection(shapely.make_valid(copies), window)
         result[row] = shapely.union_all(polygon_parts(inside)[0])
     return result

@@ -95,6 +95,11 @@ def numbers(column: pd.Series, label: str, *, negative: bool = True) -> Floats:
     return values
 
 
+def column_name(variable: Variable, column: str, n_variables: int) -> str:
+    """A result's column takes the variable's name only when there are several."""
+    return column if n_variables == 1 else f"{variable.name}_{column}"
+
+
 def spread(values: Floats, weights: Floats) -> float:
     """The weighted standard deviation."""
     centre = np.average(values, weights=weights)

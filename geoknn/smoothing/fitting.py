@@ -1,0 +1,145 @@
+"""From a frame of districts and a smoother's options to a fitted model."""
+
+import warnings
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import shapely
+
+from geoknn import progress
+from geoknn.errors import InputError, LocationError
+from geoknn.locations import Floats, has_geometry, locate
+from geoknn.neighbors.encoding import to_floats
+from geoknn.smoothing import plane
+from geoknn.smoothing.districts import Districts, PointDistricts, PolygonDistricts
+from geoknn.smoothing.fields import Field, Textbook
+from geoknn.smoothing.guides import Guides
+from geoknn.smoothing.kept_means import KeptMeans
+from geoknn.smoothing.layout import Layout
+from geoknn.smoothing.model import Layer, Model
+from geoknn.smoothing.nodes import Samples
+from geoknn.smoothing.variables import Variable, numbers
+
+NODES_AVERAGED = 8
+_LAWFUL_GAP = 0.05
+
+
+def read_districts(X: Any, contents: Floats, max_distance_m: float | None) -> tuple[Districts, int]:
+    """The districts, as polygons unless most rows are points, and how many were repaired."""
+    where = locate(X, table="the districts")
+    if not where.refusals.ok.any():
+        raise LocationError("No district has a usable location.")
+    if has_geometry(X):
+        dimension = shapely.get_dimensions(X.geometry.array)[where.refusals.ok]
+        if 2 * (dimension == 2).sum() >= len(dimension):
+            shapes, n_repaired = plane.polygons_in_degrees(X.geometry)
+            if shapely.is_missing(shapes).all():
+                raise LocationError("No district's polygon has any area.")
+            lat, lon = where.lat, where.lon
+            return PolygonDistricts(shapes, lat, lon, contents, max_distance_m), n_repaired
+    return PointDistricts(where.lat, where.lon, contents, max_distance_m), 0
+
+
+def read_support(support: Any, weight: Hashable | None, districts: Districts) -> Samples:
+    """The support points that lie in a district, in an order of their own."""
+    if not isinstance(districts, PolygonDistricts):
+        raise InputError("Support points need districts that are polygons; these are points.")
+    where = locate(support, table="the support")
+    mass = np.ones(len(where.lat))
+    if weight is not None:
+        if weight not in getattr(support, "columns", ()):
+            raise InputError(f"The support has no column '{weight}' to weigh its points by.")
+        mass = numbers(support[weight], f"The support's '{weight}'", negative=False)
+    owner = districts.containing(where.lat, where.lon)
+    rows = np.flatnonzero((owner >= 0) & (mass > 0))
+    if len(rows) == 0:
+        raise InputError(
+            "No support point lies in a district. Check that both cover the same area, and that "
+            "latitude and longitude are not swapped."
+        )
+    rows = rows[np.lexsort([mass[rows], where.lon[rows], where.lat[rows], owner[rows]])]
+    return Samples(owner[rows], where.lat[rows], where.lon[rows], mass[rows] / mass[rows].mean())
+
+
+def fit_model(
+    X: Any,
+    districts: Districts,
+    variables: Sequence[Variable],
+    guides: pd.DataFrame,
+    support: Samples | None,
+    *,
+    keeps_means: bool,
+    k: Any,
+    kernel: str,
+    metric: Any,
+    n_jobs: int | None,
+) -> Model:
+    """Smooth each variable. `X`, `variables` and `guides` are in the caller's order."""
+    attributes = None
+    points = np.column_stack([districts.lat, districts.lon])
+    if metric is not None:
+        metric = metric.fitted(X)
+        points = metric.encode(X)[districts.rows]
+        attributes = pd.DataFrame(X)[metric.columns_].iloc[districts.rows]
+
+    smooth: Callable[[Variable], Field]
+    if keeps_means and isinstance(districts, PolygonDistricts):
+        layout = Layout(districts, support, NODES_AVERAGED if k == "auto" else k, kernel, n_jobs)
+        km2 = layout.km2
+
+        def smooth(variable: Variable) -> Field:
+            return KeptMeans(layout, variable)
+    else:
+        km2 = _areas(districts, variables)
+
+        def smooth(variable: Variable) -> Field:
+            weight = km2 if variable.kind == "count" else variable.population
+            search = metric and metric.search
+            return Textbook(
+                points, variable.level, weight, k=k, kernel=kernel, search=search, n_jobs=n_jobs
+            )
+
+    layers = []
+    with progress.task("Fitting surfaces", len(variables)) as advance:
+        for given in variables:
+            variable = given.take(districts.rows)
+            if variable.filled.all():
+                raise InputError(f"No district has both a location and a '{variable.name}'.")
+            if variable.kind == "count":
+                variable = replace(variable, level=variable.level / km2)
+            field = smooth(variable)
+            _warn_of_gap(field, variable)
+            guiding = None
+            if len(guides.columns):
+                values = np.column_stack([to_floats(c) for _, c in guides.items()])[districts.rows]
+                guiding = Guides(list(guides.columns), values, variable, districts, smooth)
+            level = np.where(variable.filled, field.means, variable.level)
+            layers.append(Layer(replace(variable, level=level), field, guiding))
+            advance(1)
+    return Model(districts, layers, support, metric, attributes)
+
+
+def _areas(districts: Districts, variables: Sequence[Variable]) -> Floats:
+    """The districts' km², if a count needs them."""
+    counts = [variable.name for variable in variables if variable.kind == "count"]
+    if not counts:
+        return np.ones(len(districts))
+    if not isinstance(districts, PolygonDistricts):
+        raise InputError(
+            f"The count '{counts[0]}' is spread over each district's area, but these districts "
+            "are points. Give polygons, or smooth it as a rate of the population."
+        )
+    return districts.areas_km2()
+
+
+def _warn_of_gap(field: Field, variable: Variable) -> None:
+    if isinstance(field, KeptMeans) and field.gap > _LAWFUL_GAP:
+        warnings.warn(
+            f"The surface misses the districts' '{variable.name}' by {field.gap:.0%} of the spread "
+            "between them. Districts that overlap cannot all keep their figures: keep one row for "
+            "each place (--where), and leave k at its default.",
+            stacklevel=5,
+        )
