@@ -3,19 +3,28 @@
 import copy
 import pickle
 import sys
+import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
-from geoknn.errors import GeoKNNError, InputError
+from geoknn import __version__, progress
+from geoknn.errors import GeoKNNError
 from geoknn.locations import part_of_batch
 
 CONNECT_TIMEOUT_S = 10
 WORKER_TIMEOUT_S = 60
+MAX_ROWS_IN_FLIGHT = 3_000_000
+
+
+class ClusterError(GeoKNNError):
+    """The Dask cluster cannot do the work."""
 
 
 def is_dask_frame(X: object) -> bool:
@@ -63,9 +72,11 @@ class Call:
 
         Unlike scattered data, a task's result can be made again if the workers holding it die.
         """
+        import cloudpickle
+
         model = copy.copy(self.model)
         model.n_jobs = model.n_jobs or 1  # Dask already runs a task on each core.
-        return pickle.dumps(replace(self, model=model))
+        return bytes(cloudpickle.dumps(replace(self, model=model)))
 
 
 def _answer(frame: pd.DataFrame, call: Call, is_first: bool = False) -> Any:
@@ -74,30 +85,117 @@ def _answer(frame: pd.DataFrame, call: Call, is_first: bool = False) -> Any:
 
 
 class Cluster:
-    """The workers of a Dask scheduler."""
+    """The workers of a Dask scheduler. They need geoknn, but no access to the caller's files."""
 
-    def __init__(self, client: Any) -> None:
+    def __init__(self, client: Any, address: str) -> None:
         self._client = client
+        self._address = address
 
     def answers(self, call: Call, frames: Iterable[pd.DataFrame]) -> Iterator[Any]:
-        client = self._client
-        shipped = client.submit(pickle.loads, call.packed(), pure=False)
+        """As `Call.on_batch`. The tasks of a worker that dies are run again on the others."""
+        submit = partial(self._client.submit, pure=False)
+        with self._explaining():
+            shipped = submit(pickle.loads, call.packed())
         running: deque[Any] = deque()
         for position, frame in enumerate(frames):
-            running.append(client.submit(_answer, frame, shipped, position == 0, pure=False))
-            while len(running) > 2 * sum(client.nthreads().values()):
-                yield running.popleft().result()
+            with self._explaining():
+                running.append(submit(_answer, frame, shipped, position == 0))
+                most = min(2 * self.wait_for_threads(), MAX_ROWS_IN_FLIGHT // max(len(frame), 1))
+            while len(running) > most:
+                yield self._result(running.popleft())
         while running:
-            yield running.popleft().result()
+            yield self._result(running.popleft())
+
+    def wait_for_threads(self) -> int:
+        """How many threads the workers have, once there are any."""
+        if threads := sum(self._client.nthreads().values()):
+            return int(threads)
+        deadline = time.monotonic() + WORKER_TIMEOUT_S
+        with progress.task("Waiting for a Dask worker"):
+            while not (threads := sum(self._client.nthreads().values())):
+                if time.monotonic() > deadline:
+                    raise ClusterError(
+                        f"The scheduler at {self._address} has had no worker for "
+                        f"{WORKER_TIMEOUT_S} s. Start one with 'dask worker {self._address}'."
+                    )
+                time.sleep(0.2)
+        return int(threads)
+
+    def check_versions(self) -> None:
+        """Refuse workers without this version of geoknn, whose answers could differ."""
+
+        def version() -> str:  # Nested, so that it is sent as code and not as an import.
+            import geoknn
+
+            return geoknn.__version__
+
+        with self._explaining():
+            self.wait_for_threads()
+            found = self._client.run(version, on_error="return")
+        for worker, theirs in found.items():
+            if isinstance(theirs, ImportError | str) and theirs != __version__:
+                has = f"geoknn {theirs}" if isinstance(theirs, str) else "no geoknn"
+                raise ClusterError(f"The worker {worker} has {has}. Install {__version__} there.")
+
+    def _result(self, future: Any) -> Any:
+        with self._explaining():
+            while not future.done():
+                with suppress(TimeoutError):
+                    future.exception(timeout=1)
+                if not future.done():
+                    self.wait_for_threads()
+            return future.result()
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        from distributed import KilledWorker
+
+        try:
+            yield
+        except KilledWorker:
+            raise ClusterError(
+                "Several workers died on the same rows, most likely short of memory. "
+                "Give each a higher --memory-limit or fewer threads."
+            ) from None
+        except GeoKNNError:
+            raise
+        except Exception as error:
+            if self._client.status == "running" and not isinstance(error, OSError | CancelledError):
+                raise
+            raise ClusterError(
+                f"Lost the Dask scheduler at {self._address}. See its log, and run this again."
+            ) from error
 
 
 @contextmanager
 def connect(address: str | None) -> Iterator[Cluster | None]:
-    """The cluster of the scheduler at `address`, or None if there is no address."""
+    """The cluster of the scheduler at `address`, checked and ready; None if there is no address."""
     if address is None:
         yield None
         return
-    from distributed import Client
-
-    with Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False) as client:
-        yield Cluster(client)
+    try:
+        import dask
+        from distributed import Client
+    except ImportError:
+        raise ClusterError(
+            "--scheduler needs Dask. Install geoknn with its 'dask' extra: "
+            "pip install '.[dask]' in geoknn's source folder."
+        ) from None
+    if not address.strip():
+        raise ClusterError("--scheduler is empty. Give an address such as tcp://HOST:8786.")
+    # The model and the rows are meant to travel inside the tasks.
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+        try:
+            client = Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
+        except (OSError, ValueError, TypeError) as error:
+            raise ClusterError(
+                f"Cannot reach a Dask scheduler at {address} ({error}). Give the address that "
+                "'dask scheduler' prints, such as tcp://HOST:8786."
+            ) from None
+        try:
+            cluster = Cluster(client, address)
+            cluster.check_versions()
+            yield cluster
+        finally:
+            with suppress(OSError):
+                client.close(timeout=1)

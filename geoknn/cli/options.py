@@ -104,6 +104,8 @@ class Geocoding:
     "A file of addresses with coordinates, in which rows that have only an address are looked up."
     address_column: Annotated[Columns, Parameter(show_default=False)] = ()
     "The columns that hold the typed address, in reading order, if their names do not say so."
+    book_column: Annotated[Columns, Parameter(show_default=False)] = ()
+    "The same for the book. Either may also be given as PART=COL, such as number=NO street=WAY."
 
 
 @Parameter(name="*", group=MAPS)

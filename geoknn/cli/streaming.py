@@ -1,21 +1,24 @@
 """Answering a file of any length a chunk at a time: read, geocode, compute, write."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from geoknn import progress
+from geoknn.addresses import address_columns
 from geoknn.cli import console
 from geoknn.cli.options import Geocoding
 from geoknn.cli.tables import Chunks, Inputs
+from geoknn.errors import InputError, LocationError, listed
+from geoknn.files.columns import match_column
 from geoknn.files.table import Table
 from geoknn.files.writing import chunk_writer
-from geoknn.locations import part_of_batch
+from geoknn.locations import coordinate_columns, has_geometry, locate, part_of_batch
 from geoknn.partitions import Call, Cluster
 from geoknn.refusals import OK
 
@@ -26,19 +29,43 @@ class Geocoder:
     """`--addresses`: gives coordinates to the rows that have only an address."""
 
     def __init__(self, geocoding: Geocoding, inputs: Inputs) -> None:
-        self._columns = list(geocoding.address_column) or None
+        self._columns = geocoding.address_column
         self._book = None
         if geocoding.addresses is not None:
             from geoknn.cli.geocode import read_book
 
-            self._book = read_book(geocoding.addresses, inputs)
+            self._book = read_book(geocoding.addresses, inputs, geocoding.book_column)
+        elif geocoding.address_column or geocoding.book_column:
+            raise InputError("Address columns are named, but no book. Add --addresses BOOK.")
 
     def locate(self, table: Table) -> tuple[Table, Annotate]:
         """The table with its locations, and a function that adds the matches to its results."""
-        if self._book is None:
+        names = [name.rpartition("=")[2] for name in self._columns]
+        is_named = any(match_column(table.frame.columns, name) is not None for name in names)
+        is_recognised = bool(address_columns(table.frame))
+        if self._book is None or (_has_location(table) and not (is_named or is_recognised)):
             return table, lambda results: results
-        found = self._book.locate(table.frame, columns=self._columns, table=table.name)
+        columns = self._columns if is_named or not is_recognised else None
+        found = self._book.locate(table.frame, columns=columns, table=table.name)
         return replace(table, frame=found.frame), found.annotate
+
+    def check(self, table: Table) -> None:
+        """Refuse now, before long work, a table whose rows will have no location."""
+        if _has_location(table):
+            locate(table.frame, table=table.name)
+        elif self._book is None and (columns := address_columns(table.frame)):
+            raise LocationError(
+                f"{table.name} has addresses ({listed(columns)}) but no coordinates that geoknn "
+                "knows. Look the addresses up in an address file with --addresses BOOK, or name "
+                "the coordinates with --lat COL --lon COL or --x COL --y COL --crs EPSG:CODE."
+            )
+        else:
+            no_rows, _ = self.locate(table.take(np.arange(0)))
+            locate(no_rows.frame, table=table.name)
+
+
+def _has_location(table: Table) -> bool:
+    return has_geometry(table.frame) or coordinate_columns(table.frame) is not None
 
 
 @dataclass
@@ -77,13 +104,13 @@ def stream(
     geocoder: Geocoder,
     cluster: Cluster | None = None,
     prepare: Callable[[Table], pd.DataFrame] = lambda table: table.frame,
-    each: Callable[..., None] | None = None,
+    watchers: Sequence[Callable[..., None]] = (),
 ) -> Tally:
     """Write every row of `chunks` to `output`, followed by what `call` answers for it.
 
     `call` takes the frame that `prepare` makes of a chunk, and gives a frame with a `status` for
-    each row, or a tuple that starts with one. `each(table, frame, results, *rest)` then sees all
-    of those, chunk by chunk in order.
+    each row, or a tuple that starts with one. Each watcher is then called with the chunk's
+    table, that frame, the results and the rest of the tuple.
     """
     waiting: deque[tuple[Table, pd.DataFrame, Annotate]] = deque()
 
@@ -105,7 +132,7 @@ def stream(
             tally.add(results)
             if append:
                 append(table.with_results(results))
-            if each:
-                each(table, frame, results, *rest)
+            for watch in watchers:
+                watch(table, frame, results, *rest)
             advance(len(results))
     return tally

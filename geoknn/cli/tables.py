@@ -77,6 +77,17 @@ class Chunks:
 
 
 @contextmanager
+def naming(file: str) -> Iterator[None]:
+    """Put the file's name before the errors about its data that do not give it."""
+    try:
+        yield
+    except InputError as error:
+        if file in str(error):
+            raise
+        raise type(error)(f"{file}: {error}") from error
+
+
+@contextmanager
 def writing(outputs: Sequence[Output], inputs: Sequence[Path | None]) -> Iterator[None]:
     """Check the output paths now, and let all that the block writes appear at its end, or nothing.
 

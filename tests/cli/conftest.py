@@ -1,6 +1,7 @@
 import io
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -50,3 +51,38 @@ def refused(geoknn, tmp_path):
         return result.stderr.partition("Error: ")[2]
 
     return run
+
+
+def made_up_sales(n, seed):
+    """Sales in a town 4 km wide, whose prices follow place, date, area and kind."""
+    rng = np.random.default_rng(seed)
+    lat, lon = rng.uniform((45.0, 5.0), (45.04, 5.05), (n, 2)).round(6).T
+    day, area, kind = rng.integers(730, size=n), rng.integers(30, 180, n), rng.integers(2, size=n)
+    log_price = 8 + 0.9 * np.log(area) + 8 * (lat - 45) + 0.2 * kind + day / 7000
+    return pd.DataFrame(
+        {
+            "parcel": [f"0{seed}-{row:05}" for row in range(n)],
+            "sold": (np.datetime64("2022-01-01") + day).astype(str),
+            "price": np.exp(log_price + rng.normal(0, 0.05, n)).round(-2),
+            "area": area,
+            "kind": np.array(["flat", "house"])[kind],
+            "lat": lat,
+            "lon": lon,
+        }
+    )
+
+
+@pytest.fixture(scope="session")
+def make_sales():
+    return made_up_sales
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory):
+    """A model that `geoknn fit` saved, with its sales beside it in sales.csv."""
+    folder = tmp_path_factory.mktemp("model")
+    sales, model = folder / "sales.csv", folder / "town.geoknn"
+    made_up_sales(300, seed=1).to_csv(sales, index=False)
+    options = ["--price", "price", "--date", "sold", "--id", "parcel", "-q"]
+    assert main(["fit", str(sales), *options, "-o", str(model)]) == 0
+    return model

@@ -1,0 +1,93 @@
+"""Which column of the homes stands for which column of the sales."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from geoknn.cli.options import SalesOptions
+from geoknn.errors import InputError, listed
+from geoknn.files.columns import match_column
+from geoknn.files.table import Table
+from geoknn.locations import location_columns
+
+
+class Pair(NamedTuple):
+    """An option's `COL` or `COL=HOMES_COL`."""
+
+    sales: str
+    homes: str | None
+
+    @classmethod
+    def parse(cls, text: str, columns: Iterable[Hashable] = ()) -> "Pair":
+        """Split at the equals sign, unless it belongs to the name of one of `columns`."""
+        sales, _, homes = text.partition("=")
+        if not homes or match_column(columns, text) is not None:
+            return cls(text, None)
+        return cls(sales, homes)
+
+
+def listed_features(words: Sequence[str], columns: Iterable[Hashable]) -> list[Pair] | None:
+    """The pairs that `--features` lists, with spaces or commas between; None if it is not given."""
+    if not words:
+        return None
+    columns = list(columns)
+    if [word.casefold() for word in words] == ["none"]:
+        return []
+    pairs = []
+    for word in words:
+        is_one = match_column(columns, Pair.parse(word, columns).sales) is not None
+        is_one &= word.count("=") <= 1 and "," not in word.partition("=")[2]
+        names = [word] if is_one else filter(None, map(str.strip, word.split(",")))
+        pairs += [Pair.parse(name, columns) for name in names]
+    return pairs
+
+
+def homes_dates(options: SalesOptions, model_date: Hashable | None = None) -> list[str]:
+    """The name that the homes' column of valuation dates would have."""
+    if options.date is None:
+        return [] if model_date is None else [str(model_date)]
+    pair = Pair.parse(options.date)
+    return [pair.homes or pair.sales]
+
+
+class Pairing:
+    """Gives the homes' columns the names that the sales use."""
+
+    def __init__(self, homes: Table) -> None:
+        self.homes = homes
+        self.homes_column: dict[Any, Any] = {}
+        self.identifier: Hashable | None = None
+
+    def add(self, sales_column: Hashable, homes_name: str | None = None) -> bool:
+        """Pair a column with the one named, or else its namesake. False if there is no namesake."""
+        if homes_name is not None:
+            self.homes_column[sales_column] = self.homes.column(homes_name)
+        elif sales_column not in self.homes_column:
+            namesake = match_column(self.homes.frame.columns, sales_column)
+            if namesake is None:
+                return False
+            self.homes_column[sales_column] = self.homes.column(namesake)
+        return True
+
+    def require(self, sales_columns: Iterable[Hashable], source: str) -> None:
+        """Pair each of these columns of the sales in `source`, or ask for the homes' names."""
+        if missing := [column for column in sales_columns if not self.add(column)]:
+            raise InputError(
+                f"{self.homes.name} lacks {listed(missing)}, which {source} has. Its other columns "
+                f"are {listed(self.spare_columns())}. If they go by other names there, pair them "
+                f"with --features {missing[0]}=HOMES_COL."
+            )
+
+    def spare_columns(self) -> list[Hashable]:
+        """The homes' columns that are neither paired nor a location."""
+        used = {*self.homes_column.values(), *location_columns(self.homes.frame)}
+        return [column for column in self.homes.frame.columns if column not in used]
+
+    def renamed(self, chunk: Table) -> pd.DataFrame:
+        """The frame of a chunk of the homes, with the paired columns under the sales' names."""
+        frame = chunk.frame.copy(deep=False)
+        for sales_column, homes_column in self.homes_column.items():
+            if sales_column != homes_column:
+                frame[sales_column] = chunk.frame[homes_column]
+        return frame

@@ -1,0 +1,111 @@
+import io
+import signal
+import subprocess
+import sys
+import time
+import warnings
+
+import pytest
+
+import geoknn as gk
+from geoknn import progress
+from geoknn.cli import COMMANDS, console
+
+GEOKNN = [sys.executable, "-m", "geoknn"]
+
+
+def test_help_lists_every_command_and_imports_nothing_heavy():
+    script = (
+        "import sys; from geoknn.cli import COMMANDS, main\n"
+        "main(['--help']); [main([name, '--help']) for name in COMMANDS]\n"
+        "sys.exit(' '.join({'numpy', 'pandas', 'numba'} & set(sys.modules)) or 0)"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert all(f"geoknn {name}" in done.stdout for name in COMMANDS)
+
+
+def test_version(geoknn):
+    assert geoknn("--version").stdout.strip() == gk.__version__
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["valu"], "Did you mean 'value'?"),
+        (["--frobnicate"], "no command"),
+        (["value"], "HOMES"),
+        (["value", "homes.csv", "--prce", "x"], "--price"),
+        (["value", "homes.csv", "--jobs", "many"], "--jobs"),
+        (["value", "homes.csv"], "--sales"),
+        (["fit", "sales.csv"], "--output"),
+        (["fit", "[b]gone.csv", "--price", "p", "-o", "m"], "[b]gone.csv"),
+        (["value", "-", "--sales", "-", "--price", "p"], "Only one input"),
+    ],
+)
+def test_bad_arguments(refused, arguments, words):
+    assert words in refused(*arguments)
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+@pytest.mark.parametrize("stream", [io.StringIO, Terminal])
+def test_text_is_shown_as_typed_and_cannot_steer_the_terminal(monkeypatch, stream):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys, "stderr", shown := stream())
+    monkeypatch.setattr(console, "SECONDS_BETWEEN_LOG_LINES", 0)
+    with console.session(quiet=False), progress.task("[/b] :house:", 4) as advance:
+        advance(2)
+        console.say("area [sqft] [/i] :smile: \x1b]0;title\x07")
+    assert "area [sqft] [/i] :smile: \\x1b]0;title\\x07" in shown.getvalue()
+    assert "[/b] :house:" in shown.getvalue()
+
+
+def test_quiet_leaves_only_warnings(capsys, monkeypatch):
+    monkeypatch.setattr(console, "SECONDS_BETWEEN_LOG_LINES", 0)
+    with console.session(quiet=True), progress.task("Working", 1) as advance:
+        advance(1)
+        console.say("Done.")
+        warnings.simplefilter("always")
+        warnings.warn("Odd cells.", stacklevel=1)
+    assert capsys.readouterr().err == "Warning: Odd cells.\n"
+
+
+def test_a_late_failure_leaves_every_output_as_it_was(
+    refused, model, make_sales, tmp_path, monkeypatch
+):
+    def fail(_drawings):
+        raise gk.InputError("The last output failed.")
+
+    monkeypatch.setattr("geoknn.cli.appraisal.Drawings.save", fail)
+    make_sales(5, seed=2).to_csv("homes.csv", index=False)
+    (tmp_path / "out.csv").write_text("earlier")
+    outputs = ["-o", "out.csv", "--comps", "comps.csv"]
+    assert "last output" in refused("value", "homes.csv", "--model", model, *outputs)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_leaves_no_partial_file(model, make_sales, tmp_path, number):
+    make_sales(60_000, seed=2).to_csv(tmp_path / "homes.csv", index=False)
+    (tmp_path / "out.csv").write_text("earlier")
+    command = [*GEOKNN, "value", "homes.csv", "--model", model, "-o", "out.csv", "--comps", "c.csv"]
+    with subprocess.Popen(
+        command,
+        cwd=tmp_path,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        next(line for line in process.stderr if line.startswith("Attributes"))
+        while process.poll() is None and not list(tmp_path.glob(".geoknn-*")):
+            time.sleep(0.01)
+        process.send_signal(number)
+        last_words = process.stderr.read()
+    assert process.returncode == 128 + number
+    assert "Traceback" not in last_words
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["homes.csv", "out.csv"]
+    assert (tmp_path / "out.csv").read_text() == "earlier"
