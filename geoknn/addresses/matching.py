@@ -8,6 +8,7 @@ from geoknn.addresses.houses import Houses, Stretch
 from geoknn.addresses.parsing import NO_NUMBER, Reading
 from geoknn.addresses.places import Area
 from geoknn.addresses.vocabulary import COMMA
+from geoknn.refusals import OK
 
 MAX_CHARACTERS = 300
 
@@ -16,6 +17,7 @@ _COST_OF_OTHER_TOWN = 0.05
 _COST_OF_SLIP = 0.1
 _COST_OF_NO_TYPE = 0.1
 _MOST_PLACE_WORDS = 8
+_NO_SUCH_PLACE = "no place in the book agrees with this postcode and town"
 
 
 class _Split(NamedTuple):
@@ -33,6 +35,7 @@ class Matcher:
         self._houses = houses
         self._streets = houses.streets
         self._vocabulary = houses.vocabulary
+        self._asides = {word for word in houses.vocabulary.all_of("asides") if len(word) > 2}
         self._chooser = Chooser(houses)
         self._areas: dict[tuple[str, ...], Area] = {}
 
@@ -41,7 +44,8 @@ class Matcher:
             return refusal("no_address", f"over {MAX_CHARACTERS} characters: not one address")
         readings = []
         for reading in self._houses.parser.readings(text):
-            if found := self._as_written(reading):
+            found = self._as_written(reading)
+            if found and (found.status == OK or not readings):
                 return found
             readings.append(reading)
         if not readings[0].line:
@@ -50,13 +54,16 @@ class Matcher:
         for reading in readings:
             for split in self._splits(reading):
                 if elsewhere := self._streets.named_but_for_articles(split.standard):
-                    return self._in_other_place(reading, split, elsewhere)
+                    if reading is readings[0]:
+                        return self._in_other_place(reading, split, elsewhere)
+                    break
                 nearby = [
                     street
                     for street in self._streets.namesakes(split.standard)
                     if self._stretches([street], split.area)[0]
                 ]
-                if found := self._with_slips(reading, split, nearby):
+                found = self._with_slips(reading, split, nearby)
+                if found and (found.status == OK or reading is readings[0]):
                     return found
                 if reading is readings[0]:
                     refused = (reading, split, nearby)
@@ -96,14 +103,16 @@ class Matcher:
         if end == len(line):
             return True
         vocabulary, tail = self._vocabulary, line[end:]
-        if vocabulary.postcode.match(" ".join(tail)) or self._area((*tail, COMMA)).names_town:
+        if vocabulary.postcode.match(" ".join(tail)) or (tail[1:] and tail[0] in self._asides):
+            return True
+        tail = tail[: self._houses.parser.before_postcode(tail)]
+        if self._area((*tail, COMMA)).names_town:
             return True
         if not vocabulary.type_position(standard) or not tail[0].isalpha() or len(tail[0]) == 1:
             return False
         # After a closing street type, an unknown word may be a town that the book does not name.
-        following = vocabulary.standard(tail)
-        if tail[1:] and tail[-1 - tail[-1].isdecimal()] in vocabulary.region_of:
-            following = following[: -1 - tail[-1].isdecimal()] or following
+        has_region = len(tail) > 1 and tail[-1] in vocabulary.region_of
+        following = vocabulary.standard(tail[:-1] if has_region else tail)
         is_direction = following[0] in vocabulary.directions
         return not is_direction and vocabulary.types.isdisjoint(following)
 
@@ -123,7 +132,7 @@ class Matcher:
     def _with_slips(self, reading: Reading, split: _Split, nearby: list[int]) -> Match | None:
         """The match on the one street that the words can mean. Its numbers play no part in that."""
         streets = self._streets
-        same_name = [s for s in nearby if streets.differs_in_type_or_direction(split.standard, s)]
+        same_name = [s for s in nearby if streets.has_same_name(split.standard, s)]
         if same_name:
             if same_name[1:] or not streets.is_with_type_left_out(split.standard, same_name[0]):
                 return None
@@ -162,9 +171,6 @@ class Matcher:
             self._chooser.nearest(self._stretches([street], split.area)[0], reading.number)[0]
             for street in self._streets.ranked(split.standard, streets)[:MOST_CANDIDATES]
         ]
-
-
-_NO_SUCH_PLACE = "no place in the book agrees with this postcode and town"
 
 
 def _is_empty(area: Area) -> bool:

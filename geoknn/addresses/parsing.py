@@ -143,7 +143,8 @@ class Parser:
         own, following = (vocabulary.standard_of.get(w, w) for w in after[:2])
         ways = [("", after), (word, after[1:])]
         if following in vocabulary.leading_types or following == COMMA:
-            is_suffix = len(word) == 1 or not word.isalpha()
+            is_word = own != word or word in vocabulary.articles
+            is_suffix = len(word) == 1 or not word.isalpha() or (len(word) == 2 and not is_word)
         else:
             is_suffix = len(word) == 1 and len(after) > 2 and own == word
             is_suffix = is_suffix and following not in vocabulary.types

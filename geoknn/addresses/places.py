@@ -6,7 +6,7 @@ from collections.abc import Container, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from geoknn.addresses.spelling import Speller
+from geoknn.addresses.spelling import Speller, is_doubtful
 from geoknn.addresses.vocabulary import COMMA, Vocabulary, any_of, split_words
 
 
@@ -136,7 +136,7 @@ class Places:
         if town in self._of_town:
             return town
         near = [known for known, slips in self._speller.near(town).items() if slips == 1]
-        return near[0] if len(near) == 1 else ""
+        return near[0] if len(near) == 1 and not is_doubtful(town, near[0]) else ""
 
     @cached_property
     def _speller(self) -> Speller:

@@ -22,8 +22,15 @@ def slips(typed: str, word: str) -> int:
         return 2 if same_start and len(word) >= _LONG_WORD else 0
     if set(typed) == set(word) and (len(typed) != len(word) or sorted(typed) == sorted(word)):
         return edits  # letters exchanged or doubled
-    shortest = (4 if len(typed) < len(word) else 5) if same_start else 7
-    return edits if len(word) >= shortest else 0
+    return edits if len(word) >= (4 if same_start else 7) else 0
+
+
+def is_doubtful(typed: str, word: str) -> bool:
+    """Whether a slip is of a kind that often makes another short name: Hill, Hall; Main, Maine."""
+    short, long = sorted((typed, word), key=len)
+    if len(short) == len(long):
+        return len(word) <= 4 and sorted(typed) != sorted(word)
+    return len(short) <= 4 and long[:-1] == short and long[-1] not in ("s", short[-1])
 
 
 class Speller:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from rapidfuzz import fuzz
 
-from geoknn.addresses.spelling import Speller
+from geoknn.addresses.spelling import Speller, is_doubtful
 from geoknn.addresses.vocabulary import Vocabulary
 
 _MOST_SLIPS = 2
@@ -41,8 +41,8 @@ class Streets:
         return [] if number is None else [number]
 
     def named_but_for_articles(self, standard: list[str]) -> list[int]:
-        bare = self._vocabulary.without_articles(standard)
-        return [*self.named(bare), *self._numbers_without_articles.get("".join(bare), ())]
+        bare = "".join(self._vocabulary.without_articles(standard))
+        return [*self.named([bare]), *self._numbers_without_articles.get(bare, ())]
 
     def namesakes(self, standard: list[str]) -> set[int]:
         """Streets that share the words of this name, or nearly, whatever their type."""
@@ -78,7 +78,7 @@ class Streets:
             standard, own, initials
         )
 
-    def differs_in_type_or_direction(self, standard: list[str], street: int) -> bool:
+    def has_same_name(self, standard: list[str], street: int) -> bool:
         """Whether the two names are the same once types and directions are left out."""
         return self._name_alone(standard) == self._name_alone(self._words[street])
 
@@ -123,10 +123,16 @@ class Streets:
                 count = int(word.isalpha() and len(set(word) ^ set(known)) <= 1)
             else:
                 count = self._meanings(word).get(known, 0)
+                if count and is_doubtful(word, known) and not self._is_borne_out(word, known, own):
+                    return 0
             if not count:
                 return 0
             total += count
         return total if total <= _MOST_SLIPS else 0
+
+    def _is_borne_out(self, word: str, known: str, own: list[str]) -> bool:
+        """Whether the typed word is no word of the book, and the name has others to go by."""
+        return word not in self._streets_with and self._name_alone(own) != [known]
 
     def _meanings(self, word: str) -> dict[str, int]:
         """The standard words that a typed word may stand for, with the slips that each implies."""

@@ -124,10 +124,16 @@ class Vocabulary:
                 result[-1] += f" {value}"
         return result
 
-    def without_articles(self, words: Sequence[str]) -> list[str]:
-        """The last word always stays: in `Allée A` it is the name."""
+    def without_articles(self, words: list[str]) -> list[str]:
+        """The letter stays where it is the name, as in `Allée A` and `Voie D 12`."""
         articles = self.articles
-        return [word for word in words[:-1] if word not in articles] + list(words[-1:])
+        if articles.isdisjoint(words):
+            return words
+        return [
+            word
+            for word, following in zip(words, [*words[1:], "0"], strict=True)
+            if word not in articles or (len(word) == 1 and following.isdecimal())
+        ] or words
 
     def type_position(self, standard: Sequence[str]) -> int | None:
         """Where the type stands among a street's standard words, if it has one."""
