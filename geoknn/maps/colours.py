@@ -25,7 +25,7 @@ NO_FIGURE = "#c9c7c2"
 
 MOST_CLASSES = 12
 _CONTINUOUS_STEPS = 60
-_OWN_SCHEMES = ("quantiles", "equal", "continuous")
+_OWN_SCHEMES = ("auto", "quantiles", "equal", "continuous")
 _MAPCLASSIFY_SCHEMES = {
     "jenks": "FisherJenks",
     "fisherjenks": "FisherJenks",
@@ -153,12 +153,36 @@ def _breaks(known: Floats, scheme: str, classes: int) -> Floats:
     distinct = np.unique(known)
     if len(distinct) <= classes:
         exact = (distinct[:-1] + distinct[1:]) / 2
+    elif scheme == "auto":
+        return _auto_breaks(known, classes)
     elif scheme == "quantiles":
         exact = np.quantile(known, np.arange(1, classes) / classes)
         if len(np.unique(exact[exact > known[0]])) < classes / 2:  # mostly one value
             exact = np.quantile(distinct, np.arange(1, classes) / classes)
     else:
         exact = _mapclassify_breaks(known, _MAPCLASSIFY_SCHEMES[scheme], classes)
+    return _rounded(exact, known, classes)
+
+
+def _auto_breaks(known: Floats, classes: int) -> Floats:
+    """Equal steps over the bulk of the values, or equal ratios if they have a long upper tail.
+
+    Both read more easily than quantiles, which are left for when one class would hold half.
+    """
+    low, middle, high = np.quantile(known, [0.02, 0.5, 0.98])
+    if not np.isclose(low, high, rtol=1e-6, atol=0):
+        if low > 0 and middle - low < 0.3 * (high - low):
+            breaks = _rounded(np.geomspace(low, high, classes + 1)[1:-1], known, classes)
+        else:
+            breaks = _equal_breaks(low, high, classes)
+        fullest = np.bincount(np.searchsorted(breaks, known, side="right")).max() / len(known)
+        if fullest <= max(0.5, 2 / classes):
+            return breaks
+    return _breaks(known, "quantiles", classes)
+
+
+def _rounded(exact: Floats, known: Floats, classes: int) -> Floats:
+    """Each break at the roundest number that leaves it well clear of its neighbours."""
     exact = np.unique(exact[(exact > known[0]) & (exact < known[-1])])[: MOST_CLASSES - 1]
     if not len(exact):
         return _equal_breaks(known[0], known[-1], classes)

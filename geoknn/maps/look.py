@@ -1,6 +1,7 @@
 """The options that every map and report takes, checked once."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral
 from os import PathLike
@@ -25,8 +26,9 @@ class LookOptions(TypedDict, total=False):
 
     title: the headline.
     source: a credit line for the foot.
-    unit: "%", a currency sign or any text; by default read from the column's name and values.
-    classification: "quantiles", "equal", "jenks", "continuous", or breaks in the legend's units.
+    unit: "%", a currency sign or any text, or one for each column by name; by default it is
+        read from the column's name and values.
+    classification: "auto", "quantiles", "equal", "jenks", "continuous", or a list of breaks.
     classes: how many, from 2 to 12.
     palette: the name of a matplotlib colormap, or a list of colours from low to high.
     tiles: a basemap to start with: True, an xyzservices name, or a URL with {z}, {x} and {y}.
@@ -34,7 +36,7 @@ class LookOptions(TypedDict, total=False):
 
     title: str | None
     source: str | None
-    unit: str | None
+    unit: str | Mapping[str, str] | None
     classification: Classification | None
     classes: int | None
     palette: Palette | None
@@ -45,7 +47,7 @@ class LookOptions(TypedDict, total=False):
 class Look:
     title: str | None = None
     source: str | None = None
-    unit: str | None = None
+    unit: str | Mapping[str, str] | None = None
     classification: Classification | None = None
     classes: int | None = None
     palette: Palette | None = None
@@ -66,7 +68,7 @@ class Look:
         self.basemap()
 
     def scale(
-        self, values: Floats, unit: Unit, palette: Palette, scheme: Classification = "quantiles"
+        self, values: Floats, unit: Unit, palette: Palette, scheme: Classification = "auto"
     ) -> Scale:
         """The colour scale for `values`; `palette` and `scheme` hold unless the user chose."""
         return Scale.fit(
@@ -76,6 +78,9 @@ class Look:
             self.classes or 7,
             palette if self.palette is None else self.palette,
         )
+
+    def unit_of(self, name: str) -> str | None:
+        return self.unit.get(name) if isinstance(self.unit, Mapping) else self.unit
 
     def basemap(self) -> dict[str, Any]:
         """The tile layer that the layer control offers, and whether it starts on."""

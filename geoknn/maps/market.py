@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from geoknn.locations import Floats, part_of_batch
 from geoknn.maps.layers import Shapes, Surface, footprint
+from geoknn.maps.look import Look
 from geoknn.maps.mercator import Box, Grid, Plane, to_degrees
 from geoknn.maps.units import Unit, counted, day, number
 
@@ -41,8 +42,9 @@ class Market:
     def prices(self) -> Floats:
         return self.valuer.sales_["price"].to_numpy(np.float64)
 
-    def unit(self, given: str | None) -> Unit:
-        return Unit.of(self.prices, str(self.valuer.price_name_), given)
+    def unit(self, look: Look) -> Unit:
+        name = str(self.valuer.price_name_)
+        return Unit.of(self.prices, name, look.unit_of(name))
 
     def describe(self) -> str:
         """Such as '19,613 sales, 2 May 2014 to 27 May 2015'."""

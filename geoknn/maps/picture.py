@@ -77,7 +77,7 @@ class Panel:
             return
         white = (1, 1, 1, strength * min(1, across / 35))
         inner = {"edgecolors": [white], "linewidths": 0.6 if across > 40 else 0.35, "zorder": 2}
-        outer = {"edgecolors": "#a9a69e", "linewidths": 1, "zorder": 0}
+        outer = {"edgecolors": "#9a978f", "linewidths": 1.3, "zorder": 0}
         for pen in (inner, outer):
             lines = PathCollection([_path(shapes)], facecolors="none", joinstyle="round", **pen)
             self.axes.add_collection(lines, autolim=False)

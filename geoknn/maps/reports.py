@@ -13,9 +13,10 @@ from geoknn.maps.layers import Legend, Shapes, positions
 from geoknn.maps.look import Look, LookOptions
 from geoknn.maps.market import Market
 from geoknn.maps.mercator import Box
+from geoknn.maps.names import Label, Naming
 from geoknn.maps.page import Page
 from geoknn.maps.units import Unit, day, percent
-from geoknn.maps.valued_homes import Label, ValuedHomes, names_and_ids, naming_columns
+from geoknn.maps.valued_homes import ValuedHomes
 
 if TYPE_CHECKING:
     from geoknn.valuation.backtest import Backtest
@@ -65,7 +66,7 @@ def home_report(
     row, comparables, market = valued.rows().iloc[0], valued.comparables(), Market.of(valuer)
     if comparables is None:
         raise InputError("A report needs the home's comparables: add those of Valuer.explain.")
-    unit = market.unit(look.unit)
+    unit = market.unit(look)
     text = {
         "title": look.title or row["name"],
         "id": row["id"] if look.title is None else f"{row['name']} {row['id']}",
@@ -114,7 +115,7 @@ def backtest_report(result: "Backtest", **options: Unpack[LookOptions]) -> Page:
     if not hasattr(result, "predictions"):
         raise InputError(f"Expected the result of gk.backtest; got {type(result).__name__}.")
     rows, market = result.predictions, Market.of(result.valuer)
-    unit, index = market.unit(look.unit), result.valuer.market_index_
+    unit, index = market.unit(look), result.valuer.market_index_
     mapped = rows.dropna(subset="error")
     mapped = mapped.iloc[:: len(mapped) // _MOST_MAPPED_ERRORS + 1]
     errors = mapped["error"].to_numpy()
@@ -179,7 +180,7 @@ def _home_figures(
 ) -> dict[str, Any]:
     valuer, home = valued.valuer, valued.first_home
     sales = valuer.sales_.iloc[comparables["sale_row"].iloc[: _leading(len(comparables))]]
-    names = names_and_ids(sales, *naming_columns(sales, valuer), noun="Sale")[0]
+    names = Naming.of_homes(sales, valuer).apply(sales, "Sale")[0]
     table = adjustment_grid.with_lesser_summed(comparables)
     columns = {name: match_column(home.columns, name) for name in valuer.features_}
     attributes = {name: home[own].iloc[0] for name, own in columns.items() if own is not None}

@@ -1,6 +1,5 @@
 """The published figures and the smoothed surface, side by side."""
 
-from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -16,11 +15,13 @@ from geoknn.maps import colours, packing
 from geoknn.maps.layers import Legend, Shapes, Surface, footprint, positions
 from geoknn.maps.look import Look, LookOptions
 from geoknn.maps.mercator import Box, Grid, Plane
+from geoknn.maps.names import Label, Naming
 from geoknn.maps.page import Page
 from geoknn.maps.units import Unit, counted
 
 if TYPE_CHECKING:
     from geoknn.smoothing.smoother import Smoother
+    from geoknn.smoothing.variables import Variable
 
 MOST_CELLS = 4_000
 _MOST_PLACES = 2_000
@@ -29,7 +30,7 @@ _MOST_PLACES = 2_000
 def smoothing(
     smoother: "Smoother",
     *,
-    names: Iterable[Any] | None = None,
+    label: Label = None,
     cells: int = 1000,
     **options: Unpack[LookOptions],
 ) -> Page:
@@ -37,7 +38,7 @@ def smoothing(
 
     Args:
         smoother: Fitted on one or several variables.
-        names: What to call each district, in the order of fitting; by default, its name column.
+        label: The column that names the districts; by default, the likeliest one.
         cells: The number of cells along the surface's longer side.
         options: Title, unit, classification, palette and basemap; see `LookOptions`.
 
@@ -47,9 +48,7 @@ def smoothing(
     look = Look(**options)
     _check(smoother, cells)
     districts = smoother.districts_
-    labels = np.array([*map(str, districts["name"] if names is None else names)], dtype=object)
-    if len(labels) != len(districts):
-        raise InputError(f"Got {len(labels):,} names for {len(districts):,} districts.")
+    names, codes = Naming.of_districts(districts, label).apply(districts, "District")
     geometry, shift = _projected(np.array(districts.geometry.array, dtype=object))
     x, y = shapely.bounds(shapely.point_on_surface(geometry))[:, :2].T
     on_points = not smoother.has_polygons_
@@ -63,10 +62,12 @@ def smoothing(
     grid = Grid(west + shift, north, raster.transform.a, *raster.bands.shape[:0:-1])
     legends, figures, surfaces, variables = [], [], [], []
     for variable, band in zip(smoother.variables_, raster.bands, strict=True):
-        figure = np.where(variable.filled, np.nan, variable.level)
-        surface = Surface(grid, band).marked(x, y, variable.level).spread()
-        legend = _legend(variable, figure, look)
         is_count = variable.kind == "count"
+        figure = (
+            np.where(variable.filled, np.nan, variable.level) if is_count else variable.published
+        )
+        surface = Surface(grid, band).marked(x, y, variable.level).spread()
+        legend = _legend(variable, figure, look, is_alone=len(raster.bands) == 1)
         variables.append(
             {
                 "scale": legend.scale.to_data(),
@@ -80,12 +81,11 @@ def smoothing(
         figures.append(figure)
         surfaces.append(surface)
 
-    places = _places(labels, x, y, districts["population"].to_numpy(np.float64))
+    places = _places(names, x, y, smoother.variables_[0].population)
     noun = "point" if on_points else "district"
     text = {
-        "title": look.title or (legends[0].heading if len(legends) == 1 else "Smoothed figures"),
-        "subtitle": f"The figures of {counted(len(districts), noun)}, and the same figures "
-        "smoothed to every place",
+        "title": look.title or _default_title([legend.heading for legend in legends]),
+        "subtitle": f"{counted(len(districts), noun)}, as published and smoothed",
         "panels": [f"By {noun}", "Smoothed"],
         "legends": legends,
         "notes": _notes(smoother, noun),
@@ -93,7 +93,8 @@ def smoothing(
     data = {
         "shapes": shapes.to_data(),
         "points": positions(x, y) if on_points else None,
-        "names": packing.texts(labels),
+        "names": packing.texts(names),
+        "codes": packing.texts(codes),
         "places": places.to_dict("list"),
         "variables": variables,
     }
@@ -131,23 +132,32 @@ def _projected(geometry: NDArray[np.object_]) -> tuple[NDArray[np.object_], floa
     return projected, float(plane.project(0, middle)[0] - Plane(middle).project(0, middle)[0])
 
 
-def _legend(variable: Any, figures: Floats, look: Look) -> Legend:
-    symbol = look.unit
+def _legend(variable: "Variable", figures: Floats, look: Look, *, is_alone: bool) -> Legend:
+    symbol = look.unit_of(variable.name)
     if variable.kind == "count":
         symbol = "per km²"
+    elif variable.is_share and not is_alone and isinstance(look.unit, str):
+        symbol = "%"  # one unit for several variables is meant for the others
     unit = Unit.of(figures, variable.name, symbol, is_ratio=variable.kind == "rate")
     marks = {"blank": "No figure"} if np.isnan(figures).any() else {}
     return Legend(variable.name, look.scale(figures, unit, colours.TEALS), marks)
 
 
+def _default_title(names: list[str]) -> str:
+    return (
+        " and ".join(names) if len(names) <= 2 else f"{names[0]} and {len(names) - 1} more figures"
+    )
+
+
 def _notes(smoother: "Smoother", noun: str) -> list[str]:
-    notes = ["Smoothed values are estimates: an average of nearby figures, weighted by people."]
+    how = "keep each district's average" if smoother.preserves_means_ else "average nearby figures"
+    notes = [f"Smoothed values are estimates that {how}."]
     if any(variable.filled.any() for variable in smoother.variables_):
         notes.append(f"Where a {noun} has no figure, they come from its neighbours.")
     return notes
 
 
-def _places(names: NDArray[np.object_], x: Floats, y: Floats, people: Floats) -> pd.DataFrame:
+def _places(names: list[str], x: Floats, y: Floats, people: Floats) -> pd.DataFrame:
     """Names to print on the map, most people first. 'Halles 1' and 'Halles 2' are one place."""
     stems = pd.Series(names, dtype="string").str.replace(r"\s+\d+$", "", regex=True)
     rows = pd.DataFrame({"names": stems, "x": x, "y": y, "people": people}).dropna()

@@ -15,17 +15,10 @@ from geoknn.maps.layers import Legend, Shapes, Surface, positions
 from geoknn.maps.look import Look, LookOptions
 from geoknn.maps.market import Market
 from geoknn.maps.mercator import Box, Grid
+from geoknn.maps.names import Label, Naming
 from geoknn.maps.page import Page
 from geoknn.maps.units import Unit, counted
-from geoknn.maps.valued_homes import (
-    MOST_AS_POINTS,
-    MOST_WITH_COMPARABLES,
-    Label,
-    ValuedHomes,
-    days,
-    names_and_ids,
-    naming_columns,
-)
+from geoknn.maps.valued_homes import MOST_AS_POINTS, MOST_WITH_COMPARABLES, ValuedHomes
 
 if TYPE_CHECKING:
     from geoknn.valuation.valuer import Valuer
@@ -70,7 +63,7 @@ def values(
     view = _view(x, y, value, market, cited)
     land = market.land(market.area_around(view))
 
-    unit = market.unit(look.unit)
+    unit = market.unit(look)
     is_few = np.isfinite(value).sum() < _FEW_HOMES
     scale = look.scale(np.append(value, market.prices) if is_few else value, unit, colours.EMBERS)
     is_refused = np.isnan(value) & np.isfinite(x)
@@ -176,7 +169,7 @@ def _homes_data(rows: pd.DataFrame, x: Floats, y: Floats, scale: Scale) -> dict[
         **positions(x, y),
         **{name: packing.floating(rows[name]) for name in ("value", "low", "high")},
         "classes": packing.fixed(scale.classes_of(rows["value"])),
-        "day": packing.fixed(days(rows["as_of"])),
+        "day": packing.fixed(_days(rows["as_of"])),
         "names": packing.texts(rows["name"]),
         "ids": packing.texts(rows["id"]),
         "reasons": packing.texts(rows["reason"].fillna("")),
@@ -190,10 +183,10 @@ def _sales_data(market: Market, shown: NDArray[np.intp], cited: NDArray[np.intp]
     sales = valuer.sales_.iloc[shown[is_cited]]
     names = np.full(len(shown), "", dtype=object)
     price, day = np.full((2, len(shown)), np.nan)
-    names[is_cited] = names_and_ids(sales, *naming_columns(sales, valuer), noun="Sale")[0]
+    names[is_cited] = Naming.of_homes(sales, valuer).apply(sales, "Sale")[0]
     price[is_cited] = sales["price"]
     if valuer.date is not None:
-        day[is_cited] = days(sales[valuer.date])
+        day[is_cited] = _days(sales[valuer.date])
     return {
         **positions(market.x[shown], market.y[shown]),
         "names": packing.texts(names),
@@ -210,6 +203,11 @@ def _comparables_data(table: pd.DataFrame, shown: NDArray[np.intp], n_homes: int
         "adjusted": packing.floating(table["adjusted_price"]),
         "weight": packing.fixed(table["weight"], 1e-3),
     }
+
+
+def _days(dates: pd.Series) -> Floats:
+    """Whole days since 1970, NaN for a gap."""
+    return (pd.to_datetime(dates) - pd.Timestamp(0)).dt.days.to_numpy(np.float64)
 
 
 def _as_image(

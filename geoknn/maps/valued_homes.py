@@ -1,16 +1,12 @@
 """Homes with their appraisals, gathered chunk by chunk for a map."""
 
-import re
-from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
-from geoknn.addresses import address_columns
 from geoknn.errors import InputError
-from geoknn.files.columns import find_column
-from geoknn.locations import Floats, locate, location_columns, part_of_batch
+from geoknn.locations import locate, part_of_batch
+from geoknn.maps.names import Label, Naming
 
 if TYPE_CHECKING:
     from geoknn.valuation.valuer import Valuer
@@ -18,10 +14,8 @@ if TYPE_CHECKING:
 MOST_WITH_COMPARABLES = 10_000
 MOST_AS_POINTS = 250_000
 
-Label = Hashable | Sequence[Hashable] | None
 
 _ESSENTIALS = ["lat", "lon", "value"]
-_ID_NAME = re.compile(r"(?:^|[\W_])(id|ref|reference|parcel|pin|apn|uprn|name|label)(?:$|[\W_])")
 
 
 class ValuedHomes:
@@ -49,7 +43,7 @@ class ValuedHomes:
         self.first_home = pd.DataFrame()
         self._rows: list[pd.DataFrame] = []
         self._comparables: list[pd.DataFrame] | None = []
-        self._naming: tuple[list[Hashable], Hashable | None] | None = None
+        self._naming: Naming | None = None
 
     @classmethod
     def of(
@@ -92,8 +86,8 @@ class ValuedHomes:
         if self.count > MOST_AS_POINTS:
             self._rows = [part[_ESSENTIALS] for part in (*self._rows, kept)]
             return
-        self._naming = self._naming or naming_columns(homes, self.valuer, self.label)
-        names, ids = names_and_ids(homes, *self._naming, noun="Home")
+        self._naming = self._naming or Naming.of_homes(homes, self.valuer, self.label)
+        names, ids = self._naming.apply(homes, "Home")
         self._rows.append(kept.assign(name=names, id=ids))
 
     def rows(self) -> pd.DataFrame:
@@ -107,54 +101,3 @@ class ValuedHomes:
         if not self._comparables:
             return None
         return pd.concat(self._comparables).sort_values(["subject_row", "rank"], ignore_index=True)
-
-
-def naming_columns(
-    frame: pd.DataFrame, valuer: "Valuer", label: Label = None
-) -> tuple[list[Hashable], Hashable | None]:
-    """The columns that spell a row's address, and the one that identifies it, if any."""
-    if label is None:
-        address = address_columns(frame)
-    else:
-        wanted = label if isinstance(label, list | tuple) else [label]
-        address = [find_column(frame, name, "the homes") for name in wanted]
-    if valuer.id in frame.columns and valuer.id not in address:
-        return address, valuer.id
-    taken = {*address, *valuer.features_, valuer.date, *location_columns(frame)}
-    free = [column for column in frame.columns.drop_duplicates(False) if column not in taken]
-    by_name = (column for column in free if _ID_NAME.search(str(column).lower()))
-    by_content = (
-        column
-        for column in free
-        if pd.api.types.is_string_dtype(frame[column].dropna())
-        and frame[column].nunique() > 0.9 * len(frame)
-    )
-    return address, next(by_name, next(by_content, None))
-
-
-def names_and_ids(
-    frame: pd.DataFrame, address: list[Hashable], id_column: Hashable | None, *, noun: str
-) -> tuple[list[str], list[str]]:
-    """Each row's name: its address, else its id, else its index label. And its id, if not that."""
-    parts = [as_text(frame[column]) for column in address]
-    written = [" ".join(filter(None, row)) for row in zip(*parts, strict=True)] or [""] * len(frame)
-    ids = [""] * len(frame) if id_column is None else as_text(frame[id_column])
-    names = [
-        text or code or (label if isinstance(label, str) else f"{noun} {label}")
-        for text, code, label in zip(written, ids, frame.index, strict=True)
-    ]
-    return names, [code if text else "" for text, code in zip(written, ids, strict=True)]
-
-
-def as_text(column: pd.Series) -> list[str]:
-    """Values as they were typed: no '.0' after a whole number, and nothing for a gap."""
-    text = column.astype("string").fillna("")
-    if pd.api.types.is_float_dtype(column):
-        text = text.str.removesuffix(".0")
-    return text.tolist()
-
-
-def days(dates: Any) -> Floats:
-    """Days since 1970, NaN for a gap."""
-    stamps = pd.to_datetime(pd.Series(dates))
-    return np.floor((stamps - pd.Timestamp(0)) / pd.Timedelta(days=1)).to_numpy(np.float64)

@@ -24,6 +24,13 @@ def test_quantile_classes_are_round_and_about_equally_full():
     assert fitted.ticks[0] == (1 / 7, "$250k")
 
 
+def test_the_default_takes_equal_steps_or_equal_ratios_as_the_values_ask():
+    even = np.append(np.linspace(0.11, 0.44, 200), 0.99)
+    assert scale(even, "auto").breaks.tolist() == [0.15, 0.2, 0.25, 0.3, 0.35, 0.4]
+    ratios = np.diff(np.log(scale(SKEWED, "auto").breaks))
+    assert ratios == pytest.approx([ratios.mean()] * 5, rel=0.4)
+
+
 def test_equal_classes_have_one_round_width():
     assert scale([3, 48, 97], "equal", 5).breaks.tolist() == [20, 40, 60, 80]
 
@@ -51,7 +58,7 @@ def test_mostly_zeros_still_give_several_classes():
 
 @given(
     st.lists(st.floats(-1e9, 1e9).map(lambda value: round(value, 6)), max_size=30),
-    st.sampled_from(["quantiles", "equal", "continuous"]),
+    st.sampled_from(["auto", "quantiles", "equal", "continuous"]),
     st.integers(2, 12),
 )
 def test_any_values_get_rising_breaks_and_a_colour_each(values, scheme, classes):

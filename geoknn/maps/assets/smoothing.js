@@ -22,16 +22,17 @@
     context.lineWidth = across > 60 ? 0.9 : 0.5;
     context.strokeStyle = `rgba(255, 255, 255, ${strength * Math.min(1, across / 50)})`;
     if (across < 6) return;
+    context.globalCompositeOperation = "source-atop";
     context.stroke(path);
     context.globalCompositeOperation = "destination-over";
-    Object.assign(context, { lineWidth: 1.4, strokeStyle: "#a9a69e" });
+    Object.assign(context, { lineWidth: 1.8, strokeStyle: "#9a978f" });
     context.stroke(path);
   }
 
   /** Names in order of importance, as far as they stay well apart. */
   function paintPlaces(context, view, { x, y, names }) {
-    context.font = `600 11px ${getComputedStyle(context.canvas).fontFamily}`;
-    Object.assign(context, { textAlign: "center", textBaseline: "middle", lineWidth: 3 });
+    context.font = `600 11.5px ${getComputedStyle(context.canvas).fontFamily}`;
+    Object.assign(context, { textAlign: "center", textBaseline: "middle", lineWidth: 2.5 });
     Object.assign(context, { strokeStyle: "rgba(255, 255, 255, 0.85)", fillStyle: "#1c1c1a" });
     const placed = [];
     for (let i = 0; i < names.length && placed.length < MOST_NAMES; i++) {
@@ -130,7 +131,12 @@
       const count = variable.counts?.[district];
       tips[maps.indexOf(target)](
         containerPoint,
-        element("div", "gk-tip-name", data.names[district]),
+        element(
+          "div",
+          "gk-tip-name",
+          data.names[district],
+          element("span", "gk-quiet", data.codes[district]),
+        ),
         count >= 0 && tipRow("Count", count.toLocaleString("en-US")),
         tipRow(dots ? "Nearest point" : "District", written(variable.figures[district])),
         tipRow("Smoothed here", written(variable.surface.at(point.x, point.y))),

@@ -1,0 +1,95 @@
+"""What to call a home, a sale or a district."""
+
+import re
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+import pandas as pd
+
+from geoknn.addresses import address_columns
+from geoknn.files.columns import find_column, is_identifier_name
+from geoknn.locations import location_columns
+
+if TYPE_CHECKING:
+    from geoknn.valuation.valuer import Valuer
+
+Label = Hashable | Sequence[Hashable] | None
+
+_NAME_LIKE = re.compile(r"name|nom(?![a-z])|nombre|nome|naam|label|^l_|^lib")
+_MOSTLY = 0.9
+
+
+@dataclass(frozen=True)
+class Naming:
+    """The columns that spell a row's name, and the one that tells namesakes apart, if any."""
+
+    spelling: list[Hashable]
+    code: Hashable | None
+
+    @classmethod
+    def of_homes(cls, frame: pd.DataFrame, valuer: "Valuer", label: Label = None) -> Self:
+        """The `label` or the address; and the valuer's id, or a column that looks like one."""
+        spelling = _chosen(frame, label, "the homes") or address_columns(frame)
+        if valuer.id in frame.columns and valuer.id not in spelling:
+            return cls(spelling, valuer.id)
+        return cls(spelling, _code(frame, [*spelling, *valuer.features_, valuer.date]))
+
+    @classmethod
+    def of_districts(cls, frame: pd.DataFrame, label: Label = None) -> Self:
+        """The `label`, or the words that tell most districts apart; and a code if names repeat."""
+        spelling = _chosen(frame, label, "the districts")
+        if not spelling:
+            wordy = [name for name in _free(frame, []) if _is_words(frame[name])]
+            named = [name for name in wordy if _NAME_LIKE.search(str(name).lower())]
+            spelling = sorted(named or wordy, key=lambda name: -frame[name].nunique())[:1]
+        is_enough = spelling and frame[spelling[0]].nunique() > _MOSTLY * len(frame)
+        return cls(spelling, None if is_enough else _code(frame, spelling))
+
+    def apply(self, frame: pd.DataFrame, noun: str) -> tuple[list[str], list[str]]:
+        """Each row's name, else its code, else its index label; and its code, if not that."""
+        blanks = [""] * len(frame)
+        parts = [_as_text(frame[column]) for column in self.spelling]
+        written = [" ".join(filter(None, row)) for row in zip(*parts, strict=True)] or blanks
+        codes = blanks if self.code is None else _as_text(frame[self.code])
+        names = [
+            text or code or (label if isinstance(label, str) else f"{noun} {label}")
+            for text, code, label in zip(written, codes, frame.index, strict=True)
+        ]
+        return names, [code if text else "" for text, code in zip(written, codes, strict=True)]
+
+
+def _chosen(frame: pd.DataFrame, label: Label, table: str) -> list[Hashable]:
+    wanted = [] if label is None else label if isinstance(label, list | tuple) else [label]
+    return [find_column(frame, name, table) for name in wanted]
+
+
+def _free(frame: pd.DataFrame, taken: Sequence[Hashable]) -> list[Hashable]:
+    used = {*taken, *location_columns(frame)}
+    return [name for name in frame.columns.drop_duplicates(keep=False) if name not in used]
+
+
+def _is_words(column: pd.Series) -> bool:
+    if pd.api.types.is_numeric_dtype(column) or pd.api.types.is_datetime64_any_dtype(column):
+        return False
+    return (
+        sum(any(map(str.isalpha, text)) for text in _as_text(column[:200]))
+        > min(len(column), 200) / 2
+    )
+
+
+def _code(frame: pd.DataFrame, taken: Sequence[Hashable]) -> Hashable | None:
+    """A column whose values nearly all differ, and that is named like a code or holds text."""
+    free = _free(frame, taken)
+    codes = [name for name in free if is_identifier_name(str(name))]
+    codes.sort(key=lambda name: not re.search(r"(?i)(^|_| )id($|_| )", str(name)))
+    texts = [name for name in free if pd.api.types.is_string_dtype(frame[name].dropna())]
+    return next((n for n in codes + texts if frame[n].nunique() > _MOSTLY * len(frame)), None)
+
+
+def _as_text(column: pd.Series) -> list[str]:
+    """Values as they were typed: no '.0' after a whole number, and nothing for a gap."""
+    text = column.astype("string").fillna("")
+    if pd.api.types.is_float_dtype(column):
+        text = text.str.removesuffix(".0")
+    return text.tolist()

@@ -1,0 +1,149 @@
+import re
+
+import folium
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pytest
+import shapely
+from matplotlib.colors import to_rgb
+from matplotlib.image import imread
+
+import geoknn as gk
+from geoknn.maps.layers import Surface
+from geoknn.maps.mercator import Grid
+
+BLACK_ABOVE_HALF = {"classification": [50], "palette": ["#ff0000", "#000000"]}
+
+
+@pytest.fixture(scope="module")
+def stripe():
+    """Bands from 42° to 51° N, of which a thin one at 46.5° stands out."""
+    edges = np.array([42, 44, 45.5, 46, 46.2, 46.4, 46.6, 46.8, 47, 47.5, 49, 51])
+    bands = gpd.GeoDataFrame(geometry=shapely.box(0, edges[:-1], 6, edges[1:]), crs=4326)
+    smoother = gk.Smoother().fit(bands, pd.Series(0.1 + 0.8 * (edges[:-1] == 46.4), name="share"))
+    return gk.maps.smoothing(smoother, cells=600, **BLACK_ABOVE_HALF)
+
+
+def test_both_sides_have_the_legends_colour_at_a_known_place(show, smoother):
+    viewer = show(gk.maps.smoothing(smoother, cells=200, classification=[20, 35, 50]))
+    for lat, lon, share in [(48.01, 2.01, 10), (48.03, 2.03, 28), (48.07, 2.07, 64)]:
+        smoothed = smoother.predict(pd.DataFrame({"lat": [lat], "lon": [lon]}))[0, 0]
+        assert viewer.colour(lat, lon, twin=True) == viewer.legend_colour(share)
+        assert viewer.colour(lat, lon) == viewer.legend_colour(100 * smoothed)
+    assert viewer.colour(48.081, 2.02) == "#ffffff", "the surface is masked to the districts"
+    assert re.search(r"\d k?m", viewer.text(".leaflet-control-scale"))
+
+
+def test_hovering_gives_the_district_and_both_values_of_the_chosen_variable(show, smoother):
+    viewer = show(gk.maps.smoothing(smoother, cells=200))
+    share, income = smoother.predict(pd.DataFrame({"lat": [48.026], "lon": [2.055]}))[0]
+    name, _, flat, _, smooth = viewer.hover(48.026, 2.055, twin=True).split("\n")
+    assert (name, flat) == ("Ward 6", "31.0%")
+    assert float(smooth.rstrip("%")) == pytest.approx(100 * share, abs=0.3)
+
+    viewer.page.get_by_label("income").check()
+    _, _, flat, _, smooth = viewer.hover(48.026, 2.055).split("\n")
+    assert flat == "41,000"
+    assert float(smooth.replace(",", "")) == pytest.approx(income, rel=0.005)
+    assert viewer.colour(48.01, 2.01, twin=True) == viewer.legend_colour(60_000)
+
+
+def test_the_two_sides_move_together(show, smoother):
+    viewer = show(gk.maps.smoothing(smoother, cells=50))
+    viewer.run("map.setView([48.05, 2.03], 14)")
+    assert viewer.hover(48.05, 2.03, twin=True).startswith("Ward 9\n")
+    viewer.page.mouse.down()
+    viewer.page.mouse.move(100, 350, steps=3)
+    viewer.page.wait_for_timeout(100)
+    viewer.page.mouse.up()
+    assert viewer.run("return map.getCenter().lng") > 2.04
+
+
+def test_a_stripe_at_46_5_is_drawn_at_46_5(show, stripe):
+    viewer = show(stripe)
+    viewer.run("map.setView([46.5, 3], 8)")
+    viewer.page.wait_for_timeout(400)
+    # Unprojected, the stripe would be 0.19° off.
+    seen = [viewer.colour(lat, 3) for lat in (46.31, 46.45, 46.55, 46.69)]
+    assert seen == ["#ff0000", "#000000", "#000000", "#ff0000"]
+
+
+def test_the_picture_has_the_stripe_in_the_same_place(stripe, tmp_path):
+    stripe.save(tmp_path / "map.PNG")
+    pixels = imread(tmp_path / "map.PNG")
+    assert pixels.shape[:2] == (1080, 1920)
+    north = np.arcsinh(np.tan(np.radians([51, 46.5, 42])))
+    for column in (500, 1400):
+        strip = pixels[200:1000, column, :3]
+        red = np.flatnonzero((strip == to_rgb("red")).all(axis=1))
+        black = np.flatnonzero((strip == 0).all(axis=1))
+        along = (black.mean() - red[0]) / np.ptp(red)
+        assert along == pytest.approx((north[0] - north[1]) / (north[0] - north[2]), abs=0.004)
+
+
+def test_districts_across_the_date_line_are_in_one_piece(show, make_districts):
+    districts = make_districts(south=-17, west=179, side=0.5)
+    smoother = gk.Smoother().fit(districts, districts["share"])
+    viewer = show(gk.maps.smoothing(smoother, cells=100, **BLACK_ABOVE_HALF))
+    assert viewer.run("return map.getBounds().getEast() - map.getBounds().getWest()") < 4
+    for twin in (True, False):
+        assert [viewer.colour(-15.2, lon, twin=twin) for lon in (179.7, 180.3)] == ["#000000"] * 2
+
+
+def test_counts_and_districts_with_no_figure(show, make_districts):
+    districts = make_districts()
+    districts.loc[5, "income"] = np.nan
+    smoother = gk.Smoother(kind="count").fit(districts, districts["income"])
+    viewer = show(gk.maps.smoothing(smoother, cells=100))
+    assert "per km²" in viewer.text(".gk-legend") and "No figure" in viewer.text(".gk-legend")
+    assert viewer.colour(48.03, 2.03, twin=True) == gk.maps.colours.NO_FIGURE
+    assert "District\nno figure" in viewer.hover(48.03, 2.03)
+    assert "Count\n60,000" in viewer.hover(48.01, 2.01)
+
+
+def test_a_smoother_of_points_is_drawn_as_dots(show, make_sales, tmp_path):
+    points = make_sales(200)
+    smoother = gk.Smoother().fit(points, points["price"])
+    page = gk.maps.smoothing(smoother, cells=100, label="parcel")
+    page.save(tmp_path / "points.png")
+    first = points.iloc[0]
+    lines = show(page).hover(first.lat, first.lon, twin=True).split("\n")
+    assert lines[:3] == [first.parcel, "Nearest point", f"{first.price:,.0f}"]
+
+
+def test_text_stays_text(show, make_districts, awkward_texts, tmp_path):
+    districts = make_districts(n=3).assign(name=awkward_texts)
+    values = pd.DataFrame(dict.fromkeys(awkward_texts[::4], districts["income"]))
+    smoother = gk.Smoother().fit(districts, values)
+    title = " ".join(awkward_texts)
+    page = gk.maps.smoothing(smoother, cells=30, title=title, source=title, unit="<b>")
+    page.save(tmp_path / "map.png")
+    viewer = show(page)
+    assert viewer.text("h1") == viewer.page.title() == title
+    assert viewer.text("footer").endswith(title)
+    assert viewer.page.locator(".gk-switch span").all_inner_texts() == awkward_texts[::4]
+    for text, (lon, lat) in zip(
+        awkward_texts,
+        shapely.get_coordinates(shapely.centroid(districts.geometry.to_numpy())),
+        strict=True,
+    ):
+        lines = viewer.hover(lat, lon).split("\n")
+        assert lines[0] == text and lines[2].endswith(" <b>")
+
+
+def test_even_pure_noise_of_1000_by_1000_cells_stays_under_3_mb(smoother, tmp_path):
+    gk.maps.smoothing(smoother, cells=20).save(tmp_path / "shell.html")
+    noise = np.random.default_rng(0).lognormal(size=(1000, 1000))
+    packed = Surface(Grid(0, 0, 1, 1000, 1000), noise).to_data()["values"]["bytes"]
+    assert len(packed) + (tmp_path / "shell.html").stat().st_size < 3e6
+
+
+def test_bad_arguments(smoother):
+    assert isinstance(gk.maps.smoothing(smoother, cells=20), folium.Map)
+    with pytest.raises(gk.InputError, match="fitted Smoother"):
+        gk.maps.smoothing(gk.Smoother())
+    with pytest.raises(gk.InputError, match="Did you mean 'name'"):
+        gk.maps.smoothing(smoother, label="nane")
+    with pytest.raises(gk.InputError, match="at most 4,000"):
+        gk.maps.smoothing(smoother, cells=100_000)
