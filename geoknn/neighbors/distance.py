@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from geoknn.errors import InputError, LimitError, listed
 from geoknn.locations import coordinate_columns, has_geometry, location_columns
-from geoknn.neighbors import encoding, terms, tree_kernels
+from geoknn.neighbors import encoding, terms
 from geoknn.neighbors.layout import Layout
 from geoknn.neighbors.searches import MAX_PAIRS
 from geoknn.neighbors.terms import GEO, Scale, Term
-from geoknn.neighbors.tree import BoxTree
+from geoknn.neighbors.tree import BoxTree, all_distances
 from geoknn.refusals import Refusals
 from geoknn.search.pool import map_slices
 
@@ -85,8 +85,8 @@ class MixedDistance:
         frame = as_frame(X)
         if len(frame) == 0:
             raise InputError("The table has no rows to take scales from.")
-        p = _norm(self.p)
-        fitted = self.spelt_out(frame)._fit_terms(frame)
+        p = check_p(self.p)
+        fitted = self._spelt_out(frame)._fit_terms(frame)
         names = [term.name for term in fitted]
         if repeated := [name for name, times in Counter(names).items() if times > 1]:
             raise InputError(f"{listed(repeated)} is in the distance twice. List it once.")
@@ -102,7 +102,9 @@ class MixedDistance:
         weighted = [replace(term, weight=float(weights.get(term.name, 1))) for term in fitted]
         if not any(term.weight for term in weighted):
             raise InputError("The distance has no column of positive weight. Give it one.")
-        self.terms_: list[Term] = [term for term in weighted if term.weight]
+        self.terms_: list[Term] = sorted(
+            (term for term in weighted if term.weight), key=lambda term: term.kind
+        )
         self.p_ = p
         return self
 
@@ -110,7 +112,28 @@ class MixedDistance:
         """A fitted copy; this distance is left as it is."""
         return replace(self).fit(X)
 
-    def spelt_out(self, frame: pd.DataFrame) -> Self:
+    @classmethod
+    def from_terms(cls, fitted: Sequence[Term], p: float) -> Self:
+        """The fitted distance of these terms. Its arguments fix the scales, for clones."""
+
+        def of(term_type: type[Term]) -> list[Any]:
+            return [term for term in fitted if isinstance(term, term_type)]
+
+        distance = cls(
+            geo=next((tuple(term.columns) or True for term in of(terms.Place)), None),
+            numeric=[term.name for term in of(terms.Number)] or None,
+            ordinal={t.name: dict(zip(t.levels, t.scores, strict=True)) for t in of(terms.Ordinal)}
+            or None,
+            categorical=[term.name for term in of(terms.Category)] or None,
+            vectors={term.name: term.columns for term in of(terms.Vector)} or None,
+            weights={term.name: term.weight for term in fitted},
+            scales={term.name: term.scale for term in fitted},
+            p=p,
+        )
+        distance.terms_, distance.p_ = list(fitted), p
+        return distance
+
+    def _spelt_out(self, frame: pd.DataFrame) -> Self:
         """This distance or, if it names no column, one that names all those of `frame`."""
         given = (self.numeric, self.ordinal, self.categorical, self.vectors)
         if self.geo is not None or any(columns is not None for columns in given):
@@ -121,7 +144,7 @@ class MixedDistance:
             column = terms.column_of(frame, name)
             if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
                 ordinal[name] = column.cat.categories.tolist()
-            elif column.dtype != "category" and _holds_numbers(column):
+            elif column.dtype != "category" and encoding.holds_numbers(column):
                 numeric.append(name)
             else:
                 categorical.append(name)
@@ -191,7 +214,9 @@ class MixedDistance:
         """
         frame = as_frame(X)
         refusals = Refusals(len(frame)) if refusals is None else refusals
-        return np.column_stack([term.encode(frame, refusals) for term in self._terms])
+        return np.ascontiguousarray(
+            np.column_stack([term.encode(frame, refusals) for term in self._terms])
+        )
 
     def search(self, points: Floats) -> BoxTree:
         """An exact search among encoded rows."""
@@ -211,7 +236,7 @@ class MixedDistance:
         distance = np.empty((len(queries), len(others)))
 
         def fill(run: slice) -> None:
-            block = tree_kernels.all_distances(queries[run], others, layout)
+            block = all_distances(queries[run], others, layout)
             distance[run] = np.where(np.isinf(block), np.nan, block)
 
         map_slices(fill, len(queries), size=1 + 1_000_000 // (1 + len(others)))
@@ -238,7 +263,7 @@ class MixedDistance:
         distance = cls(**{name: _from_json(value) for name, value in saved["arguments"].items()})
         if fitted := _from_json(saved["terms"]):
             distance.terms_ = [terms.TERM_TYPES[term.pop("type")](**term) for term in fitted]
-            distance.p_ = _norm(distance.p)
+            distance.p_ = check_p(distance.p)
         return distance
 
 
@@ -247,7 +272,7 @@ def as_frame(X: Any) -> pd.DataFrame:
     if isinstance(X, pd.DataFrame):
         return X
     if has_geometry(X):
-        return X.to_frame()
+        return X.to_frame("geometry")
     if hasattr(X, "to_pandas"):
         return X.to_pandas()
     cells = X if isinstance(X, np.ndarray) else np.asarray(X, dtype=object)
@@ -257,12 +282,6 @@ def as_frame(X: Any) -> pd.DataFrame:
             f"{cells.shape}. Reshape your data, as with reshape(-1, 1) for one column."
         )
     return pd.DataFrame(cells).infer_objects()
-
-
-def _holds_numbers(column: pd.Series) -> bool:
-    if column.dtype.kind in "biufmM":
-        return True
-    return bool((np.isnan(encoding.to_floats(column)) == encoding.is_blank(column)).all())
 
 
 def _names(columns: Any) -> list[Hashable]:
@@ -279,7 +298,8 @@ def _by_name(option: Any) -> dict[Any, Any]:
     return {} if option is None else dict(option.items())
 
 
-def _norm(p: float | str) -> float:
+def check_p(p: float | str) -> float:
+    """The power of a norm, given as a number or by name."""
     value = NORMS.get(p.lower()) if isinstance(p, str) else p
     if not isinstance(value, Real) or not value > 0:
         raise InputError(f"p must be a positive number or one of {listed(NORMS)}; got {p!r}.")

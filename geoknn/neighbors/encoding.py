@@ -55,6 +55,13 @@ def is_blank(column: pd.Series) -> NDArray[np.bool_]:
     return level_codes(column, []) == MISSING
 
 
+def holds_numbers(column: pd.Series) -> bool:
+    """Whether every cell is a number or blank."""
+    if column.dtype.kind in "biufmM":
+        return True
+    return bool((np.isnan(to_floats(column)) == is_blank(column)).all())
+
+
 def level_key(value: Any) -> str:
     """One spelling for a category: 98178, 98178.0 and " 98178" agree, as do Flat and FLAT."""
     if pd.api.types.is_scalar(value) and pd.isna(value):

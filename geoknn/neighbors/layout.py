@@ -31,6 +31,7 @@ class Layout(NamedTuple):
     factor: Floats
     mass: Floats
     p: float
+    n_single: int  # The terms of one column, which come before the others.
 
     @classmethod
     def of(
@@ -45,7 +46,8 @@ class Layout(NamedTuple):
         weight = np.array(weights, dtype=np.float64)
         start = np.cumsum([0, *widths], dtype=np.int64)
         mass = np.maximum((weight / weight.max()) ** p, 1e-150)
-        return cls(np.array(kinds, dtype=np.int64), start, weight / units, mass, float(p))
+        kind = np.array(kinds, dtype=np.int64)
+        return cls(kind, start, weight / units, mass, float(p), int((kind < Kind.ARC).sum()))
 
     @classmethod
     def plain(cls, n_columns: int, p: float = 2) -> "Layout":

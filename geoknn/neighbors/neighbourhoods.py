@@ -1,7 +1,8 @@
 """Weighted averages of the k nearest rows that no order of rows, batch or threads can change."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeVar
+from copy import copy
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,6 +20,12 @@ Result = TypeVar("Result")
 STATISTICS: dict[str, type[Mean | Median]] = {"mean": Mean, "median": Median}
 _PAIRS_PER_BLOCK = 1 << 19
 _CELLS_PER_SLICE = 1 << 30
+
+
+def statistic_named(name: str) -> type[Mean | Median]:
+    if name not in STATISTICS:
+        raise InputError(f"Unknown statistic {name!r}. Choose from {listed(STATISTICS)}.")
+    return STATISTICS[name]
 
 
 class Estimates(NamedTuple):
@@ -53,23 +60,27 @@ class Neighbourhoods:
         sample_weight: ArrayLike | None = None,
         statistic: str = "mean",
     ) -> None:
-        if statistic not in STATISTICS:
-            raise InputError(f"Unknown statistic {statistic!r}. Choose from {listed(STATISTICS)}.")
         rows = np.asarray(points, dtype=np.float64)
         weight = np.ones(len(rows)) if sample_weight is None else np.asarray(sample_weight, float)
         if not (weight > 0).any():
             raise InputError("No row can be a neighbour: every sample weight is zero.")
         self._n_given = len(rows)
-        self._sites = Sites.gather(rows, np.asarray(values, float).reshape(len(rows), -1), weight)
+        self._sites = Sites.gather(rows, np.column_stack([np.asarray(values, float)]), weight)
         self._points = rows[self._sites.position[self._sites.start[:-1]]]
         self._count = np.diff(self._sites.start)
         self._site_weight = self._sites.totals(self._sites.weight)
         self._search = search(self._points)
-        self._statistic = STATISTICS[statistic](self._sites)
+        self._statistic = statistic_named(statistic)(self._sites)
 
     def __len__(self) -> int:
         """The number of rows that can be neighbours."""
         return len(self._sites.position)
+
+    def searched_by(self, search: MakeSearch) -> Self:
+        """The same rows under another search."""
+        other = copy(self)
+        other._search = search(self._points)
+        return other
 
     def predict(
         self,
@@ -112,7 +123,8 @@ class Neighbourhoods:
     ) -> Floats:
         """Weighted leave-one-out mean squared error, (k, targets), for k from 1 to `max_k`.
 
-        One query serves every k. The curve ends early if the other rows run out.
+        One query serves every k. The curve ends early if the other rows run out. For the median
+        it is the mean absolute error.
         """
         max_k, code = min(check_k(max_k, "max_k"), len(self) - 1), kernel_code(kernel)
         n_targets = self._sites.values.shape[1]
@@ -122,9 +134,11 @@ class Neighbourhoods:
             errors = np.empty((max_k, n_targets))
             for k in range(1, max_k + 1):
                 weight, _ = weigh(block.distance, block.count, k, code, self._search.tolerance)
-                squared = (self._statistic(block.site, weight, block.left_out) - truth) ** 2
-                errors[k - 1] = np.einsum("i,ij->j", mass, np.nan_to_num(squared))
-            return errors, mass[~np.isnan(squared[:, 0])].sum()
+                miss = np.abs(self._statistic(block.site, weight, block.left_out) - truth)
+                errors[k - 1] = np.einsum(
+                    "i,ij->j", mass, np.nan_to_num(miss**self._statistic.power)
+                )
+            return errors, mass[~np.isnan(miss[:, 0])].sum()
 
         if max_k == 0:
             return np.empty((0, n_targets))

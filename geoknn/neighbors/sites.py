@@ -41,6 +41,8 @@ class Sites(NamedTuple):
 class Mean:
     """Called with each query's sites, their weights and a row to leave out (or -1)."""
 
+    power = 2  # of the error that it makes least
+
     def __init__(self, sites: Sites) -> None:
         self._sites = sites
         self._totals = sites.totals(
@@ -74,6 +76,8 @@ def _means(site: Ints, weight: Floats, left_out: Ints, sites: Sites, totals: Flo
 
 class Median:
     """Like `Mean`. Where the weight splits evenly between two values, their midpoint."""
+
+    power = 1
 
     def __init__(self, sites: Sites) -> None:
         self._sites = sites

@@ -6,14 +6,37 @@ from numpy.typing import ArrayLike, NDArray
 from geoknn.errors import InputError
 from geoknn.neighbors import tree_kernels
 from geoknn.neighbors.layout import Kind, Layout
-from geoknn.neighbors.tree_kernels import LANES, Blocks, Floats, Ints, Singles
+from geoknn.neighbors.tree_kernels import LANES, Blocks, Floats, Ints, Scratch, Singles
 from geoknn.search.pool import map_slices
 
 # Bounds are clipped to this, so that their squares stay within float32.
-_LARGEST = 1e8
+_LARGEST = 1e15
 _PAIRS_PER_SCAN = 1 << 20
 _CELLS_PER_SLICE = 1 << 31
 _ROUNDING = 1e-13
+
+
+def all_distances(queries: Floats, points: Floats, layout: Layout) -> Floats:
+    """The distance from each query to each point; infinite where they share no term."""
+    distance = np.empty((len(queries), len(points)))
+    tree_kernels.all_distances(queries, points, layout, np.empty(len(layout.kind)), distance)
+    return distance
+
+
+def pair_distances(queries: Floats, points: Floats, index: Ints, layout: Layout) -> Floats:
+    """The distance from each query to each of its points in `index`."""
+    distance, terms = np.empty(index.shape), np.empty((1, len(layout.kind)))
+    tree_kernels.pair_distances(queries, points, index, layout, terms, distance)
+    return distance
+
+
+def pair_terms(
+    queries: Floats, points: Floats, index: Ints, layout: Layout
+) -> tuple[Floats, Floats]:
+    """As `pair_distances`, and along a third axis their weighted terms, NaN for a gap."""
+    distance, terms = np.empty(index.shape), np.empty((index.size, len(layout.kind)))
+    tree_kernels.pair_distances(queries, points, index, layout, terms, distance)
+    return distance, terms.reshape(*index.shape, -1)
 
 
 class Scan:
@@ -52,7 +75,7 @@ class Scan:
         return max(1, _PAIRS_PER_SCAN // len(self.points))
 
     def _fill(self, queries: Floats, eps: float, distance: Floats, index: Ints) -> None:  # noqa: ARG002
-        every = tree_kernels.all_distances(queries, self.points, self.layout)
+        every = all_distances(queries, self.points, self.layout)
         chosen = np.argpartition(every, distance.shape[1] - 1)[:, : distance.shape[1]]
         order = np.argsort(np.take_along_axis(every, chosen, axis=1))
         index[:] = np.take_along_axis(chosen, order, axis=1)
@@ -72,8 +95,9 @@ class BoxTree(Scan):
         self._stretch = self.layout.per_column(stretch)
         sample = self.points[:: max(1, len(self.points) // 64)]
         self._origin = np.sort(np.nan_to_num(sample), axis=0)[len(sample) // 2]
-        cap = np.where(kind == Kind.CATEGORY, factor, np.inf)
-        cap = self.layout.per_column(np.minimum(cap, _LARGEST)).astype(np.float32)
+        cap = np.where(kind == Kind.CATEGORY, np.minimum(factor, _LARGEST), _LARGEST)
+        cap = np.where(kind == Kind.COSINE, np.sqrt(_LARGEST), cap)
+        cap = self.layout.per_column(cap).astype(np.float32)
         coarse = self._coarse(self.points)
         self._row, split_depth = tree_kernels.partition(coarse, cap)
         self.points = self.points[self._row]
@@ -95,9 +119,17 @@ class BoxTree(Scan):
         if self._is_scan_faster(distance.shape[1]):
             super()._fill(queries, eps, distance, index)
         else:
-            coarse = self._coarse(queries)
+            coarse, scratch = self._coarse(queries), Scratch.fitting(self.layout, self._blocks)
             tree_kernels.nearest(
-                queries, coarse, self.points, self.layout, self._blocks, float(eps), distance, index
+                queries,
+                coarse,
+                self.points,
+                self.layout,
+                self._blocks,
+                scratch,
+                float(eps),
+                distance,
+                index,
             )
         index[:] = self._row[index]
 

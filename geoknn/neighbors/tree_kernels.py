@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geoknn.neighbors.layout import Kind, Layout
-from geoknn.search.jit import kernel
+from geoknn.search.jit import kernel, lean_helper, lean_kernel
 
 Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
@@ -38,6 +38,24 @@ class Blocks(NamedTuple):
     norm: float  # bounds use the 1, 2 or infinity norm...
     slack: float  # ...which is at most this many times the p-norm
     n_summed: int  # leading terms whose squared columns simply add up
+
+
+class Scratch(NamedTuple):
+    """Working space for one call of `nearest`."""
+
+    terms: Floats
+    bound: Singles
+    squares: Singles
+    passed: Ints
+    pending: Ints  # a stack of blocks to visit...
+    pending_bound: Singles  # ...and how near each could be
+
+    @classmethod
+    def fitting(cls, layout: Layout, blocks: Blocks) -> "Scratch":
+        depth = blocks.height * LANES + 1
+        lanes, stack = np.empty((2, LANES), np.float32), np.empty(depth, np.float32)
+        passed, pending = np.empty(LANES, np.int64), np.empty(depth, np.int64)
+        return cls(np.empty(len(layout.kind)), lanes[0], lanes[1], passed, pending, stack)
 
 
 @kernel
@@ -92,85 +110,96 @@ def partition(points: Singles, cap: Singles) -> tuple[Ints, Ints]:
     return order, split_depth
 
 
-@kernel
-def _term(a: Floats, i: int, b: Floats, j: int, layout: Layout, t: int) -> float:
-    kind, column = layout.kind[t], layout.start[t]
-    if kind < _ARC:
-        size = abs(a[i, column] - b[j, column])
-        if kind == _CATEGORY and size > 1:
-            size = 1.0
-        return size * layout.factor[t]
-    squares = 0.0
-    for c in range(column, layout.start[t + 1]):
-        squares += (a[i, c] - b[j, c]) ** 2
-    if kind == _COSINE:
-        return squares / 2 * layout.factor[t]
-    return 2 * np.arcsin(np.sqrt(4.0 if squares > 4 else squares) / 2) * layout.factor[t]
+@lean_helper
+def _distance(a: Floats, b: Floats, layout: Layout, terms: Floats) -> float:
+    """The distance between two rows. Each weighted term is left in `terms`, NaN for a gap."""
+    total = 0.0
+    for t in range(layout.n_single):
+        size = abs(a[t] - b[t])
+        size = 1.0 if (size > 1) & (layout.kind[t] == _CATEGORY) else size
+        terms[t] = size = size * layout.factor[t]
+        total += size * size
+    for t in range(layout.n_single, len(terms)):
+        squares = 0.0
+        for c in range(np.uint64(layout.start[t]), np.uint64(layout.start[t + 1])):
+            squares += (a[c] - b[c]) * (a[c] - b[c])
+        size = squares / 2
+        if layout.kind[t] == _ARC:
+            size = 2 * np.arcsin(np.sqrt(1.0 if squares > 4 else squares / 4))
+        terms[t] = size = size * layout.factor[t]
+        total += size * size
+    return (
+        np.sqrt(total) if layout.p == 2 and total == total else _norm(terms, layout.mass, layout.p)
+    )
 
 
-@kernel
-def _distance(a: Floats, i: int, b: Floats, j: int, layout: Layout) -> float:
-    p = layout.p
-    total, largest, shared, lacking = 0.0, 0.0, 0.0, 0.0
-    for t in range(len(layout.kind)):
-        size = _term(a, i, b, j, layout, t)
-        if size != size:
-            lacking += layout.mass[t]
-            continue
-        shared += layout.mass[t]
-        if p == 2:
-            total += size * size
-        elif p == 1:
-            total += size
-        elif size > largest:  # Powers are taken of parts of the largest, which cannot overflow.
-            total = 1.0 if p == np.inf else 1 + total * (largest / size) ** p
-            largest = size
-        elif size > 0 and p < np.inf:
-            total += (size / largest) ** p
+@lean_helper
+def _norm(terms: Floats, mass: Floats, p: float) -> float:
+    """The p-norm of the terms that are there, scaled up to the whole."""
+    total, squares, largest, shared, lacking = 0.0, 0.0, 0.0, 0.0, 0.0
+    for t in range(len(terms)):
+        if terms[t] == terms[t]:
+            total += terms[t]
+            squares += terms[t] * terms[t]
+            largest = max(largest, terms[t])
+            shared += mass[t]
+        else:
+            lacking += mass[t]
     if shared == 0:
         return np.inf
-    if lacking > 0:
-        total *= 1 + lacking / shared
+    whole = 1 + lacking / shared
     if p == 2:
-        return np.sqrt(total)
-    return total if p == 1 else largest * total ** (1 / p)
+        return np.sqrt(squares * whole)
+    if p == 1:
+        return total * whole
+    if p == np.inf:
+        return largest
+    powers = 0.0  # of parts of the largest term, which cannot overflow
+    for t in range(len(terms)):
+        if terms[t] > 0:
+            powers += (terms[t] / largest) ** p
+    return largest * (powers * whole) ** (1 / p)
 
 
-@kernel
-def all_distances(queries: Floats, points: Floats, layout: Layout) -> Floats:
-    """The distance from each query to each point; infinite where they share no term."""
-    distance = np.empty((len(queries), len(points)))
+@lean_kernel
+def all_distances(
+    queries: Floats, points: Floats, layout: Layout, terms: Floats, distance: Floats
+) -> None:
+    """Fill in the distance from each query to each point; infinite where they share no term."""
     for i in range(len(queries)):
         for j in range(len(points)):
-            distance[i, j] = _distance(queries, i, points, j, layout)
-    return distance
+            distance[i, j] = _distance(queries[i], points[j], layout, terms)
 
 
-@kernel
-def pair_terms(queries: Floats, points: Floats, index: Ints, layout: Layout) -> Floats:
-    """Each weighted term from each query to its points in `index`; NaN for a gap."""
-    terms = np.empty((index.shape[0], index.shape[1], len(layout.kind)))
+@lean_kernel
+def pair_distances(
+    queries: Floats, points: Floats, index: Ints, layout: Layout, terms: Floats, distance: Floats
+) -> None:
+    """Fill in the distance from each query to its points in `index`.
+
+    `terms` gets the terms of each pair in turn, or if it has one row is only working space.
+    """
     for i in range(index.shape[0]):
         for j in range(index.shape[1]):
-            for t in range(len(layout.kind)):
-                terms[i, j, t] = _term(queries, i, points, index[i, j], layout, t)
-    return terms
+            pair = min(i * index.shape[1] + j, len(terms) - 1)
+            distance[i, j] = _distance(queries[i], points[index[i, j]], layout, terms[pair])
 
 
-@kernel
+@lean_helper
 def _gap(low: float, high: float, above: float, below: float) -> float:
     """From the interval (below, above) to (low, high); 0 if either is NaN."""
     gap = low - above if low - above > below - high else below - high
     return gap if gap > _ZERO else _ZERO  # type: ignore[return-value]
 
 
-@kernel
+@lean_kernel
 def nearest(
     queries: Floats,
     coarse: Singles,
     points: Floats,
     layout: Layout,
     blocks: Blocks,
+    scratch: Scratch,
     eps: float,
     distance: Floats,
     index: Ints,
@@ -178,11 +207,7 @@ def nearest(
     """Lower `distance`, which starts infinite, to each query's nearest points, and set `index`."""
     k = distance.shape[1]
     n_columns, n_terms = points.shape[1], len(layout.kind)
-    bound = np.empty(LANES, np.float32)
-    squares = np.empty(LANES, np.float32)
-    passed = np.empty(LANES, np.int64)
-    pending = np.empty(blocks.height * LANES + 1, np.int64)
-    pending_bound = np.empty(len(pending), np.float32)
+    terms, bound, squares, passed, pending, pending_bound = scratch
     power = 2 if blocks.norm == 2 else 1
     stretch = blocks.slack * (1 + 1e-5 + 1e-7 * n_columns)
     for q in range(len(queries)):
@@ -243,7 +268,7 @@ def nearest(
             for i in range(n_passed):
                 if bound[passed[i]] >= point_limit:
                     continue
-                exact = _distance(queries, q, points, first + passed[i], layout)
+                exact = _distance(queries[q], points[first + passed[i]], layout, terms)
                 if not exact < distance[q, k - 1]:
                     continue
                 place = k - 1

@@ -46,6 +46,7 @@ def by_hand(fitted, queries, weights, p):
     return (np.nansum(sizes**p, axis=-1) * (weight**p).sum() / shared) ** (1 / p)
 
 
+@pytest.mark.filterwarnings("ignore:All-NaN", "ignore:invalid value encountered in divide")
 @pytest.mark.parametrize("gaps", [0, 0.08])
 @pytest.mark.parametrize("p", [0.5, 1, 1.5, 2, 3, 7, np.inf])
 def test_distance_and_search_agree_with_brute_force(mixed_table, every_kind, p, gaps):

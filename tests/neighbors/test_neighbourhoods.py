@@ -72,7 +72,8 @@ def test_predictions_and_leave_one_out_follow_the_definition(seed, n, k, kernel,
     left_out = hood.leave_one_out(k=k, kernel=kernel)
     assert_allclose(left_out[kept], alone, atol=1e-9)
     assert np.isnan(left_out[weight == 0]).all()
-    error = np.average((alone - values[kept]) ** 2, axis=0, weights=weight[kept])
+    power = 2 if statistic == "mean" else 1
+    error = np.average(np.abs(alone - values[kept]) ** power, axis=0, weights=weight[kept])
     curve = hood.error_curve(max_k=12, kernel=kernel)
     assert_allclose(curve[min(k, len(curve)) - 1], error, atol=1e-9)
 

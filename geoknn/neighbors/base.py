@@ -1,0 +1,238 @@
+"""What the three estimators share: options, input checks and `kneighbors`."""
+
+import warnings
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from geoknn.errors import InputError, listed, missing_column
+from geoknn.locations import has_geometry
+from geoknn.neighbors import spaces
+from geoknn.neighbors.distance import MixedDistance, as_frame
+from geoknn.neighbors.kernels import check_k, kernel_code
+from geoknn.neighbors.named_search import native_threads
+from geoknn.neighbors.neighbourhoods import Neighbourhoods
+from geoknn.refusals import Refusals
+
+Floats = NDArray[np.float64]
+
+
+class KNNEstimator(BaseEstimator):
+    """Options of every k-NN estimator.
+
+    Parameters
+    ----------
+    k : int or "auto"
+        Rows tied at the k-th place share it. "auto" takes the k, up to `max_k`, with the least
+        leave-one-out error.
+    metric : "haversine", a MixedDistance, or a name or function that scikit-learn knows
+        "haversine" is metres between the rows' locations, given in degrees.
+    kernel : "uniform", "inverse_distance", "gaussian" or "bisquare"
+    learn_scales : bool
+        Fit the weights and ordinal scores of the MixedDistance to the target. A Minkowski metric
+        is taken as `MixedDistance(p=p)`.
+    algorithm : "auto", "brute", "kd_tree" or "ball_tree"
+        Changes the speed, never the answer. So does `leaf_size`, for scikit-learn's trees.
+    p, metric_params
+        For metric="minkowski" and scikit-learn's other metrics.
+    n_jobs : int, optional
+        Threads; all cores by default.
+    """
+
+    k: int | str
+    metric: Any
+    kernel: str
+    learn_scales: bool
+    max_k: int
+    algorithm: str
+    leaf_size: int
+    p: float
+    metric_params: Mapping[str, Any] | None
+    n_jobs: int | None
+    _space: spaces.Space
+
+    def __init__(
+        self,
+        *,
+        k: int | str = 5,
+        metric: Any = "euclidean",
+        kernel: str = "uniform",
+        learn_scales: bool = False,
+        max_k: int = 30,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float = 2,
+        metric_params: Mapping[str, Any] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store(locals())
+
+    def _store(self, arguments: dict[str, Any]) -> None:
+        for name in self._get_param_names():
+            setattr(self, name, arguments[name])
+
+    def kneighbors(
+        self, X: Any = None, k: int | None = None, *, return_distance: bool = True
+    ) -> tuple[Floats, NDArray[np.int64]] | NDArray[np.int64]:
+        """Distances to the k nearest fitted rows and their positions, each (rows, k).
+
+        Without `X`, those of each fitted row but itself. The rows' contents settle ties. Where
+        there is no neighbour, as for a refused row, the distance is NaN and the position -1.
+        """
+        check_is_fitted(self)
+        hood, own_k = self._neighbourhoods()
+        points = None if X is None else self._encode(self._frame(X))[0]
+        with self._searching():
+            found = hood.kneighbors(points, k=own_k if k is None else k, n_jobs=self.n_jobs)
+        return found if return_distance else found[1]
+
+    def refusals(self, X: Any) -> pd.DataFrame:
+        """The `status` of each row of `X`, "ok" if it has neighbours, and the `reason` if not."""
+        check_is_fitted(self)
+        frame = self._frame(X)
+        refusals = self._encode(frame)[1]
+        alone = np.flatnonzero(np.ravel(self.kneighbors(frame, 1, return_distance=False)) < 0)
+        refusals.add(alone, "no_neighbours", "no column that a fitted row also has")
+        return refusals.to_frame(frame.index)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = not self._is_named or self.metric == "nan_euclidean"
+        tags.input_tags.string = not self._is_named
+        return tags
+
+    def _neighbourhoods(self) -> tuple[Neighbourhoods, int]:
+        """The fitted rows, and the k in use."""
+        raise NotImplementedError
+
+    @property
+    def _is_named(self) -> bool:
+        """Whether the distance is over all the columns, as they are."""
+        is_ours = isinstance(self.metric, MixedDistance) or self.metric == "haversine"
+        return not (is_ours or self.learn_scales)
+
+    @property
+    def _minkowski_p(self) -> float | None:
+        return spaces.minkowski_p(self.metric, self.p, self.metric_params)
+
+    def _check_options(self) -> None:
+        if isinstance(self.k, str) and self.k != "auto":
+            raise InputError(f"k must be a whole number or 'auto'; got {self.k!r}.")
+        check_k(1 if self.k == "auto" else self.k)
+        check_k(self.max_k, "max_k")
+        check_k(self.leaf_size, "leaf_size")
+        kernel_code(self.kernel)
+        spaces.check_metric(self.metric)
+        if self.algorithm not in spaces.ALGORITHMS:
+            raise InputError(
+                f"Unknown algorithm {self.algorithm!r}. Choose from {listed(spaces.ALGORITHMS)}."
+            )
+        if self.learn_scales and not (isinstance(self.metric, MixedDistance) or self._minkowski_p):
+            raise InputError(
+                f"The metric {self.metric!r} has no scales to learn. Use a MixedDistance."
+            )
+
+    def _frame(self, X: Any, *, fitting: bool = False) -> pd.DataFrame:
+        """`X` as a frame. Its columns are matched to the fitted ones by name, else by position."""
+        if issparse(X):
+            raise InputError("A sparse matrix is not supported. Convert it with X.toarray().")
+        if not (isinstance(X, pd.DataFrame) or has_geometry(X) or hasattr(X, "to_pandas")):
+            is_mixed_list = isinstance(X, list) and not self._is_named
+            X = check_array(
+                np.array(X, dtype=object) if is_mixed_list else X,
+                dtype="numeric" if self._is_named else None,
+                ensure_all_finite=False,
+                ensure_min_samples=int(fitting),
+            )
+        frame = as_frame(X)
+        if fitting:
+            if frame.empty:
+                raise InputError(f"There is nothing to fit: X has the shape {frame.shape}.")
+            head = frame[:1].rename(columns=str) if _has_names(frame.columns) else frame[:1]
+            validate_data(self, head, skip_check_array=True)
+            self._columns = frame.columns
+        if frame.columns.equals(self._columns):
+            return frame
+        is_sphere = isinstance(self._space, spaces.Sphere)
+        lacking = self._columns.difference(frame.columns)
+        is_by_name = _has_names(frame.columns) and (_has_names(self._columns) or is_sphere)
+        if is_by_name or (isinstance(X, pd.DataFrame) and lacking.empty):
+            if self._is_named and len(lacking):
+                raise missing_column(lacking[0], frame.columns, "X")
+            return frame[self._columns] if self._is_named else frame
+        if frame.shape[1] == len(self._columns):
+            return frame.set_axis(self._columns, axis=1)
+        if is_sphere and spaces.is_bare_pair(frame):
+            return frame
+        raise InputError(
+            f"X has {frame.shape[1]} features, but {type(self).__name__} is expecting "
+            f"{len(self._columns)} features as input."
+        )
+
+    def _fit_space(self, frame: pd.DataFrame, *, gaps: bool = False) -> None:
+        """Fit the metric to these rows. With `gaps`, a Minkowski metric allows them."""
+        metric, p = self.metric, self._minkowski_p
+        if p and self.learn_scales:
+            metric = MixedDistance(p=p)
+        elif p and (gaps or metric == "nan_euclidean"):
+            metric = spaces.unscaled(frame, p)
+        if isinstance(metric, MixedDistance):
+            metric = metric.fitted(frame)
+            self._space = spaces.MixedSpace(metric, self.algorithm)
+        elif metric == "haversine":
+            self._space = spaces.Sphere(self.algorithm)
+        else:
+            options = self.p, self.metric_params, self.algorithm, self.leaf_size
+            self._space = spaces.NamedSpace(metric, *options)
+        self.metric_ = metric
+
+    def _encode(self, frame: pd.DataFrame) -> tuple[Floats, Refusals]:
+        points, refusals = self._space.encode(frame)
+        if not refusals.ok.all():
+            points[~refusals.ok] = np.nan
+        return points, refusals
+
+    def _placed(self, frame: pd.DataFrame, weight: Floats) -> tuple[Floats, Floats]:
+        """The points to fit, and their weights: 0 for rows that cannot be placed."""
+        points, refusals = self._encode(frame)
+        lost = ~refusals.ok & (weight > 0)
+        if lost.any():
+            first = refusals.to_frame(frame.index)["reason"][lost]
+            example = f"in row {first.index[0]}, {first.iloc[0]}"
+            if not (weight * refusals.ok).any():
+                raise InputError(f"No row can be fitted: {example}.")
+            warnings.warn(f"{lost.sum():,} of the rows are left out: {example}.", stacklevel=4)
+        return points, weight * refusals.ok
+
+    def _searching(self) -> AbstractContextManager[Any]:
+        """scikit-learn's own limit on BLAS threads, set from two threads, might never be lifted."""
+        if isinstance(self._space, spaces.NamedSpace):
+            return native_threads().limit(limits=1, user_api="blas")
+        return nullcontext()
+
+
+def _has_names(columns: pd.Index) -> bool:
+    return any(isinstance(name, str) for name in columns)
+
+
+def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
+    """One finite, non-negative weight a row; 1 if none is given."""
+    weight = np.asarray(1 if sample_weight is None else sample_weight, dtype=np.float64)
+    if weight.shape not in ((), (n_rows,)):
+        raise InputError(f"sample_weight has the shape {weight.shape}, but X has {n_rows:,} rows.")
+    weight = np.broadcast_to(weight, n_rows).copy()
+    if len(bad := np.flatnonzero(~np.isfinite(weight) | (weight < 0))):
+        raise InputError(
+            f"sample_weight is {weight[bad[0]]} at position {bad[0]}. Give a number of 0 or more."
+        )
+    if not weight.any():
+        raise InputError("Every sample weight is zero. At least one row needs a positive weight.")
+    return weight

@@ -1,0 +1,220 @@
+"""The k-NN regressor and classifier."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.utils import check_array
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
+
+from geoknn.errors import InputError, LimitError
+from geoknn.locations import coordinate_columns
+from geoknn.neighbors import learning, spaces, terms
+from geoknn.neighbors.base import KNNEstimator, check_weights
+from geoknn.neighbors.encoding import centre_and_scale
+from geoknn.neighbors.layout import Layout
+from geoknn.neighbors.neighbourhoods import Neighbourhoods, statistic_named
+from geoknn.neighbors.tree import BoxTree
+
+Floats = NDArray[np.float64]
+
+MAX_CLASS_CELLS = 200_000_000
+
+
+class _Predictor(MultiOutputMixin, KNNEstimator):
+    """Averages columns of numbers: the targets, or an indicator for each class."""
+
+    def _targets(self, y: Any, n_rows: int) -> NDArray[Any]:
+        if y is None:
+            raise InputError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        targets = check_array(y, ensure_2d=False, dtype=None, ensure_all_finite=False)
+        if len(targets) != n_rows:
+            raise InputError(f"X has {n_rows:,} rows, but y has {len(targets):,}.")
+        self._is_flat = targets.ndim == 1
+        targets = targets.reshape(n_rows, -1)
+        is_gap = ~np.isfinite(targets) if targets.dtype.kind == "f" else pd.isna(targets)
+        if is_gap.any():
+            raise InputError(
+                f"y contains NaN or infinity, first at position {is_gap.any(axis=1).argmax()}. "
+                "Drop the rows whose target is unknown."
+            )
+        return targets
+
+    def _fit(
+        self, frame: pd.DataFrame, values: Floats, weight: Floats, units: Floats, statistic: str
+    ) -> Self:
+        """Errors in the columns of `values` are compared in their `units`."""
+        power = statistic_named(statistic).power
+        self._fit_space(frame if weight.all() else frame[weight > 0])
+        points, weight = self._placed(frame, weight)
+        if self.learn_scales:
+            self.metric_ = learning.learn_distance(
+                self.metric_, points, values / units, weight, power=power, n_jobs=self.n_jobs
+            )
+            self._space = spaces.MixedSpace(self.metric_, self.algorithm)
+            points = self._encode(frame)[0]
+            self._note_importances(frame, points[weight > 0])
+        self._hood = Neighbourhoods(
+            points, values, search=self._space.search, sample_weight=weight, statistic=statistic
+        )
+        self.n_samples_fit_ = len(self._hood)
+        self.k_ = self._best_k(units, power) if self.k == "auto" else int(self.k)
+        return self
+
+    def _best_k(self, units: Floats, power: int) -> int:
+        hood, p = self._hood, self._minkowski_p
+        if p and self._is_named and self.algorithm == "auto":
+            # The same answers as from scikit-learn's search, which is slow for a large k.
+            hood = hood.searched_by(partial(BoxTree, layout=Layout.plain(len(self._columns), p)))
+        with self._searching():
+            errors = hood.error_curve(max_k=self.max_k, kernel=self.kernel, n_jobs=self.n_jobs)
+        curve = (errors / units**power).sum(axis=1) ** (1 / power)
+        self.k_curve_ = pd.Series(curve, pd.RangeIndex(1, len(curve) + 1, name="k"), name="error")
+        is_best = curve <= curve.min(initial=np.inf) * (1 + 1e-9)
+        return int(is_best.argmax()) + 1 if is_best.any() else 1
+
+    def _note_importances(self, frame: pd.DataFrame, points: Floats) -> None:
+        self.importances_ = learning.importances(self.metric_, points)
+        self.feature_importances_ = np.zeros(frame.shape[1])
+        for term in self.metric_.terms_:
+            names = term.columns
+            if isinstance(term, terms.Place) and not frame.columns.isin(names).any():
+                shapes = frame.columns[frame.dtypes.astype(str) == "geometry"]
+                names = list(shapes[:1]) or list(coordinate_columns(frame) or names)
+            read = frame.columns.isin([terms.column_of(frame, name).name for name in names])
+            self.feature_importances_[read] += self.importances_[term.name] / read.sum()
+
+    def _neighbourhoods(self) -> tuple[Neighbourhoods, int]:
+        return self._hood, self.k_
+
+    def _averages(self, X: Any) -> Floats:
+        check_is_fitted(self, "k_")
+        points = None if X is None else self._encode(self._frame(X))[0]
+        with self._searching():
+            return self._hood.predict(
+                points, k=self.k_, kernel=self.kernel, n_jobs=self.n_jobs, label="Predicting"
+            ).value
+
+
+class KNNRegressor(RegressorMixin, _Predictor):
+    """The weighted mean or, with `statistic="median"`, median of the k nearest rows' targets.
+
+    The other options are those of `geoknn.neighbors.base.KNNEstimator`.
+
+    Attributes
+    ----------
+    k_ : int
+    k_curve_ : Series, with k="auto"
+        Leave-one-out RMSE by k, or mean absolute error for the median. Several targets are
+        standardised and their errors added.
+    metric_
+        The metric as fitted. A learned one holds its weights and scores as arguments.
+    importances_ : Series, with learn_scales
+        Each column's or group's share of the distance. `feature_importances_` is the same as an
+        array over the columns of X.
+    """
+
+    statistic: str
+
+    def __init__(
+        self,
+        *,
+        k: int | str = 5,
+        metric: Any = "euclidean",
+        kernel: str = "uniform",
+        statistic: str = "mean",
+        learn_scales: bool = False,
+        max_k: int = 30,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float = 2,
+        metric_params: Mapping[str, Any] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store(locals())
+
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Keep the rows of `X`, with one or more targets each. A row of weight 0 is ignored."""
+        self._check_options()
+        frame = self._frame(X, fitting=True)
+        try:
+            values = self._targets(y, len(frame)).astype(np.float64)
+        except ValueError as error:
+            raise InputError(f"The target cannot be used. {error}") from None
+        weight = check_weights(sample_weight, len(frame))
+        units = np.ones(1)
+        if values.shape[1] > 1:
+            units = np.array([centre_and_scale(target)[1] for target in values[weight > 0].T])
+        return self._fit(frame, values, weight, units, self.statistic)
+
+    def predict(self, X: Any) -> Floats:
+        """A value for each row and target, NaN for a row that `refusals` explains.
+
+        With None, each fitted row's value from the other rows.
+        """
+        values = self._averages(X)
+        return values[:, 0] if self._is_flat else values
+
+
+class KNNClassifier(ClassifierMixin, _Predictor):
+    """The weighted vote of the k nearest rows. A tied vote goes to the first of `classes_`.
+
+    Options and attributes are as for `KNNRegressor`. `k_curve_` is the root of the Brier score.
+    """
+
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Keep the rows of `X`, with one or more labels each. A row of weight 0 is ignored."""
+        self._check_options()
+        frame = self._frame(X, fitting=True)
+        labels = self._targets(y, len(frame))
+        for column in labels.T:
+            check_classification_targets(column)
+        found = [np.unique(column, return_inverse=True) for column in labels.T]
+        self._classes = [classes for classes, _ in found]
+        self.classes_ = self._classes[0] if len(found) == 1 else self._classes
+        n_classes = sum(map(len, self._classes))
+        if len(frame) * n_classes > MAX_CLASS_CELLS:
+            raise LimitError(
+                f"{len(frame):,} rows times {n_classes:,} classes is more than "
+                f"{MAX_CLASS_CELLS:,}. Merge rare classes, or use kneighbors."
+            )
+        votes = np.hstack([codes[:, None] == np.arange(len(classes)) for classes, codes in found])
+        weight = check_weights(sample_weight, len(frame))
+        return self._fit(frame, votes.astype(np.float64), weight, np.ones(1), "mean")
+
+    def predict_proba(self, X: Any) -> Floats | list[Floats]:
+        """Each class's share of the vote, (rows, classes); a list for several targets.
+
+        With None, each fitted row's from the other rows. NaN for a refused row.
+        """
+        shares = self._shares(X)
+        return shares[0] if len(shares) == 1 else shares
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The winning class of each row and target, NaN for a row that `refusals` explains."""
+        shares = self._shares(X)
+        winners = [share.round(12).argmax(axis=1) for share in shares]
+        labels = np.column_stack([c[won] for c, won in zip(self._classes, winners, strict=True)])
+        refused = np.isnan(shares[0][:, 0])
+        if refused.any():
+            labels = labels.astype(np.float64 if labels.dtype.kind in "iuf" else object)
+            labels[refused] = np.nan
+        return labels[:, 0] if len(shares) == 1 else labels
+
+    def _shares(self, X: Any) -> list[Floats]:
+        averages = self._averages(X)
+        return np.hsplit(
+            averages, np.cumsum([len(classes) for classes in self._classes[:-1]], dtype=int)
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags

@@ -1,0 +1,237 @@
+"""Filling gaps from the nearest rows that have a value."""
+
+import warnings
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin, clone
+from sklearn.utils.validation import check_is_fitted
+
+from geoknn.errors import InputError, listed
+from geoknn.locations import location_columns, part_of_batch
+from geoknn.neighbors import encoding, spaces, terms
+from geoknn.neighbors.base import KNNEstimator, check_weights
+from geoknn.neighbors.distance import MixedDistance
+from geoknn.neighbors.estimators import KNNClassifier, KNNRegressor
+from geoknn.neighbors.neighbourhoods import Neighbourhoods, statistic_named
+
+Model = KNNRegressor | KNNClassifier
+
+# A column with more levels is taken for names or notes, which neighbours cannot supply.
+_MOST_LEVELS = 100
+
+
+class KNNImputer(OneToOneFeatureMixin, TransformerMixin, KNNEstimator):
+    """Fills each gap from the k nearest fitted rows that have that column.
+
+    Numbers get the `statistic`, "mean" or "median"; categories and ordinal levels get the vote.
+    With metric="haversine" the neighbours are those on the ground. Minkowski metrics and a
+    MixedDistance use the columns that both rows have; in other metrics a gap counts as its column's
+    mean. A row that shares no column with any is filled from all. One that cannot be placed keeps
+    its gaps, and `refusals` says why.
+
+    `columns` are the ones to fill: by default all but the location, dates, and text with more than
+    100 levels. The other options are those of `geoknn.neighbors.base.KNNEstimator`; `k="auto"` and
+    `learn_scales` are settled for each column.
+
+    Attributes
+    ----------
+    k_ : dict
+        The k for each column that will be filled.
+    """
+
+    columns: Sequence[Hashable] | None
+    statistic: str
+
+    def __init__(
+        self,
+        *,
+        k: int | str = 5,
+        metric: Any = "euclidean",
+        columns: Sequence[Hashable] | None = None,
+        kernel: str = "uniform",
+        statistic: str = "mean",
+        learn_scales: bool = False,
+        max_k: int = 30,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float = 2,
+        metric_params: Mapping[str, Any] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store(locals())
+
+    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:  # noqa: ARG002
+        """Keep the rows of `X` to fill from. A row of weight 0 is ignored."""
+        self._check_options()
+        statistic_named(self.statistic)
+        self._rows = self._frame(X, fitting=True).copy()
+        weight = check_weights(sample_weight, len(self._rows))
+        self._fit_space(self._rows[weight > 0], gaps=True)
+        if isinstance(self._space, spaces.NamedSpace):
+            columns = spaces.numeric_matrix(self._rows[weight > 0]).T
+            self._means = np.array([encoding.centre_and_scale(column)[0] for column in columns])
+        self._points, self._weight = self._placed(self._rows, weight)
+        names = self._columns_to_fill()
+        empty = [name for name in names if not self._donors(name).any()]
+        if empty:
+            warnings.warn(f"No row has a value for {listed(empty)}; the gaps stay.", stacklevel=2)
+        self._models = {name: self._model(name) for name in names if name not in empty}
+        self.k_ = {name: model.k for name, model in self._models.items()}
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """A filled copy of `X`: a frame for a frame, and otherwise an array."""
+        check_is_fitted(self, "k_")
+        frame = self._frame(X)
+        is_placed = self._encode(frame)[1].ok
+        is_frame = isinstance(X, pd.DataFrame)
+        filled = X.copy() if is_frame else frame.copy()
+        for name in self._models:
+            if name not in frame.columns:
+                continue
+            gaps = encoding.is_blank(frame[name]) & is_placed
+            if gaps.any():
+                label = (
+                    name if name in filled.columns else filled.columns[frame.columns.get_loc(name)]
+                )
+                filled[label] = _with_values(frame[name], gaps, self._fill(name, frame[gaps]))
+        return filled if is_frame else filled.to_numpy(copy=True)
+
+    def _fill(self, name: Hashable, rows: pd.DataFrame) -> NDArray[Any]:
+        model, donors = self._models[name], self._donors(name)
+        targets, cell_of_code = self._targets(name, model)
+        found = np.full(len(rows), np.nan)
+        if model.metric is not None:
+            with part_of_batch():
+                found = self._fitted(name, model).predict(self._without(name, rows)).astype(float)
+        if np.isnan(found).any():
+            everyone = clone(model).set_params(metric=MixedDistance(), k=1, learn_scales=False)
+            everyone.fit(np.zeros((len(targets), 1)), targets, self._weight[donors])
+            found[np.isnan(found)] = everyone.predict([[0]])[0]
+        return found if cell_of_code is None else cell_of_code[found.astype(int)]
+
+    def _columns_to_fill(self) -> list[Hashable]:
+        rows = self._rows
+        if self.columns is not None:
+            names = [self.columns] if isinstance(self.columns, str) else self.columns
+            return [terms.column_of(rows, name).name for name in names]
+        if self._is_named:
+            return list(rows.columns)
+        if self.metric == "haversine" and spaces.is_bare_pair(rows):
+            raise InputError("X has only a location. Give a frame with lat, lon and other columns.")
+        skipped = [name for name in location_columns(rows) if not self._term_of(name)]
+        return [
+            name
+            for name, column in rows.drop(columns=skipped).items()
+            if column.dtype.kind not in "mM"
+            and not isinstance(self._term_of(name), terms.Place)
+            and (
+                self._term_of(name)
+                or encoding.holds_numbers(column)
+                or column.nunique() <= _MOST_LEVELS
+            )
+        ]
+
+    def _term_of(self, name: Hashable) -> terms.Term | None:
+        """The term of a mixed distance that reads this column."""
+        found = (t for t in getattr(self.metric_, "terms_", []) if name in self._labels(t))
+        return next(found, None)
+
+    def _labels(self, term: terms.Term) -> list[Hashable]:
+        labels = self._rows.columns
+        return [labels[c] if isinstance(c, int) and c not in labels else c for c in term.columns]
+
+    def _model(self, name: Hashable) -> Model:
+        """An unfitted estimator of one column, its k and scales settled.
+
+        Fitted ones would each hold a copy of the table, so they are made only when needed.
+        """
+        options = {key: getattr(self, key) for key in KNNClassifier().get_params(deep=False)}
+        options["metric"] = self._metric_without(name)
+        column = self._rows[name]
+        is_level = isinstance(self._term_of(name), terms.Category | terms.Ordinal)
+        is_level |= column.dtype == "category" or pd.api.types.infer_dtype(column) == "boolean"
+        model: Model = KNNRegressor(statistic=self.statistic, **options)
+        if is_level or not encoding.holds_numbers(column):
+            model = KNNClassifier(**options)
+        if model.metric is not None and (self.k == "auto" or self.learn_scales):
+            settled = self._fitted(name, model)
+            model.set_params(k=settled.k_, metric=settled.metric_, learn_scales=False)
+        return model
+
+    def _metric_without(self, name: Hashable) -> Any:
+        """The metric less this column; None if nothing is left of it."""
+        own = self._term_of(name)
+        if own is None:
+            is_mixed = isinstance(self.metric_, MixedDistance)
+            return (
+                MixedDistance.from_terms(self.metric_.terms_, self.metric_.p_)
+                if is_mixed
+                else self.metric_
+            )
+        kept = [term for term in self.metric_.terms_ if term is not own]
+        if isinstance(own, terms.Vector) and len(own.columns) > 2:
+            kept.append(replace(own, columns=[c for c in self._labels(own) if c != name]))
+        return MixedDistance.from_terms(kept, self.metric_.p_) if kept else None
+
+    def _donors(self, name: Hashable) -> NDArray[np.bool_]:
+        return ~encoding.is_blank(self._rows[name]) & (self._weight > 0)
+
+    def _targets(self, name: Hashable, model: Model) -> tuple[NDArray[Any], NDArray[Any] | None]:
+        """The donors' numbers, or their level codes with a cell that spells each code."""
+        column = self._rows[name][self._donors(name)]
+        if isinstance(model, KNNRegressor):
+            return encoding.to_floats(column), None
+        levels = encoding.fit_levels(column)
+        cells = pd.Series(sorted(column.unique(), key=str), dtype=object)
+        first = np.unique(encoding.level_codes(cells, levels), return_index=True)[1]
+        return encoding.level_codes(column, levels), cells.to_numpy()[first]
+
+    def _fitted(self, name: Hashable, model: Model) -> Model:
+        donors = self._donors(name)
+        rows = self._without(name, self._rows[donors])
+        return clone(model).fit(rows, self._targets(name, model)[0], self._weight[donors])
+
+    def _without(self, name: Hashable | None, frame: pd.DataFrame) -> pd.DataFrame:
+        """For a metric that allows no gaps: means in their place, and zeros for this column."""
+        if not isinstance(self._space, spaces.NamedSpace):
+            return frame
+        points = spaces.numeric_matrix(frame)
+        points = np.where(np.isnan(points), self._means, points) * (frame.columns != name)
+        return pd.DataFrame(points, frame.index, frame.columns)
+
+    def _encode(self, frame: pd.DataFrame) -> Any:
+        return super()._encode(self._without(None, frame))
+
+    def _neighbourhoods(self) -> tuple[Neighbourhoods, int]:
+        values = np.zeros((len(self._points), 0))
+        hood = Neighbourhoods(
+            self._points, values, search=self._space.search, sample_weight=self._weight
+        )
+        return hood, self.max_k if self.k == "auto" else int(self.k)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+def _with_values(column: pd.Series, gaps: NDArray[np.bool_], values: NDArray[Any]) -> pd.Series:
+    """The column with its gaps filled, in its own type if that holds the values."""
+    if values.dtype.kind == "f":
+        numbers = encoding.to_floats(column)
+        numbers[gaps] = values
+        return pd.Series(numbers, column.index, column.dtype if column.dtype.kind == "f" else None)
+    cells = column.to_numpy(dtype=object, copy=True)
+    cells[gaps] = values
+    filled = pd.Series(cells, column.index).infer_objects()
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        known = column.cat.categories
+        levels = known.append(pd.Index(values).unique().difference(known))
+        return filled.astype(pd.CategoricalDtype(levels, column.cat.ordered))
+    return filled

@@ -1,0 +1,102 @@
+"""scikit-learn's search for the metrics that it knows, with one answer from every algorithm."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.neighbors import VALID_METRICS, NearestNeighbors
+from threadpoolctl import ThreadpoolController
+
+from geoknn.neighbors.kernels import TIE
+from geoknn.neighbors.layout import Layout
+from geoknn.neighbors.tree import Scan, pair_distances
+
+Floats = NDArray[np.float64]
+Found = tuple[Floats, NDArray[np.int64]]
+
+_MOST_TREE_COLUMNS = 15
+_SPARE = 2
+
+
+@cache
+def native_threads() -> Any:
+    """Control of the BLAS and OpenMP threads that scikit-learn would start."""
+    return ThreadpoolController()
+
+
+class NamedSearch:
+    """Any metric of `sklearn.neighbors`. An algorithm that cannot serve it gives way to brute."""
+
+    tolerance = 1e-14
+
+    def __init__(
+        self,
+        points: Floats,
+        *,
+        metric: str | Callable[..., float],
+        algorithm: str,
+        leaf_size: int,
+        **options: Any,
+    ) -> None:
+        if algorithm == "auto":
+            is_narrow = points.shape[1] <= _MOST_TREE_COLUMNS
+            algorithm = "kd_tree" if is_narrow else "brute"
+        if metric not in VALID_METRICS[algorithm] or (options.get("p") or 1) < 1:
+            algorithm = "brute"
+        self.algorithm = algorithm
+        self._index = NearestNeighbors(
+            metric=metric, algorithm=algorithm, leaf_size=leaf_size, n_jobs=1, **options
+        ).fit(points)
+
+    def query(self, queries: Floats, k: int) -> Found:
+        # The pool has the cores already, and OpenMP's own threads can hang after a fork.
+        with native_threads().limit(limits=1, user_api="openmp"):
+            distance, index = self._index.kneighbors(queries, k)
+        return np.where(np.isnan(distance), np.inf, distance), index.astype(np.int64, copy=False)
+
+
+class MinkowskiSearch:
+    """The p-norm. Euclidean brute force works by dot products, whose rounding is undone here."""
+
+    tolerance = 0.0
+
+    def __init__(self, points: Floats, *, p: float, algorithm: str, leaf_size: int) -> None:
+        is_wide = algorithm == "auto" and points.shape[1] > _MOST_TREE_COLUMNS
+        self._exact = Scan(points) if p == 2 and (algorithm == "brute" or is_wide) else None
+        self._origin = np.median(points, axis=0) if self._exact else 0.0
+        self._search = NamedSearch(
+            points - self._origin, metric="minkowski", p=p, algorithm=algorithm, leaf_size=leaf_size
+        )
+
+    def query(self, queries: Floats, k: int) -> Found:
+        if self._exact is None:
+            return self._search.query(queries, k)
+        points, centred = self._exact.points, queries - self._origin
+        rough, index = self._search.query(centred, min(k + _SPARE, len(points)))
+        distance = pair_distances(queries, points, index, Layout.plain(points.shape[1]))
+        order = np.argsort(distance, axis=1)[:, :k]
+        distance, index = (np.take_along_axis(a, order, axis=1) for a in (distance, index))
+        rounding = 4e-15 * (np.linalg.norm(centred, axis=1) + rough[:, -1]) ** 2
+        least_unseen = np.maximum(rough[:, -1] ** 2 - rounding, 0)
+        unsure = distance[:, -1] ** 2 * (1 - TIE) > least_unseen
+        if unsure.any():
+            distance[unsure], index[unsure] = self._exact.query(queries[unsure], k)
+        return distance, index
+
+
+class CosineSearch(MinkowskiSearch):
+    """One minus the cosine, between rows of `directions`: half their squared distance."""
+
+    tolerance = 1e-15
+
+    def query(self, queries: Floats, k: int) -> Found:
+        chord, index = super().query(queries, k)
+        return chord**2 / 2, index
+
+
+def directions(vectors: Floats) -> Floats:
+    """Unit vectors, with one more axis, along which vectors of zeros point."""
+    length = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return np.hstack([vectors / np.where(length > 0, length, 1), length == 0])

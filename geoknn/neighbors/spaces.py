@@ -1,0 +1,158 @@
+"""An estimator's `metric`, fitted: how a table becomes points, and how points are searched."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.neighbors import VALID_METRICS
+
+from geoknn.errors import InputError, listed
+from geoknn.locations import locate
+from geoknn.neighbors import encoding
+from geoknn.neighbors.distance import NORMS, MixedDistance, check_p
+from geoknn.neighbors.layout import Kind, Layout
+from geoknn.neighbors.named_search import CosineSearch, MinkowskiSearch, NamedSearch, directions
+from geoknn.neighbors.searches import GeoSearch, Search
+from geoknn.neighbors.tree import BoxTree, Scan
+from geoknn.refusals import Refusals
+from geoknn.search.sphere import EARTH_RADIUS_M, unit_vectors
+
+Floats = NDArray[np.float64]
+
+ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
+_P_OF_NAME = NORMS | {"l1": 1, "cityblock": 1, "l2": 2, "nan_euclidean": 2, "infinity": np.inf}
+_NAMES = {name for names in VALID_METRICS.values() for name in names} - {"precomputed", "pyfunc"}
+
+
+class Space(Protocol):
+    def encode(self, frame: pd.DataFrame) -> tuple[Floats, Refusals]:
+        """The rows as points, and which of them cannot be placed."""
+        ...
+
+    def search(self, points: Floats) -> Search: ...
+
+
+def minkowski_p(metric: Any, p: float, metric_params: Mapping[str, Any] | None) -> float | None:
+    """The p of a metric that is a plain p-norm; None for any other."""
+    options = dict(metric_params or {})
+    p = options.pop("p", p)
+    if not isinstance(metric, str) or options:
+        return None
+    return check_p(p) if metric in ("minkowski", "p") else _P_OF_NAME.get(metric)
+
+
+def check_metric(metric: Any) -> None:
+    if not (
+        isinstance(metric, MixedDistance)
+        or callable(metric)
+        or (isinstance(metric, str) and metric in _NAMES)
+    ):
+        raise InputError(
+            f"Unknown metric {metric!r}. Give a MixedDistance or one of {listed(sorted(_NAMES))}."
+        )
+
+
+@dataclass(frozen=True)
+class MixedSpace:
+    distance: MixedDistance
+    algorithm: str
+
+    def encode(self, frame: pd.DataFrame) -> tuple[Floats, Refusals]:
+        refusals = Refusals(len(frame))
+        return self.distance.encode(frame, refusals), refusals
+
+    def search(self, points: Floats) -> Search:
+        return (Scan if self.algorithm == "brute" else BoxTree)(points, self.distance.layout)
+
+
+@dataclass(frozen=True)
+class Sphere:
+    """Metres between locations. An array's two columns are latitude and longitude in degrees."""
+
+    algorithm: str
+
+    def encode(self, frame: pd.DataFrame) -> tuple[Floats, Refusals]:
+        found = locate(frame.set_axis(["lat", "lon"], axis=1) if is_bare_pair(frame) else frame)
+        return np.column_stack([found.lat, found.lon]), found.refusals
+
+    def search(self, points: Floats) -> Search:
+        if self.algorithm in ("auto", "ball_tree"):
+            return GeoSearch(points)
+        return ArcSearch(points, Scan if self.algorithm == "brute" else BoxTree)
+
+
+class ArcSearch:
+    """As `GeoSearch`, by another algorithm."""
+
+    tolerance = GeoSearch.tolerance
+
+    def __init__(self, points: Floats, algorithm: type[Scan]) -> None:
+        metres = Layout.of([Kind.ARC], [3], [1], [1 / EARTH_RADIUS_M], 2)
+        self._search = algorithm(unit_vectors(*points.T), metres)
+
+    def query(self, queries: Floats, k: int) -> tuple[Floats, NDArray[np.int64]]:
+        return self._search.query(unit_vectors(*queries.T), k)
+
+
+def is_bare_pair(frame: pd.DataFrame) -> bool:
+    return list(frame.columns) == [0, 1]
+
+
+@dataclass(frozen=True)
+class NamedSpace:
+    """Numeric columns as they are, under a metric of scikit-learn."""
+
+    metric: Any
+    p: float
+    metric_params: Mapping[str, Any] | None
+    algorithm: str
+    leaf_size: int
+
+    def encode(self, frame: pd.DataFrame) -> tuple[Floats, Refusals]:
+        points = numeric_matrix(frame)
+        if np.isnan(points).any():
+            row, column = np.argwhere(np.isnan(points))[0]
+            raise InputError(
+                f"Column '{frame.columns[column]}' is NaN in row {frame.index[row]}, and the "
+                f"metric {self.metric!r} allows no gaps. Use a MixedDistance, or KNNImputer first."
+            )
+        return directions(points) if self.metric == "cosine" else points, Refusals(len(frame))
+
+    def search(self, points: Floats) -> Search:
+        options: dict[str, Any] = {"algorithm": self.algorithm, "leaf_size": self.leaf_size}
+        if self.metric == "cosine":
+            return CosineSearch(points, p=2, **options)
+        if p := minkowski_p(self.metric, self.p, self.metric_params):
+            return MinkowskiSearch(points, p=p, **options)
+        return NamedSearch(
+            points, metric=self.metric, p=self.p, metric_params=self.metric_params, **options
+        )
+
+
+def numeric_matrix(frame: pd.DataFrame) -> Floats:
+    """Every column as numbers, NaN for a gap."""
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in frame.dtypes):
+        points = np.ascontiguousarray(frame.to_numpy(dtype=np.float64))
+        if not np.isinf(points).any():
+            return points
+    points = np.empty(frame.shape)
+    for place, (name, column) in enumerate(frame.items()):
+        points[:, place] = encoding.to_floats(column)
+        unreadable = np.isnan(points[:, place]) & ~encoding.is_blank(column)
+        if unreadable.any():
+            row = int(unreadable.argmax())
+            raise InputError(
+                f"Column '{name}' holds '{column.iloc[row]}' in row {frame.index[row]}, which is "
+                "not a finite number. For categories and places, use metric=MixedDistance(...)."
+            )
+    return points
+
+
+def unscaled(frame: pd.DataFrame, p: float) -> MixedDistance:
+    """The p-norm of the columns as they are, which as a mixed distance allows gaps."""
+    numeric_matrix(frame)
+    names = list(frame.columns)
+    return MixedDistance(numeric=names, scales=dict.fromkeys(names, 1), p=p)
