@@ -29,7 +29,7 @@ def main() -> int:
         chosen = [
             (part, case)
             for part, case in all_cases(bench)
-            if options.only.lower() in f"{part}: {case.name}".lower()
+            if _is_chosen(options.only.lower(), part, case)
         ]
         if not chosen:
             parser.error(f"--only: nothing is named like '{options.only}'")
@@ -44,6 +44,12 @@ def main() -> int:
             else:
                 print(_row(case, timings, cpu=options.cpu), flush=True)
     return int(failed)
+
+
+def _is_chosen(only: str, part: str, case: Case) -> bool:
+    if case.on_request:
+        return bool(only) and only in case.name.lower()
+    return only in f"{part}: {case.name}".lower()
 
 
 def _conditions(options: argparse.Namespace) -> str:

@@ -57,12 +57,16 @@ class Bench:
 
 @dataclass(frozen=True)
 class Case:
-    """One job. `target` is the least wanted ratio of the fastest peer's time to ours."""
+    """One job. `target` is the least wanted ratio of the fastest peer's time to ours.
+
+    A job that is `on_request` is too long for every run: only `--only` with its name starts it.
+    """
 
     name: str
     ours: Side
     peers: Mapping[str, Side] = field(default_factory=dict)
     target: float | None = None
+    on_request: bool = False
 
     @property
     def sides(self) -> dict[str, Side]:

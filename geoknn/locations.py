@@ -75,7 +75,7 @@ def locate(frame: Any, *, table: str = "the table") -> Locations:
     swapped or are not degrees, that is a `LocationError` naming `table`.
     """
     if has_geometry(frame):
-        return _checked(*_geometry_degrees(frame.geometry, table), f"The geometry of {table}")
+        return check_degrees(*_geometry_degrees(frame.geometry, table), f"The geometry of {table}")
     if not isinstance(frame, pd.DataFrame):
         raise LocationError(
             f"Expected a GeoDataFrame, or a DataFrame with lat and lon columns, as {table}; "
@@ -88,7 +88,7 @@ def locate(frame: Any, *, table: str = "the table") -> Locations:
             f"with --lat COL --lon COL, or projected coordinates with {_GIVE_CRS}."
         )
     lat, lon = (_numbers(frame, column) for column in pair)
-    return _checked(lat, lon, f"Columns {listed(pair)} of {table}")
+    return check_degrees(lat, lon, f"Columns {listed(pair)} of {table}")
 
 
 def has_geometry(frame: Any) -> bool:
@@ -252,7 +252,7 @@ def _swapped_error(evidence: str) -> LocationError:
     )
 
 
-def _checked(lat: Floats, lon: Floats, source: str) -> Locations:
+def check_degrees(lat: Floats, lon: Floats, source: str) -> Locations:
     refusals = Refusals(len(lat))
     usable = (np.abs(lat) <= 90) & (lon >= -180) & (lon <= 360)
     if not usable.all():

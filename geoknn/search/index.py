@@ -1,98 +1,265 @@
 """Exact nearest neighbours among points on the sphere."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
+from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from scipy.spatial import cKDTree
+from numpy.typing import ArrayLike
 
-from geoknn.errors import InputError
-from geoknn.search.sphere import chord_to_metres, metres_to_chord, unit_vectors
+from geoknn.errors import InputError, LimitError, LocationError
+from geoknn.search.curve import Curve, Floats, sort_along_curve
+from geoknn.search.pool import map_slices, map_threads
+from geoknn.search.tree import build_tree
+from geoknn.search.walk import Ints, find_nearest, find_within, make_scratch, scratch_for_nearest
 
-Floats = NDArray[np.float64]
-Positions = NDArray[np.int64]
+MAX_POINTS = 1_000_000_000
+MAX_PAIRS = 250_000_000  # At 16 bytes a pair, 4 GB.
+
+_PAIRS_PER_SLICE = 250_000
+_LABEL = "Finding neighbours"
+_LABELLED_ROWS = 500_000
+_NO_INTS, _NO_FLOATS = np.empty(0, dtype=np.int64), np.empty(0)
 
 
 class Neighbors(NamedTuple):
+    """Distances in metres, nearest first, and the positions of the points that lie there."""
+
     distance_m: Floats
-    index: Positions  # type: ignore[assignment]
+    index: Ints  # type: ignore[assignment]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Within:
+    """The points near each query, in flat arrays sorted by query, distance and position.
+
+    Query `i` owns the entries from `offsets[i]` up to `offsets[i + 1]`; `within[i]` gives them.
+    """
+
     distance_m: Floats
-    index: Positions
-    offsets: Positions
+    index: Ints
+    offsets: Ints
 
     @property
-    def counts(self) -> Positions:
+    def counts(self) -> Ints:
+        """The number of points for each query."""
         return np.diff(self.offsets)
 
     @property
-    def row(self) -> Positions:
+    def row(self) -> Ints:
+        """The query that each entry belongs to."""
         return np.repeat(np.arange(len(self)), self.counts)
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
     def __getitem__(self, row: int) -> Neighbors:
-        pairs = slice(self.offsets[row], self.offsets[row + 1])
-        return Neighbors(self.distance_m[pairs], self.index[pairs])
+        row = range(len(self))[row]
+        entries = slice(self.offsets[row], self.offsets[row + 1])
+        return Neighbors(self.distance_m[entries], self.index[entries])
+
+    def __iter__(self) -> Iterator[Neighbors]:
+        return (self[row] for row in range(len(self)))
 
 
 class GeoIndex:
-    """Points, in degrees, to search by great-circle distance."""
+    """A ball tree for exact search by great-circle distance.
+
+    `lat` and `lon` are the points in degrees. They are copied, and results refer to them by
+    position. A point with a NaN keeps its position but is never found. `n_jobs` is the number
+    of threads, all cores by default; each query method can override it.
+
+    Points at equal distances come in order of position. An index never changes, so it can be
+    shared between threads, and it can be pickled.
+    """
 
     def __init__(self, *, lat: ArrayLike, lon: ArrayLike, n_jobs: int | None = None) -> None:
         self.n_jobs = n_jobs
-        self._xyz = unit_vectors(lat, lon).reshape(-1, 3)
-        self._rows = np.flatnonzero(np.isfinite(self._xyz[:, 0]))
-        self._tree = cKDTree(self._xyz[self._rows])
+        curve = _sorted(lat, lon, n_jobs)
+        _check_points(curve)
+        self._tree = build_tree(curve, slice(None), n_jobs)
 
     def __len__(self) -> int:
-        return len(self._rows)
+        """The number of points that have a location."""
+        return self._tree.points.shape[1]
+
+    def __repr__(self) -> str:
+        return f"<GeoIndex of {len(self):,} points>"
 
     def query(
         self, *, lat: ArrayLike, lon: ArrayLike, k: int = 1, n_jobs: int | None = None
     ) -> Neighbors:
-        if not 1 <= k <= len(self):
-            raise InputError(f"k={k} is too large: the index holds {len(self):,} points.")
-        xyz = unit_vectors(lat, lon).reshape(-1, 3)
-        near = Neighbors(np.full((len(xyz), k), np.nan), np.full((len(xyz), k), -1))
-        todo, wide = np.flatnonzero(np.isfinite(xyz[:, 0])), k + 1
-        while len(todo):
-            wide = min(wide, len(self))
-            chord, found = (a.reshape(len(todo), wide) for a in self._tree.query(xyz[todo], wide))
-            order = np.lexsort((found, chord))[:, :k]
-            near.distance_m[todo] = chord_to_metres(chord[:, :k])
-            near.index[todo] = self._rows[np.take_along_axis(found, order, 1)]
-            todo = todo[(chord[:, k - 1] == chord[:, -1]) & (wide < len(self))]
-            wide *= 4
+        """The `k` nearest points to each query, as arrays of shape (queries, k).
+
+        A query without a usable location gets distance NaN and index -1.
+        """
+        if check_k(k) > len(self):
+            raise InputError(
+                f"k={k} is too large: the index holds {len(self):,} points with a location."
+            )
+        n_jobs = self.n_jobs if n_jobs is None else n_jobs
+        curve = _sorted_queries(lat, lon, n_jobs)
+        shape = len(curve.lat), int(k)
+        if shape[0] * shape[1] > MAX_PAIRS:
+            raise LimitError(
+                f"{shape[0]:,} queries with k={k:,} are past the limit of {MAX_PAIRS:,} "
+                "neighbours in one call. Lower k, or query in batches."
+            )
+        near = Neighbors(np.empty(shape), np.empty(shape, dtype=np.int64))
+        if len(curve.unlocated):
+            near.distance_m[curve.unlocated], near.index[curve.unlocated] = np.nan, -1
+
+        def search(run: slice) -> None:
+            queries = build_tree(curve, run, 1)
+            find_nearest(self._tree, queries, scratch_for_nearest(self._tree, shape[1]), *near)
+
+        size = min(_slice_size(curve), _PAIRS_PER_SLICE // shape[1] + 1)
+        map_slices(search, len(curve.keys), size=size, n_jobs=n_jobs, label=_label(curve))
         return near
 
     def query_radius(
-        self, *, lat: ArrayLike, lon: ArrayLike, radius_m: ArrayLike, n_jobs: int | None = None
+        self,
+        *,
+        lat: ArrayLike,
+        lon: ArrayLike,
+        radius_m: ArrayLike,
+        max_pairs: int = MAX_PAIRS,
+        n_jobs: int | None = None,
     ) -> Within:
-        xyz = unit_vectors(lat, lon).reshape(-1, 3)
-        radius = np.broadcast_to(radius_m, len(xyz))
-        rows = np.flatnonzero(np.isfinite(xyz[:, 0]))
-        found = self._tree.query_ball_point(xyz[rows], metres_to_chord(radius[rows]) + 1e-12)
-        row = np.repeat(rows, [len(each) for each in found])
-        index = self._rows[np.concatenate([[], *found]).astype(np.int64)]
-        distance = chord_to_metres(np.sqrt(((xyz[row] - self._xyz[index]) ** 2).sum(axis=1)))
-        order = np.lexsort((index, distance, row))
-        order = order[distance[order] <= radius[row[order]]]
-        return Within(
-            distance[order], index[order], np.searchsorted(row[order], np.arange(len(xyz) + 1))
-        )
+        """The points at most `radius_m` metres from each query: one radius, or one for each.
+
+        A query without a usable location has none. More than `max_pairs` results in all is a
+        `LimitError`, raised before any is stored.
+        """
+        n_jobs = self.n_jobs if n_jobs is None else n_jobs
+        curve = _sorted_queries(lat, lon, n_jobs)
+        radii = _radii(radius_m, curve)
+        counts = self._count(curve, radii, max_pairs, n_jobs)
+        offsets = np.concatenate([[0], counts.cumsum()])
+        within = Within(np.empty(offsets[-1]), np.empty(offsets[-1], dtype=np.int64), offsets)
+
+        def search(run: slice) -> None:
+            rows = curve.positions(run)
+            found = counts[rows]
+            scratch = make_scratch(self._tree, int(found.max()), 0)
+            results = offsets[rows], within.distance_m, within.index
+            find_within(self._tree, curve.points(run, 1), radii[rows], scratch, found, *results)
+
+        # Slices of about equal work, where a query costs as much as some tens of pairs.
+        slice_of = (counts[curve.positions()] + 32).cumsum() // _PAIRS_PER_SLICE
+        bounds = np.flatnonzero(np.diff(slice_of, prepend=-1, append=-1)).tolist()
+        runs = [slice(*pair) for pair in pairwise(bounds)]
+        map_threads(search, runs, n_jobs=n_jobs, label=_label(curve))
+        return within
 
     def count_within(
         self, *, lat: ArrayLike, lon: ArrayLike, radius_m: ArrayLike, n_jobs: int | None = None
-    ) -> Positions:
-        return self.query_radius(lat=lat, lon=lon, radius_m=radius_m, n_jobs=n_jobs).counts
+    ) -> Ints:
+        """How many points `query_radius` would find for each query. There is no limit."""
+        n_jobs = self.n_jobs if n_jobs is None else n_jobs
+        curve = _sorted_queries(lat, lon, n_jobs)
+        return self._count(curve, _radii(radius_m, curve), np.inf, n_jobs)
+
+    def _count(self, curve: Curve, radii: Floats, max_pairs: float, n_jobs: int | None) -> Ints:
+        counts = np.zeros(len(curve.lat), dtype=np.int64)
+        totals = []
+
+        def count(run: slice) -> None:
+            rows = curve.positions(run)
+            found, scratch = np.empty_like(rows), make_scratch(self._tree, 0, 0)
+            unlisted = _NO_INTS, _NO_FLOATS, _NO_INTS
+            find_within(self._tree, curve.points(run, 1), radii[rows], scratch, found, *unlisted)
+            counts[rows] = found
+            totals.append(int(found.sum()))
+            if sum(totals) > max_pairs:
+                raise LimitError(
+                    f"The radius holds more than the limit of {max_pairs:,} pairs of points. "
+                    "Use a smaller radius, the k nearest, or fewer rows at a time."
+                )
+
+        map_slices(count, len(curve.keys), size=_slice_size(curve), n_jobs=n_jobs)
+        return counts
 
 
-def spatial_order(lat: ArrayLike, lon: ArrayLike) -> Positions:
-    """Positions that put nearby rows together."""
-    return np.lexsort((np.asarray(lon), np.round(np.asarray(lat), 2)))
+def spatial_order(lat: ArrayLike, lon: ArrayLike) -> Ints:
+    """Positions that put nearby rows together, and rows without a location last."""
+    curve = _sorted(lat, lon, None)
+    return np.concatenate([curve.positions(), curve.unlocated])
+
+
+def check_k(k: int) -> int:
+    """`k`, if it is a number of neighbours."""
+    if not isinstance(k, Integral) or isinstance(k, bool) or k < 1:
+        raise InputError(f"k must be a whole number of neighbours, 1 or more; got {k!r}.")
+    return int(k)
+
+
+def _flat(values: ArrayLike, name: str) -> Floats:
+    try:
+        numbers = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be numbers: {error}.") from None
+    if numbers.ndim > 1:
+        raise InputError(f"{name} must be a number or a flat array; got shape {numbers.shape}.")
+    return numbers.reshape(-1)
+
+
+def _sorted(lat: ArrayLike, lon: ArrayLike, n_jobs: int | None) -> Curve:
+    lat, lon = _flat(lat, "lat"), _flat(lon, "lon")
+    if len(lat) != len(lon):
+        raise InputError(f"lat and lon must be equally long; got {len(lat):,} and {len(lon):,}.")
+    if len(lat) > MAX_POINTS:
+        raise LimitError(f"{len(lat):,} points are past the limit of {MAX_POINTS:,}.")
+    return sort_along_curve(lat, lon, n_jobs)
+
+
+def _out_of_range(curve: Curve, source: str) -> Ints:
+    """The rows that are numbers but not degrees. If most are, that is an error with the cause."""
+    rows = curve.unlocated
+    if len(rows):
+        rows = rows[~(np.isnan(curve.lat[rows]) | np.isnan(curve.lon[rows]))]
+    if len(rows):
+        from geoknn.locations import check_degrees  # Imports pandas.
+
+        check_degrees(curve.lat.copy(), curve.lon.copy(), source)
+    return rows
+
+
+def _sorted_queries(lat: ArrayLike, lon: ArrayLike, n_jobs: int | None) -> Curve:
+    curve = _sorted(lat, lon, n_jobs)
+    _out_of_range(curve, "The queries")
+    return curve
+
+
+def _check_points(curve: Curve) -> None:
+    for row in _out_of_range(curve, "The points")[:1]:
+        raise LocationError(
+            f"Point {row} is at ({curve.lat[row]:g}, {curve.lon[row]:g}), which is swapped or "
+            "not in degrees. Mend it, or set it to NaN to leave it out."
+        )
+    if not len(curve.keys):
+        raise LocationError("An index needs at least one point with a latitude and a longitude.")
+
+
+def _radii(radius_m: ArrayLike, curve: Curve) -> Floats:
+    radii = _flat(radius_m, "radius_m")
+    if len(radii) not in (1, len(curve.lat)):
+        raise InputError(
+            f"Give one radius, or one for each of the {len(curve.lat):,} queries; "
+            f"got {len(radii):,}."
+        )
+    used = radii if len(radii) == 1 else radii[curve.positions()]
+    for bad in used[~(used >= 0)][:1]:
+        raise InputError(f"A radius must be 0 metres or more; got {bad:g}.")
+    return np.broadcast_to(radii, len(curve.lat))
+
+
+def _slice_size(curve: Curve) -> int:
+    """Enough slices to keep every thread busy, each long enough to be worth handing over."""
+    return min(max(len(curve.keys) // 64, 2_048), 16_384)
+
+
+def _label(curve: Curve) -> str | None:
+    return _LABEL if len(curve.keys) >= _LABELLED_ROWS else None

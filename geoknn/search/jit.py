@@ -10,9 +10,15 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 from numba.core import event
+from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+# In a kernel, an unsigned index skips the check for negative ones, which stops vectorisation.
+unsigned: Callable[[Any], Any] = np.uint32
+signed: Callable[[Any], Any] = np.int64
 
 # Counting references to shared arrays is slow, and more so from several threads.
 _NO_ALLOCATION = {"_nrt": False}
@@ -34,11 +40,13 @@ def lean_kernel(function: F) -> F:
 
 
 def lean_helper(function: F) -> F:
-    """As `lean_kernel`, and quicker to compile, for a function that only kernels call.
+    """As `lean_kernel`, and quicker to compile, for a function that only kernels call."""
+    return register_jitable(error_model="numpy", **_NO_ALLOCATION)(function)
 
-    Calling it from Python crashes the interpreter.
-    """
-    return _jit(function, no_cpython_wrapper=True, **_NO_ALLOCATION)
+
+def inlined(function: F) -> F:
+    """As `lean_helper`, and copied into each caller, so that a loop around it can vectorise."""
+    return register_jitable(error_model="numpy", forceinline=True, **_NO_ALLOCATION)(function)
 
 
 def _jit(function: F, **options: Any) -> F:

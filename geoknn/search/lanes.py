@@ -1,0 +1,60 @@
+"""Processor instructions that numba has no spelling for. LLVM makes them portable.
+
+numba's cache does not notice edits here: delete `__pycache__` after one.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+LANES = 16
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:
+    return builder.gep(context.make_array(kind)(context, builder, array).data, [offset])
+
+
+@intrinsic
+def at_most(_typing: Any, values: Any, _start: Any, _limit: Any) -> Any:
+    """A mask whose bit i tells whether `values[start + i] <= limit`, for `LANES` floats."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        array, start, limit = arguments
+        vector = ir.VectorType(ir.DoubleType(), LANES)
+        address = _address(context, builder, values, array, start)
+        loaded = builder.load(builder.bitcast(address, vector.as_pointer()), align=8)
+        limits = vector(ir.Undefined)
+        for lane in range(LANES):
+            limits = builder.insert_element(limits, limit, ir.IntType(32)(lane))
+        mask = builder.bitcast(builder.fcmp_ordered("<=", loaded, limits), ir.IntType(LANES))
+        return builder.zext(mask, ir.IntType(64))
+
+    return types.int64(values, types.int64, types.float64), generate
+
+
+@intrinsic
+def bit_count(_typing: Any, _mask: Any) -> Any:
+    """The number of bits that are set in a mask."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic
+def prefetch(_typing: Any, values: Any, _offset: Any) -> Any:
+    """Start to fetch `values.flat[offset]` from memory, without waiting for it."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        address = builder.bitcast(_address(context, builder, values, *arguments), cgutils.voidptr_t)
+        to_write, keep_near, is_data = map(cgutils.int32_t, (1, 3, 1))
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, to_write, keep_near, is_data])
+        return context.get_dummy_value()
+
+    return types.none(values, types.int64), generate
