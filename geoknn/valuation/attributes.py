@@ -1,0 +1,244 @@
+"""Attributes and dates as numbers that the valuation can compare and adjust for."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from geoknn.neighbors.encoding import (
+    MISSING,
+    UNSEEN,
+    Floats,
+    centre_and_scale,
+    fit_levels,
+    level_codes,
+    to_floats,
+)
+from geoknn.refusals import Refusals
+from geoknn.valuation.features import holds_numbers, is_floor_area
+
+MAX_LEVELS = 150
+MIN_INDEX_DAYS = 60
+_MAX_INDEX_KNOTS = 180
+_KNOT_QUANTILES = (0.002, 0.02, *np.arange(1, 8) / 8, 0.98, 0.998)
+_FAR_RATIO = 3.0
+_MANY_VALUES = 20
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A numeric column. Its adjustment is a line that bends at `knots`, in standard units."""
+
+    name: Hashable
+    log_offset: float | None
+    centre: float
+    scale: float
+    knots: Floats
+    seen: Floats  # The least and the greatest among the sales.
+    accepted: Floats
+    zero_is_unknown: bool
+    blanks: list[str]  # Words that the sales use in place of a number.
+
+    @classmethod
+    def fit(cls, column: pd.Series) -> Self:
+        values = to_floats(column)
+        zero_is_unknown = _zero_is_unknown(column.name, values)
+        known = np.sort(values[np.isfinite(values) & ~(zero_is_unknown & (values == 0))])
+        log_offset = _log_offset(known)
+        centre, scale = centre_and_scale(_transform(known, log_offset))
+        seen = known[[0, -1]]
+        if log_offset is None:
+            accepted = seen + max(np.ptp(seen), 2) * np.array([-1, 1]) * (_FAR_RATIO - 1) / 2
+            accepted[0] = max(accepted[0], 0) if seen[0] >= 0 else accepted[0]
+        else:
+            accepted = seen * [1 / _FAR_RATIO, _FAR_RATIO]
+        if seen[0] >= 0 and seen[1] < _MANY_VALUES:  # Counts: a studio, or a first fireplace.
+            accepted = np.array([0, max(accepted[1], _FAR_RATIO * seen[1])])
+        distinct = np.unique(known)
+        if len(distinct) > len(_KNOT_QUANTILES) + 1:
+            distinct = np.quantile(known, _KNOT_QUANTILES, method="nearest")
+        knots = (_transform(np.r_[accepted, distinct], log_offset) - centre) / scale
+        blanks = fit_levels(column[np.isnan(values)])[:MAX_LEVELS]
+        shape = (log_offset, centre, scale, np.unique(knots))
+        return cls(column.name, *shape, seen, accepted, zero_is_unknown, blanks)
+
+    @classmethod
+    def calendar(cls, days: Floats) -> Self:
+        """Sale dates, with a knot about every month; one knot if they span too short a time."""
+        seen = np.array([days.min(), days.max()])
+        centre, scale = centre_and_scale(days)
+        span = np.ptp(seen)
+        n_knots = min(int(span / 30) + 1, _MAX_INDEX_KNOTS) if span >= MIN_INDEX_DAYS else 1
+        knots = (np.linspace(seen[1], seen[0], n_knots)[::-1] - centre) / scale
+        return cls("date", None, centre, scale, knots, seen, seen, False, [])
+
+    @property
+    def is_seen(self) -> NDArray[np.bool_]:
+        """Which knots lie among the sales' values."""
+        least, greatest = self.standard(self.seen)
+        return (self.knots >= least - 1e-9) & (self.knots <= greatest + 1e-9)
+
+    def read(self, column: pd.Series) -> Floats:
+        values = to_floats(column)
+        return np.where(values == 0, np.nan, values) if self.zero_is_unknown else values
+
+    def tidy(self, column: pd.Series) -> pd.Series:
+        """The column as the model reads it, in a type that a model file can hold."""
+        values = self.read(column)
+        is_plain = column.dtype.kind in "biufM" and (column.isna() == np.isnan(values)).all()
+        return column if is_plain else pd.Series(values, column.index)
+
+    def standard(self, values: Floats) -> Floats:
+        z = (_transform(values, self.log_offset) - self.centre) / self.scale
+        return np.clip(z, self.knots[0], self.knots[-1])
+
+    def natural(self, z: Floats) -> Floats:
+        """The inverse of `standard`."""
+        values = z * self.scale + self.centre
+        return values if self.log_offset is None else np.exp(values) - self.log_offset
+
+    def place(self, z: Floats) -> Floats:
+        """Position along the knots: 2.5 is halfway from the third to the fourth."""
+        return np.interp(z, self.knots, np.arange(len(self.knots)))
+
+    def refuse_unusable(self, column: pd.Series, refusals: Refusals) -> None:
+        values = self.read(column)
+        rows = np.flatnonzero((values < self.accepted[0]) | (values > self.accepted[1]))
+        span = f"the sales have {self.seen[0]:,.10g} to {self.seen[1]:,.10g}"
+        reasons = (f"{self.name} is {value:,.10g}; {span}" for value in values[rows])
+        refusals.add(rows, "out_of_range", reasons)
+        if column.dtype.kind not in "biufmM":
+            unread = np.isnan(to_floats(column)) & (level_codes(column, self.blanks) == UNSEEN)
+            reasons = (f"{self.name} is '{text}', not a number" for text in column[unread])
+            refusals.add(np.flatnonzero(unread), "bad_attribute", reasons)
+
+
+@dataclass(frozen=True)
+class Category:
+    """A column of labels. Each level has its own adjustment, and a score from its mean price."""
+
+    name: Hashable
+    levels: list[str]
+    shares: Floats
+    scores: Floats
+
+    @classmethod
+    def fit(cls, column: pd.Series, log_price: Floats) -> Self:
+        levels = fit_levels(column)
+        codes = level_codes(column, levels)
+        counts = np.bincount(codes[codes >= 0], minlength=len(levels))
+        above = (log_price - log_price.mean())[codes >= 0]
+        means = np.bincount(codes[codes >= 0], above, len(levels)) / (counts + 10)
+        # A rare level's score would be little more than its own sales' prices.
+        kept = np.sort(np.argsort(-counts, kind="stable")[: min((counts >= 3).sum(), MAX_LEVELS)])
+        spread = np.sqrt((counts[kept] * means[kept] ** 2).sum() / len(column))
+        shares = counts[kept] / max(counts[kept].sum(), 1)
+        return cls(column.name, [levels[i] for i in kept], shares, means[kept] / (spread + 1e-9))
+
+    def tidy(self, column: pd.Series) -> pd.Series:
+        return storable(column)
+
+
+Attribute = Quantity | Category
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """One column an attribute, then one for the date."""
+
+    z: Floats  # Standard units; a gap is filled from the other attributes.
+    place: Floats  # Position along a quantity's knots, or among a category's levels.
+    unknown: NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """How the attributes and the date of a home become numbers."""
+
+    attributes: list[Attribute]
+    calendar: Quantity
+    precision: Floats  # Inverse covariance of the standard units, for filling gaps.
+
+    @classmethod
+    def fit(cls, table: pd.DataFrame, days: Floats, log_price: Floats) -> Self:
+        attributes = [fit_attribute(column, log_price) for _, column in table.items()]
+        unfilled = cls(attributes, Quantity.calendar(days), np.eye(len(attributes)))
+        encoded = unfilled.encode(table, days)
+        # An attribute that most homes lack, such as a year of renovation, is absent and no gap.
+        z = np.clip(encoded.z[:, :-1], -5, 5) * (encoded.unknown[:, :-1].mean(axis=0) < 0.5)
+        covariance = z.T @ z / (len(z) + 10)
+        np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), 1) + 0.02)
+        return replace(unfilled, precision=np.linalg.inv(covariance))
+
+    @property
+    def terms(self) -> list[Attribute]:
+        return [*self.attributes, self.calendar]
+
+    def encode(self, table: pd.DataFrame, days: Floats) -> Encoded:
+        shape = (len(days), len(self.terms))
+        z, place = np.empty(shape, order="F"), np.empty(shape, order="F")
+        for j, term in enumerate(self.attributes):
+            if isinstance(term, Quantity):
+                z[:, j] = term.standard(term.read(table[term.name]))
+            else:
+                codes = np.maximum(level_codes(table[term.name], term.levels), MISSING)
+                z[:, j] = np.append(term.scores, np.nan)[codes]
+                place[:, j] = np.where(codes < 0, len(term.levels), codes)
+        z[:, -1] = self.calendar.standard(days)
+        unknown = np.isnan(z)
+        z[unknown] = 0
+        self._fill_gaps(z[:, :-1], unknown[:, :-1])
+        for j, term in enumerate(self.terms):
+            if isinstance(term, Quantity):
+                place[:, j] = term.place(z[:, j])
+        return Encoded(*(np.ascontiguousarray(part) for part in (z, place, unknown)))
+
+    def refuse_unusable(self, table: pd.DataFrame, refusals: Refusals) -> None:
+        for term in self.attributes:
+            if isinstance(term, Quantity):
+                term.refuse_unusable(table[term.name], refusals)
+
+    def _fill_gaps(self, z: Floats, unknown: NDArray[np.bool_]) -> None:
+        """Move each gap to its mean given the rest of its row, a column at a time."""
+        pull = -self.precision / self.precision.diagonal()[:, None]
+        np.fill_diagonal(pull, 0)
+        gaps = [(j, np.flatnonzero(unknown[:, j])) for j in np.flatnonzero(pull.any(axis=1))]
+        for j, rows in gaps * 4:
+            z[rows, j] = (np.clip(np.ascontiguousarray(z[rows]), -5, 5) * pull[j]).sum(axis=1)
+
+
+def fit_attribute(column: pd.Series, log_price: Floats) -> Attribute:
+    return Quantity.fit(column) if holds_numbers(column) else Category.fit(column, log_price)
+
+
+def storable(column: pd.Series) -> pd.Series:
+    """Numbers and dates as they are, and anything else as text."""
+    return column if column.dtype.kind in "biufM" else column.astype("string")
+
+
+def _zero_is_unknown(name: Hashable, values: Floats) -> bool:
+    """For a floor area and for a year, 0 is how files say that they have none."""
+    others = values[np.isfinite(values) & (values != 0)]
+    if len(others) == 0:
+        return False
+    return is_floor_area(name) or bool(np.mean((others > 1500) & (others < 2100)) > 0.99)
+
+
+def _log_offset(ordered: Floats) -> float | None:
+    """What to add before taking logarithms, or None if they would not lessen the skew."""
+    if ordered[0] < 0 or len(np.unique(ordered)) < 3:
+        return None
+    can_be_zero = ordered[0] == 0 or ordered[-1] < _MANY_VALUES
+    offset = float(np.median(ordered[ordered > 0]) / 2) if can_be_zero else 0.0
+    return offset if _skew(np.log(ordered + offset)) < _skew(ordered) - 0.1 else None
+
+
+def _skew(values: Floats) -> float:
+    return float(abs(np.mean((values - values.mean()) ** 3)) / (values.std() ** 3 + 1e-300))
+
+
+def _transform(values: Floats, log_offset: float | None) -> Floats:
+    return values if log_offset is None else np.log(np.maximum(values + log_offset, 1e-300))

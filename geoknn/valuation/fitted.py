@@ -1,0 +1,123 @@
+"""Everything that fitting a valuer produces, and the steps from a table of sales to it."""
+
+from collections import Counter
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from geoknn.errors import InputError, LimitError
+from geoknn.neighbors.distance import MixedDistance
+from geoknn.neighbors.encoding import Floats, is_blank, to_floats
+from geoknn.valuation.attributes import Encoding, storable
+from geoknn.valuation.features import is_address
+from geoknn.valuation.homes import Ints
+from geoknn.valuation.model import Model
+from geoknn.valuation.reach import Reach
+from geoknn.valuation.sales import Sales
+from geoknn.valuation.screening import MIN_SALES, screen_prices, screen_records
+from geoknn.valuation.stock import Stock
+from geoknn.valuation.training import train
+
+MAX_SALES = 10_000_000
+
+
+@dataclass(frozen=True)
+class Fitted:
+    stock: Stock
+    model: Model
+    reach: Reach
+    rejected: pd.DataFrame
+    left_out: dict[Hashable, str]
+
+
+def fit_sales(
+    sales: Sales,
+    sample_weight: Any,
+    *,
+    last_day: float,
+    metric: MixedDistance | None,
+    same: list[Hashable],
+    n_jobs: int | None,
+) -> Fitted:
+    if len(sales.table) > MAX_SALES:
+        raise LimitError(
+            f"There are {len(sales.table):,} sales; the limit is {MAX_SALES:,}. Fit each region "
+            "on its own, or leave out the oldest years."
+        )
+    weight = _weights(sample_weight, len(sales.table))
+    sales.where.refusals.add(np.flatnonzero(weight == 0), "no_weight", "its sample weight is 0")
+    rows = _enough(sales, screen_records(sales, last_day))
+    # BLAS sums in another order on more threads, which would change the fit.
+    with threadpool_limits(1, "blas"):
+        rows = _enough(sales, screen_prices(sales, rows, _encoding(sales, rows)))
+        encoding = _encoding(sales, rows)
+        if metric is not None:
+            metric = _fit_metric(metric, sales, rows)
+        stock = _stock(sales, rows, encoding, [*same, *(metric.columns_ if metric else [])])
+        homes = stock.homes(encoding, metric)
+        if np.bincount(homes.parcel).max() > min(len(rows) / 2, 1000):
+            raise InputError(
+                f"Very many sales share one '{sales.id}', so it does not tell homes apart. Give "
+                "a parcel or dwelling number as the id, or none."
+            )
+        weight = weight[rows] / weight[rows].mean()
+        model = train(encoding, homes, np.log(stock.price), weight, metric, n_jobs)
+    used = [term.name for term in encoding.attributes]
+    left_out = sales.left_out | {name: "empty" for name in sales.features if name not in used}
+    return Fitted(stock, model, Reach.of(stock.lat, stock.lon), _rejected(sales), left_out)
+
+
+def _weights(sample_weight: Any, n_sales: int) -> Floats:
+    if sample_weight is None:
+        return np.ones(n_sales)
+    weight = to_floats(pd.Series(sample_weight))
+    if len(weight) != n_sales or not (weight >= 0).all():
+        raise InputError(f"sample_weight must be {n_sales:,} numbers, each 0 or more.")
+    return weight
+
+
+def _rejected(sales: Sales) -> pd.DataFrame:
+    verdicts = sales.where.refusals.to_frame(sales.table.index)
+    verdicts.insert(0, "row", np.arange(len(verdicts)))
+    return verdicts[~sales.where.refusals.ok]
+
+
+def _enough(sales: Sales, rows: Ints) -> Ints:
+    if len(rows) >= MIN_SALES:
+        return rows
+    causes = Counter(_rejected(sales)["reason"]).most_common(3)
+    set_aside = "".join(f" Set aside, {count:,}: {reason}." for reason, count in causes)
+    raise InputError(
+        f"Too few sales: {len(rows)} of {len(sales.table):,} are usable, and a model needs at "
+        f"least {MIN_SALES}.{set_aside} Add sales from a wider area or a longer time."
+    )
+
+
+def _encoding(sales: Sales, rows: Ints) -> Encoding:
+    table = sales.table[sales.features].iloc[rows]
+    filled = [name for name, column in table.items() if not is_blank(column).all()]
+    return Encoding.fit(table[filled], sales.day[rows], np.log(sales.price[rows]))
+
+
+def _fit_metric(metric: Any, sales: Sales, rows: Ints) -> MixedDistance:
+    if not isinstance(metric, MixedDistance):
+        raise InputError(f"metric must be a MixedDistance, or None to learn one; got {metric!r}.")
+    table = sales.table.assign(lat=sales.where.lat, lon=sales.where.lon).iloc[rows]
+    located = replace(metric, geo=("lat", "lon")) if metric.geo else metric
+    return located.fitted(table)
+
+
+def _stock(sales: Sales, rows: Ints, encoding: Encoding, also: list[Hashable]) -> Stock:
+    table = sales.table.iloc[rows]
+    labels = [name for name in table.columns if name == sales.id or is_address(name)]
+    columns = {name: storable(table[name]) for name in [*labels, *also]}
+    columns |= {term.name: term.tidy(table[term.name]) for term in encoding.attributes}
+    kept = pd.DataFrame({name: column.array for name, column in columns.items()}, table.index)
+    numbers = (
+        values[rows] for values in (sales.where.lat, sales.where.lon, sales.day, sales.price)
+    )
+    return Stock(kept, *numbers, rows, sales.price_name, sales.date, sales.id)

@@ -1,0 +1,121 @@
+"""Boosted trees: LightGBM grows them, and a kernel reads them, so that valuing never imports it."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from geoknn.neighbors.encoding import Floats
+from geoknn.search.jit import lean_kernel
+from geoknn.search.pool import map_threads
+from geoknn.valuation.homes import Ints
+
+N_FOLDS = 3
+DEPTH = 5
+_N_SPLITS = 2**DEPTH - 1
+_MIN_ROWS = 300
+_MAX_TREES = 500
+_PARAMETERS = {
+    "objective": "huber",
+    "alpha": 1.0,
+    "learning_rate": 0.1,
+    "num_leaves": 16,
+    "max_depth": DEPTH,
+    "feature_fraction": 0.3,
+    "min_data_in_leaf": 30,
+    "lambda_l2": 20,
+    "max_bin": 63,
+    "extra_trees": True,
+    "boost_from_average": False,
+    "use_missing": False,
+    "deterministic": True,
+    "force_col_wise": True,
+    "num_threads": 1,  # OpenMP can hang after a fork.
+    "verbose": -1,
+}
+
+
+@dataclass(frozen=True)
+class Forest:
+    """Complete binary trees, one a row. Node i has children 2i+1 and, above its threshold, 2i+2."""
+
+    fold: Ints  # The tree never saw the rows whose position leaves this remainder.
+    feature: Ints
+    threshold: Floats
+    leaf: Floats
+
+    def __post_init__(self) -> None:
+        n = len(self.fold)
+        shapes = (self.fold.shape, self.feature.shape, self.threshold.shape, self.leaf.shape)
+        is_complete = shapes == ((n,), (n, _N_SPLITS), (n, _N_SPLITS), (n, _N_SPLITS + 1))
+        if not is_complete or not np.isin(self.fold, range(N_FOLDS)).all():
+            raise ValueError("the trees are incomplete")
+
+    @classmethod
+    def grow(cls, features: Floats, target: Floats, n_jobs: int | None) -> Self:
+        """One early-stopped model for each fold; no trees if the rows are too few."""
+        folds = range(N_FOLDS if len(target) >= _MIN_ROWS else 0)
+        models = map_threads(lambda fold: _boost(features, target, fold), folds, n_jobs=n_jobs)
+        trees = [(fold, tree) for fold, model in enumerate(models) for tree in model]
+        shape = (len(trees), _N_SPLITS)
+        forest = cls(
+            np.array([fold for fold, _ in trees], dtype=np.int64),
+            np.zeros(shape, dtype=np.int64),
+            np.zeros(shape),
+            np.zeros((len(trees), _N_SPLITS + 1)),
+        )
+        for row, (_, tree) in enumerate(trees):
+            forest._copy(row, 0, tree["tree_structure"])
+        return forest
+
+    def by_fold(self, features: Floats) -> Floats:
+        """Each fold model's prediction, (rows, folds)."""
+        sums = np.zeros((len(features), N_FOLDS))
+        rows = np.ascontiguousarray(features)
+        feature = np.clip(self.feature, 0, rows.shape[1] - 1)  # The kernel checks no bounds.
+        _descend(self.fold, feature, self.threshold, self.leaf, rows, sums)
+        return sums
+
+    def _copy(self, row: int, at: int, node: dict[str, Any]) -> None:
+        if "leaf_value" in node:
+            width = 1
+            while at < _N_SPLITS:
+                at, width = 2 * at + 1, 2 * width
+            self.leaf[row, at - _N_SPLITS :][:width] = node["leaf_value"]
+        else:
+            self.feature[row, at], self.threshold[row, at] = (
+                node["split_feature"],
+                node["threshold"],
+            )
+            self._copy(row, 2 * at + 1, node["left_child"])
+            self._copy(row, 2 * at + 2, node["right_child"])
+
+
+def _boost(features: Floats, target: Floats, fold: int) -> list[dict[str, Any]]:
+    import lightgbm
+
+    held = np.arange(len(target)) % N_FOLDS == fold
+    parameters = {**_PARAMETERS, "seed": fold}
+    train = lightgbm.Dataset(features[~held], target[~held], params=parameters)
+    booster = lightgbm.train(
+        parameters,
+        train,
+        _MAX_TREES,
+        valid_sets=[train.create_valid(features[held], target[held])],
+        callbacks=[lightgbm.early_stopping(30, verbose=False)],
+    )
+    return booster.dump_model()["tree_info"]
+
+
+@lean_kernel
+def _descend(
+    fold: Ints, feature: Ints, threshold: Floats, leaf: Floats, rows: Floats, sums: Floats
+) -> None:
+    for start in range(0, len(rows), 64):
+        for tree in range(len(fold)):
+            for row in range(np.uint64(start), np.uint64(min(start + 64, len(rows)))):
+                at = np.uint64(0)
+                for _ in range(DEPTH):
+                    above = rows[row, np.uint64(feature[tree, at])] > threshold[tree, at]
+                    at = at + at + np.uint64(1) + np.uint64(above)
+                sums[row, np.uint64(fold[tree])] += leaf[tree, at - np.uint64(_N_SPLITS)]

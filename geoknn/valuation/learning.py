@@ -1,0 +1,264 @@
+"""Learning the rates and the similarity, by valuing each sale from the others."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from typing import TypeVar
+
+import numpy as np
+
+from geoknn import progress
+from geoknn.neighbors.adam import Adam
+from geoknn.neighbors.distance import MixedDistance
+from geoknn.neighbors.encoding import Floats
+from geoknn.search.pool import map_slices
+from geoknn.valuation.attributes import Encoding
+from geoknn.valuation.candidates import N_COMPARABLES, N_NEAREST, Ground, Limits, Nearest
+from geoknn.valuation.covariance import BLOCK, Covariance, Kriged, System, Traits
+from geoknn.valuation.homes import NOBODY, Homes, Ints
+from geoknn.valuation.market import (
+    N_SETTING,
+    Comparison,
+    Market,
+    Similarity,
+    mean_spacing_m,
+    non_negative,
+    padded,
+)
+from geoknn.valuation.rates import RateFitter
+from geoknn.valuation.surprises import N_SHAPES, Verdicts
+
+MAX_SIMILARITY_ATTRIBUTES = 20
+N_ROUNDS = 3
+_STEPS_PER_ROUND = 40
+_BATCH = 2 * BLOCK
+_RATE = 0.1
+_SLICE = 2048
+_MAX_STUDY_SALES = 100_000
+_MAX_STUDY_CELLS = 30_000_000
+# How fast a parameter moves, and the precision of its prior, on which small markets lean.
+_TUNING = {
+    "scales": (1, 4),
+    "stretch": (2, 1),
+    "sill": (1, 2),
+    "stretch_by_setting": (0.4, 16),
+    "sill_by_setting": (0.3, 16),
+    "noise": (1, 2),
+    "noise_by_driver": (0.2, 80),
+    "noise_by_surprise": (0.7, 8),
+    "own_noise": (0.5, 8),
+    "pooling": (1, 4),
+}
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Study:
+    """A sample of the sales, each valued without its own parcel."""
+
+    rows: Ints
+    around: Nearest
+    comparison: Comparison
+    inflation: Floats  # Undoes the pull of a sale's own price on the rates.
+    residual: Floats  # Log price less its estimate, inflated.
+
+
+class Learner:
+    """Alternates between the rates, the covariance, and which sales look odd."""
+
+    def __init__(
+        self,
+        encoding: Encoding,
+        sales: Homes,
+        log_price: Floats,
+        sale_weight: Floats,
+        metric: MixedDistance | None,
+        n_jobs: int | None,
+    ) -> None:
+        self._sales, self._log_price, self._sale_weight = sales, log_price, sale_weight
+        self._metric, self._n_jobs = metric, n_jobs
+        self._random = np.random.default_rng(0)
+        self._every = np.arange(len(sales))
+        self._turn = self._random.permutation(len(sales))
+        self._fitter = RateFitter(encoding, sales, log_price)
+        self._verdicts: Verdicts | None = None
+        self._steps_done = 0
+        self.ground = Ground(sales, self._every)
+        self._around = Nearest.join(
+            self._map(lambda rows: padded(self.ground.around(sales.take(rows))), self._every)
+        )
+        self._chosen = np.full((len(sales), N_COMPARABLES), -1)
+        self._begin()
+
+    def learn(self) -> Study:
+        """Afterwards `market` and `noise` are final."""
+        lesson = self._sample(_STEPS_PER_ROUND * _BATCH)
+        study = self._sample(min(_MAX_STUDY_SALES, _MAX_STUDY_CELLS // self._fitter.size))
+        self._choose(lesson)
+        with progress.task("Learning what makes homes alike", N_ROUNDS) as advance:
+            for done in range(1, N_ROUNDS + 1):
+                self._descend(lesson)
+                if done < N_ROUNDS:
+                    self._choose(self._every)
+                self._judge()
+                lesson = self._sample(len(lesson)) if done < N_ROUNDS else study
+                self._refit_rates(lesson)
+                advance(1)
+        return self._study(study)
+
+    @property
+    def noise(self) -> Floats:
+        """Each sale's variance about the market."""
+        own = self._map(lambda rows: self._noise(rows[:, None], NOBODY)[0], self._every)
+        return np.concatenate(own)[:, 0]
+
+    def _begin(self) -> None:
+        """Start from plain averages of the nearest sales."""
+        rows = self._sample(_STEPS_PER_ROUND * _BATCH)
+        near = self._around.sale[rows, :N_NEAREST]
+        rates = self._fitter.fit(rows, near, np.full(near.shape, 1 / N_NEAREST), np.ones(len(rows)))
+        effects = rates.effects(self._sales)
+        importance = effects[:, :-1].std(axis=0)
+        attributes = np.argsort(-importance, kind="stable")[:MAX_SIMILARITY_ATTRIBUTES]
+        level = self._log_price - effects.sum(axis=1)
+        variance = max(np.median((level[rows] - level[near].mean(axis=1)) ** 2) / 0.45, 1e-5)
+        self._spacing_m = mean_spacing_m(self._around)
+        spacing_m = float(np.median(self._spacing_m)) + 1
+        self._start = _first_guess(importance[attributes], variance, spacing_m)
+        self._adam = Adam(self._start.to_vector())
+        similarity = Similarity(attributes, spacing_m, self._start)
+        self._set(Market(self._sales, self._log_price, rates, similarity, self._metric))
+
+    def _set(self, market: Market) -> None:
+        self.market = market
+        near = self._around.sale[:, :N_SETTING]
+        self._traits = market.traits(self._sales, market.worth, near, self._spacing_m)
+
+    def _sample(self, most: int) -> Ints:
+        if most >= len(self._every):
+            return self._every
+        return np.sort(self._random.choice(self._every, most, replace=False))
+
+    def _map(self, work: Callable[[Ints], Result], rows: Ints) -> list[Result]:
+        return map_slices(lambda run: work(rows[run]), len(rows), size=_SLICE, n_jobs=self._n_jobs)
+
+    def _choose(self, rows: Ints) -> None:
+        among = self.market.candidates(self.ground)
+
+        def choose(part: Ints) -> None:
+            homes, traits = self._sales.take(part), self._traits.take(part)
+            around = self._around.take(part)
+            self._chosen[part] = self.market.choose(homes, traits, around, among, Limits())
+
+        self._map(choose, rows)
+
+    def _shapes(self, chosen: Ints, parcel: Ints | int) -> Floats:
+        if self._verdicts is None:
+            return np.zeros((*chosen.shape, N_SHAPES))
+        return self._verdicts.shapes(chosen, np.zeros(len(chosen), dtype=np.int64) + parcel)
+
+    def _noise(self, chosen: Ints, parcel: Ints | int) -> tuple[Floats, Floats, Floats, Floats]:
+        """The variance of each chosen sale; its learned part; and what that part depends on."""
+        covariance = self.market.similarity.covariance
+        drivers, shapes = self._traits.drivers[chosen], self._shapes(chosen, parcel)
+        log_noise = drivers @ covariance.noise_by_driver + shapes @ covariance.noise_by_surprise
+        learned = np.exp(covariance.noise + log_noise) / self._sale_weight[chosen]
+        return learned + self._traits.doubt[chosen], learned, drivers, shapes
+
+    def _krige(self, rows: Ints, chosen: Ints) -> Kriged:
+        def krige(positions: Ints) -> Kriged:
+            part, theirs = rows[positions], chosen[positions]
+            noise = self._noise(theirs, self._sales.parcel[part])[0]
+            return self.market.krige(self._traits.take(part), theirs, noise)
+
+        return Kriged.join(self._map(krige, np.arange(len(rows))))
+
+    def loss_gradient(self, rows: Ints) -> tuple[float, Floats]:
+        """The leave-one-out loss of at most a block of sales, and its slope by each parameter."""
+        market, chosen = self.market, self._chosen[rows]
+        noise, learned, drivers, shapes = self._noise(chosen, self._sales.parcel[rows])
+        homes: Traits = self._traits.take(rows)
+        covariance = market.similarity.covariance
+        system = System(covariance, homes, market.points, chosen, market.level[chosen], noise)
+        slopes, by_noise = system.gradient(market.level[rows])
+        by_log_noise = by_noise * learned * (chosen >= 0)
+        slopes = replace(
+            slopes,
+            noise=slopes.noise + by_log_noise.sum(),
+            noise_by_driver=slopes.noise_by_driver + np.tensordot(by_log_noise, drivers),
+            noise_by_surprise=np.tensordot(by_log_noise, shapes),
+        )
+        return system.loss(market.level[rows]), slopes.to_vector()
+
+    def use(self, covariance: Covariance) -> None:
+        self.market.similarity = replace(self.market.similarity, covariance=covariance)
+
+    def _descend(self, rows: Ints) -> None:
+        pace, stiffness = _tuning(self._start)
+        batch = min(_BATCH, len(rows))
+        laps = _STEPS_PER_ROUND * batch // len(rows) + 1
+        order = np.concatenate([self._random.permutation(rows) for _ in range(laps)])
+        start = self._start.to_vector()
+        for sales in np.split(order[: _STEPS_PER_ROUND * batch], _STEPS_PER_ROUND):
+            self._steps_done += 1
+            left = 1 - self._steps_done / (N_ROUNDS * _STEPS_PER_ROUND + 1)
+            prior = stiffness * (self._adam.parameters - start) / len(self._every)
+            gradient = self.loss_gradient(sales)[1] / batch + prior
+            vector = self._adam.step(gradient, _RATE * min(1, 2 * left + 0.05) * pace)
+            self.use(self._start.with_vector(vector))
+
+    def _judge(self) -> None:
+        level, chosen = self.market.level, self._chosen.copy()
+        kriged = self._krige(self._every, chosen)
+        weights = non_negative(kriged.weights, chosen)
+        estimate = (weights * level[chosen]).sum(axis=1)
+        usual = np.median((level - estimate) ** 2 / kriged.variance) / 0.45
+        spread = np.sqrt(kriged.variance * usual + 1e-6)
+        parcels = self._sales.parcel.astype(np.int32)[chosen]
+        self._verdicts = Verdicts(level, estimate, spread, chosen, parcels, weights)
+
+    def _refit_rates(self, rows: Ints) -> None:
+        """Each sale is compared only with those before it in a random order, so that every
+        price is counted once (Vecchia's likelihood). Leave-one-out differences overfit."""
+        chosen = self._chosen[rows]
+        earlier = np.where(self._turn[chosen] < self._turn[rows, None], chosen, -1)
+        has_any = (earlier >= 0).any(axis=1)
+        rows, earlier = rows[has_any], earlier[has_any]
+        kriged = self._krige(rows, earlier)
+        variance = kriged.prior_variance / self._sale_weight[rows]
+        rates = self._fitter.fit(rows, earlier, kriged.weights, variance)
+        self._set(Market(self._sales, self._log_price, rates, self.market.similarity, self._metric))
+
+    def _study(self, rows: Ints) -> Study:
+        chosen = self._chosen[rows]
+        kriged = self._krige(rows, chosen)
+        comparison = self.market.compare(self._sales.take(rows), chosen, kriged)
+        leverage = self._fitter.leverage(rows, chosen, comparison.weights, kriged.prior_variance)
+        inflation = 1 / (1 - leverage)
+        residual = (self._log_price[rows] - comparison.log_value) * inflation
+        return Study(rows, self._around.take(rows), comparison, inflation, residual)
+
+
+def _first_guess(importance: Floats, variance: float, spacing_m: float) -> Covariance:
+    """Ranges in proportion to the spacing of the sales, and scales to the attributes' effects."""
+    ground = -2 * np.log(spacing_m / 1000)
+    shares = (importance + 0.003) / (importance + 0.003).sum()
+    return Covariance(
+        scales=np.log(np.append(0.5 * np.sqrt(shares), 0.3)),
+        stretch=np.array([[ground - 4, -4, 0], [ground - 2, 0, 0], [ground + 2, -2, 0]]),
+        sill=np.log(variance * np.array([1, 0.5, 0.3])),
+        stretch_by_setting=np.tile([-0.5, 0], (3, 1)),
+        sill_by_setting=np.zeros((3, 2)),
+        noise=np.log([0.3 * variance]),
+        noise_by_driver=np.zeros(len(importance) + 2),
+        noise_by_surprise=np.array([1.0, 1, 0, 0]),
+        own_noise=np.zeros(1),
+        pooling=np.log([20.0]),
+    )
+
+
+def _tuning(like: Covariance) -> tuple[Floats, Floats]:
+    """`_TUNING` for each parameter: its pace, and its stiffness."""
+    names = [field.name for field in fields(like)]
+    table = np.repeat([_TUNING[n] for n in names], [getattr(like, n).size for n in names], axis=0)
+    return table[:, 0], table[:, 1]

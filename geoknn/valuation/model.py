@@ -1,0 +1,135 @@
+"""How a fitted model values encoded homes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from geoknn.neighbors.encoding import Floats
+from geoknn.search.index import spatial_order
+from geoknn.search.pool import map_slices
+from geoknn.valuation.attributes import Encoding
+from geoknn.valuation.candidates import N_COMPARABLES, Candidates, Ground, Limits
+from geoknn.valuation.covariance import PARTS
+from geoknn.valuation.homes import Homes, Ints, Rows
+from geoknn.valuation.local import LocalAdjustment, gather_clues
+from geoknn.valuation.market import N_SETTING, Comparison, Market, mean_spacing_m, padded
+from geoknn.valuation.ranges import Ranges
+
+SLICE = 2048
+
+
+@dataclass(frozen=True)
+class Values(Rows):
+    """The outcome for each home. A home without comparables has a NaN `log_value`."""
+
+    log_value: Floats
+    local: Floats
+    spread: Floats
+    nearest_m: Floats
+    sale: Ints  # These two have no columns unless the comparables were asked for.
+    weights: Floats
+
+
+class Model:
+    def __init__(
+        self,
+        encoding: Encoding,
+        market: Market,
+        noise: Floats,
+        local: LocalAdjustment,
+        ranges: Ranges,
+        typical_local: float,
+    ) -> None:
+        self.encoding, self.market, self.noise = encoding, market, noise
+        self.local, self.ranges, self.typical_local = local, ranges, typical_local
+
+    @cached_property
+    def everywhere(self) -> Candidates:
+        return self.among(np.arange(len(self.noise)))
+
+    def is_consistent(self) -> bool:
+        """Whether the kernels, which check no bounds, can safely run on these parts."""
+        market, n_columns = self.market, self.market.points.shape[1]
+        covariance = market.similarity.covariance
+        return (
+            len(market.sales.z) == len(self.noise) > 0
+            and covariance.column_scales.shape == (n_columns,)
+            and covariance.stretch.shape == PARTS.shape
+            and covariance.sill.shape == (len(PARTS),)
+            and covariance.sill_by_setting.shape == (len(PARTS), 2)
+        )
+
+    def among(self, members: Ints) -> Candidates:
+        return self.market.candidates(Ground(self.market.sales, members))
+
+    def compare(
+        self, homes: Homes, context: Ground, among: Candidates, limits: Limits
+    ) -> tuple[Comparison, Floats]:
+        """The homes beside their comparables, and each fold's local adjustment."""
+        market = self.market
+        around = context.around(homes)
+        setting = padded(around)
+        near, spacing_m = setting.sale[:, :N_SETTING], mean_spacing_m(setting)
+        traits = market.traits(homes, market.adjustments(homes)[0], near, spacing_m)
+        if among.ground is not context or limits.age_days < np.inf:
+            around = among.ground.around(homes, limits.age_days)
+        chosen = market.choose(homes, traits, around, among, limits)
+        comparison = market.compare(homes, chosen, market.krige(traits, chosen, self.noise[chosen]))
+        clues = gather_clues(market, homes, setting, comparison)
+        return comparison, self.local.by_fold(clues, comparison)
+
+    def value(
+        self,
+        homes: Homes,
+        limits: Limits,
+        kinds: tuple[Ints, Ints] | None,
+        *,
+        explain: bool,
+        n_jobs: int | None,
+    ) -> Values:
+        """With `kinds` of the homes and of the sales, a comparable is of its home's kind."""
+        n, width = len(homes), N_COMPARABLES if explain else 0
+        values = Values(*np.full((4, n), np.nan), np.full((n, width), -1), np.zeros((n, width)))
+        context = self.everywhere.ground
+
+        def fill(rows: Ints, among: Candidates) -> None:
+            part = homes.take(rows)
+            comparison, by_fold = self.compare(part, context, among, limits)
+            values.local[rows] = local = by_fold.mean(axis=1)
+            has_any = comparison.sale[:, 0] >= 0
+            values.log_value[rows] = np.where(has_any, comparison.log_value + local, np.nan)
+            values.spread[rows] = self.ranges.spread.of(comparison)
+            values.nearest_m[rows] = self.market.nearest_m(part, comparison)
+            values.sale[rows] = comparison.sale[:, :width]
+            values.weights[rows] = comparison.weights[:, :width]
+
+        for rows, among in self._groups(homes, limits, kinds):
+            ordered = rows[spatial_order(homes.lat[rows], homes.lon[rows])]
+            map_slices(
+                lambda run, rows=ordered, among=among: fill(rows[run], among),  # type: ignore[misc]
+                len(rows),
+                size=SLICE,
+                n_jobs=n_jobs,
+                label="Valuing" if len(rows) > 10 * SLICE else None,
+            )
+        return values
+
+    def _groups(
+        self, homes: Homes, limits: Limits, kinds: tuple[Ints, Ints] | None
+    ) -> Iterator[tuple[Ints, Candidates]]:
+        """Homes of one kind and about one date share a search over the sales that suit them."""
+        if kinds is None and limits.age_days == np.inf:
+            yield np.arange(len(homes)), self.everywhere
+            return
+        sales = self.market.sales
+        own_kind, their_kind = kinds or (np.zeros(len(homes)), np.zeros(len(sales)))
+        period_days = min(max(limits.age_days // 4, 1), 1e6)
+        keys = np.column_stack([own_kind, homes.day // period_days])
+        for (kind, period), rows in pd.DataFrame(keys).groupby([0, 1]).indices.items():
+            apart = np.abs(sales.day - (period + 0.5) * period_days) - period_days / 2
+            members = np.flatnonzero((their_kind == kind) & (apart <= limits.age_days))
+            if len(members):
+                yield rows, self.among(members)

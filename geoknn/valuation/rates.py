@@ -1,0 +1,142 @@
+"""The market index and the adjustment for each attribute, in log price."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from geoknn.neighbors.encoding import Floats
+from geoknn.valuation.attributes import Attribute, Category, Encoded, Encoding
+from geoknn.valuation.homes import Ints
+
+_TAIL_DEGREES = 4
+# Heavy tails carry less information than their weights claim.
+_INFORMATION = 0.7
+_FIRST_SIZE = 0.05
+_PRIOR_SIZE = 0.02
+_PRIOR_COUNT = 0.3
+
+
+@dataclass(frozen=True)
+class Rates:
+    """For each attribute, then the date: log price at each knot or level, and for a gap."""
+
+    curves: list[Floats]
+    when_unknown: Floats
+    doubt_when_unknown: Floats  # Variance that a gap adds to a home's price.
+
+    def effects(self, homes: Encoded) -> Floats:
+        effects = homes.unknown * self.when_unknown
+        for j, curve in enumerate(self.curves):
+            effects[:, j] += np.interp(homes.place[:, j], np.arange(len(curve)), curve)
+        return effects
+
+    def doubt(self, homes: Encoded) -> Floats:
+        return (homes.unknown * self.doubt_when_unknown).sum(axis=1)
+
+
+class RateFitter:
+    """Robust generalised least squares on each sale's difference from its neighbours.
+
+    Differences cancel location. Each attribute's slope, bends and levels are shrunk toward zero
+    by as much as the evidence asks (empirical Bayes); a fit starts from the last one.
+    """
+
+    def __init__(self, encoding: Encoding, sales: Encoded, log_price: Floats) -> None:
+        from scipy.linalg import block_diag
+
+        self._encoding, self._sales, self._log_price = encoding, sales, log_price
+        blocks, groups = [], []
+        for j, term in enumerate(encoding.terms):
+            block, kinds = _basis(term, has_gaps=bool(sales.unknown[:, j].any()))
+            blocks.append(block)
+            groups.append(3 * j + kinds)
+        self._starts = np.cumsum([0, *(len(block) for block in blocks)])
+        self._basis = block_diag(*blocks)
+        self._group = np.unique(np.concatenate(groups), return_inverse=True)[1]
+        self._design = self._sparse_design()
+        self._coefficients = np.zeros(len(self._group))
+        self._prior = np.full(len(self._group), _FIRST_SIZE**2)
+        self._covariance = np.diag(self._prior)
+
+    @property
+    def size(self) -> int:
+        return len(self._basis)
+
+    def fit(self, rows: Ints, neighbours: Ints, weights: Floats, variance: Floats) -> Rates:
+        """Refit on `rows`, each less the `weights` mean of its `neighbours`, with that variance."""
+        contrast, target = self._contrast(rows, neighbours, weights)
+        for _ in range(2 if self._coefficients.any() else 4):
+            trust = _trust(target - contrast @ self._coefficients, variance)
+            weighted = contrast * np.sqrt(trust)[:, None]
+            gram, moment = weighted.T @ weighted, contrast.T @ (trust * target)
+            for _ in range(2):
+                self._solve(gram, moment)
+        return self._rates()
+
+    def leverage(self, rows: Ints, neighbours: Ints, weights: Floats, variance: Floats) -> Floats:
+        """How much of each row's own price the rates pass on to its leave-one-out estimate."""
+        contrast, target = self._contrast(rows, neighbours, weights)
+        trust = _trust(target - contrast @ self._coefficients, variance) / _INFORMATION
+        return np.minimum(((contrast @ self._covariance) * contrast).sum(axis=1) * trust, 0.7)
+
+    def _solve(self, gram: Floats, moment: Floats) -> None:
+        self._covariance = np.linalg.inv(gram + np.diag(1 / self._prior))
+        self._coefficients = self._covariance @ moment
+        determined = np.bincount(self._group, 1 - self._covariance.diagonal() / self._prior)
+        size = np.bincount(self._group, self._coefficients**2) + _PRIOR_COUNT * _PRIOR_SIZE**2
+        self._prior = (size / (determined + _PRIOR_COUNT))[self._group]
+
+    def _sparse_design(self) -> Any:
+        """Each sale's weights on two knots and on the mark of a gap, for every term."""
+        from scipy.sparse import csr_array
+
+        place, first, gap = self._sales.place, self._starts[:-1], self._starts[1:] - 1
+        below = place.astype(np.int32)
+        slots = np.hstack([first + below, first + below + 1, np.broadcast_to(gap, place.shape)])
+        shares = np.hstack([1 - (place - below), place - below, self._sales.unknown])
+        starts = np.arange(len(place) + 1) * slots.shape[1]
+        design = csr_array((shares.ravel(), slots.ravel(), starts), (len(place), self.size))
+        design.eliminate_zeros()
+        return design
+
+    def _contrast(self, rows: Ints, neighbours: Ints, weights: Floats) -> tuple[Floats, Floats]:
+        from scipy.sparse import csr_array
+
+        sales = np.column_stack([rows, np.maximum(neighbours, 0)])
+        signed = np.column_stack([np.ones(len(rows)), -weights])
+        starts = np.arange(len(rows) + 1) * sales.shape[1]
+        shape = (len(rows), len(self._log_price))
+        difference = csr_array((signed.ravel(), sales.ravel(), starts), shape)
+        return (difference @ self._design).toarray() @ self._basis, difference @ self._log_price
+
+    def _rates(self) -> Rates:
+        blocks = np.split(self._basis @ self._coefficients, self._starts[1:-1])
+        curves, when_unknown = [b[:-1] for b in blocks], np.array([b[-1] for b in blocks])
+        effects = Rates(curves, when_unknown * 0, when_unknown * 0).effects(self._sales)
+        unexplained = np.append(1 / self._encoding.precision.diagonal(), 0)
+        return Rates(curves, when_unknown, effects.var(axis=0) * unexplained)
+
+
+def _trust(error: Floats, variance: Floats) -> Floats:
+    """Student-t weights, with the scale that the errors themselves show."""
+    scaled = variance * max(np.median(error**2 / variance) / 0.5, 1e-6 / np.median(variance))
+    return _INFORMATION * (_TAIL_DEGREES + 1) / (_TAIL_DEGREES * scaled + error**2)
+
+
+def _basis(term: Attribute, *, has_gaps: bool) -> tuple[Floats, Ints]:
+    """From coefficients to the term's curve and its mark of a gap; and which are shrunk alike."""
+    if isinstance(term, Category):
+        curve = np.vstack([np.eye(len(term.levels)), term.shares])
+        kinds = [0] * len(term.levels)
+    else:
+        # A slope, and a random walk about it. Beyond the sales only the slope goes on.
+        inner = term.knots[term.is_seen]
+        widths = np.diff(inner) if len(inner) > 2 else np.zeros(0)
+        steps = np.clip(term.knots[:, None] - inner[: len(widths)], 0, widths) / np.sqrt(widths)
+        curve = np.column_stack([term.knots, steps])
+        kinds = [0] + [1] * len(widths)
+    block = np.zeros((len(curve) + 1, len(kinds) + has_gaps))
+    block[:-1, : len(kinds)] = curve
+    block[-1, len(kinds) :] = 1
+    return block, np.array(kinds + [2] * has_gaps, dtype=np.int64)

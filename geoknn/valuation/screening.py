@@ -1,0 +1,180 @@
+"""Setting aside the sales that would mislead, each with its reason."""
+
+import re
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from geoknn.neighbors.encoding import Floats, content_ranks, is_blank, to_floats
+from geoknn.refusals import Refusals
+from geoknn.search.index import GeoIndex
+from geoknn.search.sphere import distance_m, unit_vectors
+from geoknn.valuation.attributes import Encoding
+from geoknn.valuation.features import is_floor_area, words
+from geoknn.valuation.homes import Ints
+from geoknn.valuation.sales import Sales, read_sales, to_dates
+
+MIN_SALES = 20
+_DEED = re.compile(r"((id|no|num|ref) )?(deed|mutation|transaction)( (id|no|num|number|ref))?")
+_FAR_FROM_MARKET_M = 100_000
+_ODD_PRICE_RATIOS = (6.0, 25.0)
+_ODD_PRICE_SIGMAS = 8.0
+
+
+def screen(
+    X: Any,
+    y: Any,
+    *,
+    date: Hashable | None = None,
+    id: Hashable | None = None,
+    features: Iterable[Hashable] | None = None,
+    date_format: str | None = None,
+) -> Refusals:
+    """The faults that show in the records themselves, without judging any price by its market."""
+    sales = read_sales(X, y, date=date, id=id, features=features, date_format=date_format)
+    screen_records(sales)
+    return sales.where.refusals
+
+
+def screen_records(sales: Sales, last_day: float = np.inf) -> Ints:
+    """Refuse unusable rows, copies and shared prices. Returns the rest in content order."""
+    refusals, where = sales.where.refusals, sales.where
+    for mask, status, reason in (
+        (sales.day > last_day, "after_as_of", "sold after the valuation date"),
+        (~(sales.price > 0), "bad_price", "the price is missing, zero or negative"),
+        (np.isnan(sales.day), "no_date", "the date is missing or not a date"),
+        ((where.lat == 0) & (where.lon == 0), "no_location", "latitude and longitude are both 0"),
+    ):
+        refusals.add(np.flatnonzero(mask), status, reason)
+    rows = sales.in_content_order(np.flatnonzero(refusals.ok))
+    for check in (_copies, _stray_locations, _stray_dates, _shared_prices):
+        if len(rows):
+            check(sales, rows)
+            rows = rows[refusals.ok[rows]]
+    return rows
+
+
+def screen_prices(sales: Sales, rows: Ints, encoding: Encoding) -> Ints:
+    """Refuse prices that are a small part or a large multiple of what such a home fetches.
+
+    The neighbourhood is taken wide, so that a whole estate of nominal transfers stands out.
+    """
+    log_price = np.log(sales.price[rows])
+    lat, lon = sales.where.lat[rows], sales.where.lon[rows]
+    z = np.clip(encoding.encode(sales.table.iloc[rows], sales.day[rows]).z, -4, 4)
+    sample = np.random.default_rng(0).permutation(len(rows))[: max(len(rows) // 16, 40)]
+    index = GeoIndex(lat=lat[sample], lon=lon[sample])
+    near = sample[index.query(lat=lat, lon=lon, k=min(15, len(sample))).index]
+    excess = log_price - np.median(log_price[near], axis=1)
+    design = np.column_stack([column - column[near].mean(axis=1) for column in z.T])
+    residual = excess
+    for _ in range(4):
+        trusted = np.abs(residual) < 3 * _robust_sigma(residual)
+        gram = design[trusted].T @ design[trusted] + 10 * np.eye(design.shape[1])
+        residual = excess - design @ np.linalg.solve(gram, design[trusted].T @ excess[trusted])
+    # Where homes are cheap, real prices scatter more.
+    sigma = np.maximum(np.median(np.abs(residual)[near], axis=1) / 0.6745, _robust_sigma(residual))
+    limit = np.clip(_ODD_PRICE_SIGMAS * sigma, *np.log(_ODD_PRICE_RATIOS))
+    odd = np.abs(residual) > limit
+    reasons = (
+        f"the price is far {'above' if gap > 0 else 'below'} its market: {price:,.0f} where "
+        f"about {float(f'{price / np.exp(gap):.2g}'):,.0f} is usual"
+        for price, gap in zip(sales.price[rows[odd]], residual[odd], strict=True)
+    )
+    sales.where.refusals.add(rows[odd], "odd_price", reasons)
+    return rows[~odd]
+
+
+def _robust_sigma(residual: Floats) -> float:
+    return float(np.median(np.abs(residual))) / 0.6745 + 1e-9
+
+
+def _groups(rows: Ints, *keys: Floats) -> Ints:
+    return content_ranks(*(key[rows] for key in keys))
+
+
+def _spot(sales: Sales) -> tuple[Floats, Floats]:
+    return sales.where.lat.round(6), sales.where.lon.round(6)
+
+
+def _copies(sales: Sales, rows: Ints) -> None:
+    """Identifiers are no help here: the same sale has different ones in different files."""
+    groups = _groups(rows, *_spot(sales), sales.price, sales.day, *sales.attribute_codes())
+    copies = rows[pd.Series(groups).duplicated().to_numpy()]
+    reason = "a copy of another sale: same place, date, price and attributes"
+    sales.where.refusals.add(copies, "duplicate", reason)
+
+
+def _stray_locations(sales: Sales, rows: Ints) -> None:
+    """Far from the market, a sale is an error if it is swapped, on a zero line, or all alone.
+    A second town is none of these."""
+    lat, lon = sales.where.lat[rows], sales.where.lon[rows]
+    points = unit_vectors(lat, lon)
+    middle = np.abs(points - np.median(points, axis=0)).sum(axis=1).argmin()
+    apart = distance_m(lat, lon, lat[middle], lon[middle])
+    radius = max(_FAR_FROM_MARKET_M, 5 * np.quantile(apart, 0.6))
+    far = np.flatnonzero(apart > radius)
+    if len(far) == 0:
+        return
+    index = GeoIndex(lat=lat, lon=lon)
+    is_alone = (
+        index.query(lat=lat[far], lon=lon[far], k=min(4, len(rows))).distance_m[:, -1] > radius
+    )
+    is_swapped = distance_m(lon[far], lat[far], lat[middle], lon[middle]) < radius
+    is_zero = (lat[far] == 0) | (lon[far] == 0)
+    for mask, status, cause in (
+        (is_swapped & (np.abs(lon[far]) <= 90), "swapped", "; latitude and longitude look swapped"),
+        (is_zero, "bad_location", "; its latitude or longitude is 0"),
+        (is_alone, "bad_location", ", with no others near"),
+    ):
+        reasons = (f"{d / 1000:,.0f} km from the market{cause}" for d in apart[far[mask]])
+        sales.where.refusals.add(rows[far[mask]], status, reasons)
+
+
+def _stray_dates(sales: Sales, rows: Ints) -> None:
+    """A few dates cut off from all the rest by many years are placeholders or slips."""
+    days = np.sort(sales.day[rows])
+    margin = len(days) // 20
+    wide = np.flatnonzero(np.diff(days) > max(5 * 365, days[-1 - margin] - days[margin]))
+    first = max(days[wide[wide < margin] + 1], default=days[0])
+    last = min(days[wide[wide >= len(days) - 1 - margin]], default=days[-1])
+    stray = rows[(sales.day[rows] < first) | (sales.day[rows] > last)]
+    reasons = (f"{str(d)[:10]} is years from all other sales" for d in to_dates(sales.day[stray]))
+    sales.where.refusals.add(stray, "odd_date", reasons)
+
+
+def _shared_prices(sales: Sales, rows: Ints) -> None:
+    """Lots with one price on one day, on one spot or one deed, each carry the price of them all.
+
+    If just one of them has a floor area, the others are its cellar or garage and it stays.
+    """
+    if sales.date is None:
+        return
+    # Where only the month is known, two flats of one block often fetch the same price by chance.
+    is_monthly = pd.DatetimeIndex(to_dates(np.unique(sales.day[rows]))).day.nunique() == 1
+    links: list[tuple[Floats, ...]] = [] if is_monthly else [_spot(sales)]
+    links += [(_deeds(column),) for _, column in sales.table.items() if _is_deed(column, sales)]
+    is_dwelling = np.ones(len(rows), dtype=bool)
+    if areas := [
+        to_floats(sales.table[name]) > 0 for name in sales.features if is_floor_area(name)
+    ]:
+        is_dwelling = np.any(areas, axis=0)[rows]
+    for link in links:
+        deed = _groups(rows, sales.price, sales.day, *link)
+        n_lots, n_dwellings = np.bincount(deed)[deed], np.bincount(deed, is_dwelling)[deed]
+        shared = (n_lots > 1) & ~(is_dwelling & (n_dwellings == 1))
+        reasons = (f"one price for {n} lots sold together" for n in n_lots[shared])
+        sales.where.refusals.add(rows[shared], "multi_lot", reasons)
+
+
+def _is_deed(column: pd.Series, sales: Sales) -> bool:
+    is_named_so = _DEED.fullmatch(words(column.name)) is not None
+    is_label = column.name not in (sales.date, *sales.features) and column.dtype.kind != "M"
+    return is_named_so and is_label and column.nunique() > len(column) / 10
+
+
+def _deeds(column: pd.Series) -> Floats:
+    """A number for each deed; a blank is a deed of its own."""
+    return np.where(is_blank(column), -1.0 - np.arange(len(column)), pd.factorize(column)[0])

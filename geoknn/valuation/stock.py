@@ -1,0 +1,100 @@
+"""The kept sales as the caller knows them, and reading homes the same way."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from geoknn.errors import InputError, listed
+from geoknn.files.columns import free_name, match_column
+from geoknn.neighbors.distance import MixedDistance
+from geoknn.neighbors.encoding import Floats, fit_levels, level_codes, level_key
+from geoknn.refusals import Refusals
+from geoknn.valuation.attributes import Encoding
+from geoknn.valuation.homes import NOBODY, Homes, Ints
+from geoknn.valuation.sales import to_dates
+
+
+@dataclass(frozen=True)
+class Stock:
+    """Sales in the model's order. `columns` has their labels, attributes, id and address."""
+
+    columns: pd.DataFrame
+    lat: Floats
+    lon: Floats
+    day: Floats
+    price: Floats
+    row: Ints  # Position in the table that was fitted.
+    price_name: str
+    date: Hashable | None
+    id: Hashable | None
+
+    @cached_property
+    def shown_row(self) -> Ints:
+        """Each sale's position in `to_frame`."""
+        return np.argsort(np.argsort(self.row))
+
+    def to_frame(self) -> pd.DataFrame:
+        """In the caller's order."""
+        ours: dict[Hashable, object] = {"lat": self.lat, "lon": self.lon, "price": self.price}
+        if self.date is not None:
+            ours[self.date] = to_dates(self.day)
+        clashes = {name: free_name(name, ours) for name in self.columns if name in ours}
+        frames = [pd.DataFrame(ours), self.columns.rename(columns=clashes).reset_index(drop=True)]
+        return pd.concat(frames, axis=1).set_axis(self.columns.index).iloc[np.argsort(self.row)]
+
+    def homes(self, encoding: Encoding, metric: MixedDistance | None) -> Homes:
+        """The sales themselves, encoded. One without an id is a parcel of its own."""
+        parcel = self.parcels(self.columns)
+        parcel = np.where(parcel == NOBODY, len(parcel) + np.arange(len(parcel)), parcel)
+        place = self.lat, self.lon, self.day, parcel
+        return encode_homes(encoding, metric, self.columns, place, Refusals(len(parcel)))
+
+    def parcels(self, table: pd.DataFrame) -> Ints:
+        column = None if self.id is None else match_column(table.columns, self.id)
+        if column is None:
+            return np.full(len(table), NOBODY)
+        return self._ids.get_indexer(pd.Index([level_key(id) for id in table[column].tolist()]))
+
+    def kinds(self, table: pd.DataFrame, same: list[Hashable]) -> tuple[Ints, Ints]:
+        """Numbers for the homes and for the sales, equal where all of `same` are."""
+        own, theirs = np.zeros(len(table), np.int64), np.zeros(len(self.row), np.int64)
+        for name in same:
+            levels = fit_levels(self.columns[name])
+            codes = [level_codes(frame[name], levels) for frame in (table, self.columns)]
+            both = np.r_[own, theirs] * (len(levels) + 2) + np.concatenate(codes)
+            own, theirs = np.split(pd.factorize(both)[0], [len(table)])
+        return own, theirs
+
+    @cached_property
+    def _ids(self) -> pd.Index:
+        return pd.Index(fit_levels(self.columns[self.id]))
+
+
+def encode_homes(
+    encoding: Encoding,
+    metric: MixedDistance | None,
+    table: pd.DataFrame,
+    place: tuple[Floats, Floats, Floats, Ints],
+    refusals: Refusals,
+) -> Homes:
+    """`place` is latitude, longitude, day and parcel."""
+    lat, lon, day, _ = place
+    points = np.empty((len(table), 0))
+    if metric is not None:
+        points = metric.encode(table.assign(lat=lat, lon=lon), refusals)
+    return Homes.of(encoding.encode(table, day), *place, points)
+
+
+def columns_for(homes: pd.DataFrame, needed: list[Hashable]) -> pd.DataFrame:
+    """The homes' columns under the sales' names, whatever their case and spacing."""
+    found = {name: match_column(homes.columns, name) for name in needed}
+    if missing := [name for name, column in found.items() if column is None]:
+        raise InputError(
+            f"The homes lack {listed(missing)}. The sales were fitted on {listed(needed, 200)}; "
+            f"the homes have {listed(homes.columns, 200)}. Rename the homes' columns, add empty "
+            "ones for what is unknown, or fit on the attributes that both have (features=)."
+        )
+    return homes[list(found.values())].set_axis(list(found), axis=1)

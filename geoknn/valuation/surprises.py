@@ -1,0 +1,63 @@
+"""How far each sale's price is from what its own comparables say."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from geoknn.neighbors.encoding import Floats
+from geoknn.search.jit import lean_kernel
+from geoknn.valuation.homes import Ints
+
+N_SHAPES = 4
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """Every sale's leave-one-out estimate, kept in parts so that one more parcel can be left out.
+
+    While a sale is valued from the others, its price must not decide which of them look odd.
+    """
+
+    level: Floats
+    estimate: Floats
+    spread: Floats
+    comparables: Ints
+    their_parcels: NDArray[np.int32]
+    weights: Floats
+
+    def shapes(self, sales: Ints, without_parcel: Ints) -> Floats:
+        """For each of `sales` (homes, k), `N_SHAPES` functions of its surprise, on a last axis."""
+        z = np.empty(sales.shape)
+        parts = self.level, self.estimate, self.spread, self.comparables
+        _surprises(*parts, self.their_parcels, self.weights, sales, without_parcel, z)
+        squared, is_high = z * z, z > 0
+        shapes = np.empty((N_SHAPES, *z.shape))
+        shapes[0], shapes[2] = np.log1p(squared / 4), squared / (squared + 1.5)
+        shapes[1::2] = shapes[::2] * ~is_high
+        shapes[::2] *= is_high
+        return np.moveaxis(shapes, 0, -1)
+
+
+@lean_kernel
+def _surprises(
+    level: Floats,
+    estimate: Floats,
+    spread: Floats,
+    comparables: Ints,
+    their_parcels: NDArray[np.int32],
+    weights: Floats,
+    sales: Ints,
+    without_parcel: Ints,
+    z: Floats,
+) -> None:
+    for home in range(sales.shape[0]):
+        parcel = without_parcel[home]
+        for place in range(sales.shape[1]):
+            sale = max(sales[home, place], 0)
+            total, weight = estimate[sale], 1.0
+            for m in range(their_parcels.shape[1]):
+                if their_parcels[sale, m] == parcel:
+                    total -= weights[sale, m] * level[comparables[sale, m]]
+                    weight -= weights[sale, m]
+            z[home, place] = (level[sale] - total / weight) / spread[sale] if weight > 1e-6 else 0.0
