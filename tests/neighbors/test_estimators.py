@@ -22,7 +22,7 @@ def cannot_apply(estimator):
         return {}
     return {
         "check_sample_weight_equivalence_on_dense_data": (
-            "k counts rows: a row of weight 3 takes one of the k places, and three copies take three"
+            "k counts rows: a row of weight 3 takes one of the k places, three copies take three"
         )
     }
 
