@@ -13,38 +13,34 @@ from scipy import sparse
 
 from geoknn.locations import Floats
 from geoknn.smoothing.fields import Readings
-from geoknn.smoothing.layout import Layout, nodes_across, row_means
-from geoknn.smoothing.mesh import laplacian
-from geoknn.smoothing.solver import Link, smoothest
+from geoknn.smoothing.layout import Layout, nodes_across, row_means, scale_rows
+from geoknn.smoothing.solver import Demands, smoothest
 from geoknn.smoothing.variables import Variable, spread
 
 _RANGE_IN_WIDTHS = 8  # beyond which the surface forgets a district and returns to the mean
 _BREAK_IN_WIDTHS = 1 / 6  # the distance that a border counts as, for a contrast of 1
 _DENSITY_CONTRAST = 1.5  # a factor of e in density, beside one standard deviation in value
-_TRUST = 500.0  # of a district with the median population or more
+_TRUST = 1000.0  # of a district with the median population
 
-_GOOD_GAP = 0.02  # in spreads between districts
-_MOST_GAP = 0.035
+_GOOD_GAP = 0.035  # in spreads between districts
+_MOST_GAP = 0.042
 _MOST_REFINEMENTS = 6
 _MOST_NODES_TO_REFINE = 400_000
-_STEEPEST = 0.003  # of the range per metre, along a link; diagonals and ripples add to it
-_MOST_STIFFNESS = 30.0
-_MOST_EASINGS = 8
+_MOST_NEWTON_STEPS = 8
+_STEEPEST = 0.0028  # of the range a metre, along a link; aslant, the surface is up to 1.6 as steep
+_FIRMNESSES = np.geomspace(4, 2000, 12)
 
 
 class KeptMeans:
-    """A fitted surface. `means` is its mean over each district, and `gap` how far those are from
-    the figures: a population-weighted root mean square, in spreads between the districts."""
+    """A fitted surface, with its `means` over the districts.
+
+    `gap` is how far those are from the figures: a population-weighted root mean square, in
+    spreads between the districts.
+    """
 
     def __init__(self, layout: Layout, variable: Variable) -> None:
-        known = variable.level[~variable.filled]
-        if np.ptp(known) <= 1e-9 * np.abs(known).max() and not _is_crowded(layout, variable):
-            level = float(np.median(known))
-            values, means = np.full(len(layout.nodes), level), np.full(len(layout.km2), level)
-            fit = _Fit(values, values, means, np.zeros(len(means)))
-        else:
-            problem, fit = _close_fit(layout, variable)
-            layout, fit = problem.layout, _eased(problem, fit)
+        problem, fit = _close_fit(layout, variable)
+        layout, fit = problem.layout, _eased(problem, fit)
         self.nodes, self._away_m, self._bounds = layout.nodes, layout.away_m, variable.bounds
         self._values, self.means, self.gap = fit.values, fit.means, fit.gap
 
@@ -54,7 +50,7 @@ class KeptMeans:
 
 
 class _Fit(NamedTuple):
-    free: Floats  # the nodes' values before the link
+    standard: Floats  # the nodes as they are solved for: in spreads from the overall mean
     values: Floats
     means: Floats
     misses: Floats  # each district's part of the squared gap
@@ -64,109 +60,130 @@ class _Fit(NamedTuple):
         return float(np.sqrt(self.misses.sum()))
 
 
-def _is_crowded(layout: Layout, variable: Variable) -> bool:
-    return variable.kind == "count" and layout.crowding is not None
-
-
 class _Problem:
     """One variable on one layout."""
 
     def __init__(self, layout: Layout, variable: Variable, trust: float) -> None:
-        self.layout, self._variable = layout, variable
+        self.layout, self._bounds = layout, variable.bounds
         self.known = known = np.flatnonzero(~variable.filled)
-        figures, people = variable.level[known], variable.population[known]
+        figures, km2 = variable.level[known], layout.km2[known]
         is_count = variable.kind == "count"
         self._means = layout.area_means if is_count else layout.people_means
-        self._crowding: Floats | float = 1.0
         rows = self._means if len(known) == len(layout.km2) else self._means[known]
-        if is_count and layout.crowding is not None:  # solve for the count per support point
-            self._crowding = layout.crowding
-            figures = figures / (rows @ layout.crowding)
-            rows = row_means(sparse.csr_array(rows * layout.crowding))
-        self._rows, self._figures = rows, figures
+        self.crowding = layout.crowding if is_count else None
+        if self.crowding is not None:  # solve for the count per support point
+            figures = figures / (rows @ self.crowding)
+            rows = row_means(sparse.csr_array(rows * self.crowding))
 
-        self._weights = np.ones(len(known)) if is_count else people
-        scale = spread(figures, self._weights) or 0.01 * figures.max() or 1.0
-        mean = np.average(figures, weights=layout.km2[known] if is_count else people)
-        low, high = variable.bounds
-        margin = 0.002 * (min(scale, mean - low) or scale)  # so that a figure can be on its bound
-        self._link = Link(low - margin, high + margin, scale / 4)
-        self._level = float(self._link.free(np.array([mean]))[0])
-        # A count's total matters however thinly it is spread, so its gap is judged in proportion.
-        self._unit = np.minimum(figures + 0.1 * mean + margin, scale) if is_count else scale
-        reliance = np.minimum(self._weights / np.median(self._weights), 1)
-        self._trust = trust * reliance * (scale / self._unit) ** 2
+        weights = np.ones(len(known)) if is_count else variable.population[known]
+        self._centre = float(np.average(figures, weights=km2 if is_count else weights))
+        self._scale = max(spread(figures, weights), 1e-9 * abs(self._centre)) or 1.0
+        reliance = weights / np.median(weights)
+        standard = (figures - self._centre) / self._scale
+        if is_count:
+            # Densities differ by factors, and a total matters however thinly it is spread.
+            usual = (figures * km2).mean() / km2 + 1e-9 * self._scale
+            unit = np.minimum((figures + usual / 2) / self._scale, 1)
+            magnitude = (figures + usual / 10) / self._scale
+            traits = [np.log(magnitude)]
+        else:
+            unit = magnitude = np.ones(len(known))
+            traits = [standard, _DENSITY_CONTRAST * np.log(weights / km2)]
+        self._roughness = self._roughness_for(traits, np.minimum(magnitude, 1), reliance)
+        self._trust = trust * reliance
+        root = np.sqrt(self._trust) / unit
+        self._rows, self._targets = scale_rows(rows, root), root * standard
+        self._hold = 30 * (self._roughness.diagonal() + self._rows.T @ root)
+        self.start = self._by_district(standard, 0)[layout.owner]
 
-        free = np.full(len(layout.km2), self._level)
-        free[known] = self._link.free(figures)
-        self.start = free[layout.owner]
-        self.stiffness = self._stiffness(free / scale, reliance)
-        finest = 1 / (np.sqrt(2) * nodes_across(len(free)))
-        widths = np.clip(layout.width / layout.size[layout.owner], finest, 1)
-        self._pull = sparse.diags_array((widths / _RANGE_IN_WIDTHS) ** 2)
+    def solve(self, start: Floats, most_slope: float = np.inf, firmness: float = 0) -> _Fit:
+        """With a `firmness`, a slope past `most_slope` a metre has a cost too."""
+        links = self.layout.links
+        low, high = ((bound - self._centre) / self._scale for bound in self._bounds)
 
-    def solve(self, stiffness: Floats, start: Floats) -> _Fit:
+        def demands(z: Floats) -> Demands:
+            rows, misses = self._rows, self._targets - self._rows @ z
+            if firmness:
+                steps, most = links.steps(z), most_slope / self._scale * links.length_m
+                steep = np.flatnonzero(np.abs(steps) > most)
+                excess = steps[steep] - np.copysign(most[steep], steps[steep])
+                root = np.sqrt(firmness)
+                rows = sparse.csr_array(
+                    sparse.vstack([rows, root * links.step_rows(steep, len(z))])
+                )
+                misses = np.concatenate([misses, -root * excess])
+            return Demands(
+                rows, misses, self._hold * ((z <= low) | (z >= high)), z - z.clip(low, high)
+            )
+
+        standard = smoothest(self._roughness, demands, start, 1 if firmness else _MOST_NEWTON_STEPS)
+        values = (self._centre + self._scale * standard).clip(*self._bounds)
+        squares = (self._targets - self._rows @ standard.clip(low, high)) ** 2
+        if self.crowding is not None:
+            values *= self.crowding
+        misses = self._by_district(squares / self._trust.sum(), 0)
+        return _Fit(standard, values, self._means @ values, misses)
+
+    def _by_district(self, known: Floats, otherwise: float) -> Floats:
+        everywhere = np.full(len(self.layout.km2), otherwise, dtype=np.float64)
+        everywhere[self.known] = known
+        return everywhere
+
+    def _roughness_for(
+        self, traits: list[Floats], magnitude: Floats, reliance: Floats
+    ) -> sparse.csr_array:
+        """The cost of steps along the links, and of lying far from the overall mean.
+
+        Steps count in proportion to the districts' `magnitude`, and less where `traits` break.
+        """
         layout = self.layout
-        slope = laplacian(layout.first, layout.second, stiffness, len(start))
-        roughness = sparse.csr_array(slope + self._pull)
-        del slope
-        free = smoothest(
-            roughness, self._rows, self._figures, self._trust, self._link, self._level, start
-        )
-        values = self._link.value(free).clip(*self._variable.bounds)
-        misses = np.zeros(len(layout.km2))
-        gaps = (self._rows @ values - self._figures) / self._unit
-        misses[self.known] = gaps**2 * self._weights / self._weights.sum()
-        values *= self._crowding
-        return _Fit(free, values, self._means @ values, misses)
-
-    def _stiffness(self, value: Floats, reliance: Floats) -> Floats:
-        """How firmly each link holds its two nodes together."""
-        layout, people = self.layout, self._variable.population
-        a, b = layout.owner[layout.first], layout.owner[layout.second]
-        width = layout.width[layout.first]
-        stiffness = np.where(width == layout.width[layout.second], 1, 2 / 3)
+        a, b = layout.owner[layout.links.first], layout.owner[layout.links.second]
+        width = layout.width[layout.links.first]
+        magnitude = self._by_district(magnitude, float(np.median(magnitude)))
+        stiffness = np.where(width == layout.width[layout.links.second], 1, 2 / 3)
+        stiffness /= ((magnitude[a] + magnitude[b]) / 2) ** 2
         border = np.flatnonzero(a != b)
         a, b = a[border], b[border]
-        contrast = (value[a] - value[b]) ** 2
-        if self._variable.kind != "count":
-            density = np.log(np.where(people > 0, people, 1) / layout.km2)
-            contrast += (_DENSITY_CONTRAST * (density[a] - density[b])) ** 2
-        evidence = np.zeros(len(value))  # a handful of people is no sign of a break
-        evidence[self.known] = np.minimum(10 * reliance, 1)
+        everywhere = (self._by_district(trait, 0) for trait in traits)
+        contrast = sum((trait[a] - trait[b]) ** 2 for trait in everywhere)
+        evidence = self._by_district(np.minimum(10 * reliance, 1), 0)  # a few people show no break
         contrast *= np.minimum(evidence[a], evidence[b])
         cells = np.minimum(layout.size[a], layout.size[b]) / width[border]
         stiffness[border] /= 1 + contrast * _BREAK_IN_WIDTHS * cells
-        return stiffness
+
+        finest = 1 / (np.sqrt(2) * nodes_across(len(layout.km2)))
+        widths = np.clip(layout.width / layout.size[layout.owner], finest, 1)
+        pull = (widths / _RANGE_IN_WIDTHS) ** 2
+        return layout.links.laplacian(stiffness, pull)
 
 
 def _close_fit(layout: Layout, variable: Variable) -> tuple[_Problem, _Fit]:
     """Refine the mesh round the districts that miss their figures, for as long as that helps."""
     problem = _Problem(layout, variable, _TRUST)
-    fit = problem.solve(problem.stiffness, problem.start)
+    fit = problem.solve(problem.start)
     for done in range(1, _MOST_REFINEMENTS + 1):
         if fit.gap <= _GOOD_GAP:
             break
         if len(layout.nodes) <= _MOST_NODES_TO_REFINE:
             layout = layout.refined(np.flatnonzero(fit.misses > _GOOD_GAP**2 / len(fit.misses)))
         finer = _Problem(layout, variable, _TRUST * 2**done)
-        closer = finer.solve(finer.stiffness, finer.start)
-        if closer.gap > 0.97 * fit.gap:
+        closer = finer.solve(finer.start)
+        if closer.gap > 0.95 * fit.gap:
             break
         problem, fit = finer, closer
     return problem, fit
 
 
 def _eased(problem: _Problem, fit: _Fit) -> _Fit:
-    """Stiffen the links that are too steep, for as long as the districts keep their figures."""
-    layout, stiffness = problem.layout, problem.stiffness
-    most_step = _STEEPEST * np.ptp(fit.means[problem.known]) * layout.link_m
-    for _ in range(_MOST_EASINGS if most_step.any() else 0):
-        excess = np.abs(fit.values[layout.first] - fit.values[layout.second]) / most_step
-        if not ((excess > 1.2) & (stiffness < _MOST_STIFFNESS)).any():
+    """Flatten the steepest places ever more firmly, while the districts keep their figures."""
+    most_slope = _STEEPEST * float(np.ptp(fit.means[problem.known]))
+    if problem.crowding is not None or np.ptp(fit.standard) < 1e-3:
+        return fit
+    links = problem.layout.links
+    for firmness in _FIRMNESSES:
+        if (np.abs(links.steps(fit.values)) <= 1.15 * most_slope * links.length_m).all():
             break
-        stiffness = np.minimum(stiffness * np.clip(1.1 * excess, 1, 2) ** 3, _MOST_STIFFNESS)
-        gentler = problem.solve(stiffness, fit.free)
+        gentler = problem.solve(fit.standard, most_slope, firmness)
         if gentler.gap > _MOST_GAP:
             break
         fit = gentler

@@ -5,7 +5,6 @@ from scipy import sparse
 
 from geoknn.locations import Floats
 from geoknn.search.pool import map_slices
-from geoknn.smoothing import plane
 from geoknn.smoothing.cutting import DEEPEST_LEVEL, Ints
 from geoknn.smoothing.districts import PolygonDistricts
 from geoknn.smoothing.mesh import Mesh, district_sizes, levels_for
@@ -77,10 +76,8 @@ class Layout:
             self.people_means = row_means(people + EMPTY_LAND * areas)
             self.crowding = self._crowding(people, areas)
 
-        self.first, self.second = mesh.links()
+        self.links = mesh.links()
         self.width, self.size = mesh.width, district_sizes(districts.flat)
-        width_m = self.width * plane.metres_per_unit(mesh.centres()[1])
-        self.link_m = (width_m[self.first] + width_m[self.second]) / 2
 
     def refined(self, districts: Ints) -> "Layout":
         """The same, with cells half as wide along the borders of these districts."""
@@ -96,7 +93,11 @@ class Layout:
         return np.where(np.isfinite(ratio), ratio, 1).clip(1e-3, 1e3)
 
 
+def scale_rows(matrix: sparse.csr_array, factors: Floats) -> sparse.csr_array:
+    cells = matrix.data * np.repeat(factors, np.diff(matrix.indptr))
+    return sparse.csr_array((cells, matrix.indices, matrix.indptr), matrix.shape)
+
+
 def row_means(totals: sparse.csr_array) -> sparse.csr_array:
     """The matrix with each row scaled to a sum of 1."""
-    scale = np.repeat(totals.sum(axis=1), np.diff(totals.indptr))
-    return sparse.csr_array((totals.data / scale, totals.indices, totals.indptr), totals.shape)
+    return scale_rows(totals, 1 / totals.sum(axis=1))

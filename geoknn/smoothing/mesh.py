@@ -1,7 +1,10 @@
 """Nodes that carry a surface: the centres of quadtree cells, as fine as the districts need."""
 
+from typing import NamedTuple
+
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 from scipy import sparse
 
 from geoknn.locations import Floats
@@ -25,6 +28,30 @@ def district_sizes(polygons: plane.Shapes) -> Floats:
 def levels_for(spacing: Floats) -> Ints:
     """The levels whose cells come closest to these widths."""
     return np.clip(np.rint(-np.log2(spacing)), _FIRST_LEVEL + 3, DEEPEST_LEVEL - 1).astype(np.int64)
+
+
+class Links(NamedTuple):
+    """The pairs of nodes whose cells share a side, the finer one first."""
+
+    first: NDArray[np.int32]
+    second: NDArray[np.int32]
+    length_m: Floats  # the finer cell's width: the surface can make the whole step within it
+
+    def steps(self, values: Floats) -> Floats:
+        return values[self.first] - values[self.second]
+
+    def step_rows(self, chosen: NDArray[np.intp], n_nodes: int) -> sparse.csr_array:
+        """The matrix that gives `steps` along the chosen links."""
+        ends = np.column_stack([self.first[chosen], self.second[chosen]]).ravel()
+        starts = np.arange(0, len(ends) + 1, 2, dtype=np.int32)
+        cells = np.tile([1.0, -1.0], len(chosen))
+        return sparse.csr_array((cells, ends, starts), shape=(len(chosen), n_nodes))
+
+    def laplacian(self, weight: Floats, pull: Floats) -> sparse.csr_array:
+        """The matrix L for which z'Lz is Σ weight steps(z)² + Σ pull z²."""
+        one_way = sparse.csr_array((weight, (self.first, self.second)), shape=(len(pull),) * 2)
+        both = one_way + one_way.T
+        return sparse.csr_array(sparse.diags_array(both.sum(axis=1) + pull) - both)
 
 
 class Mesh:
@@ -64,26 +91,19 @@ class Mesh:
         level, column, row = cell_of_key(self.leaves)
         return np.ldexp(column + 0.5, -level), np.ldexp(row + 0.5, -level)
 
-    def links(self) -> tuple[Ints, Ints]:
-        """The pairs of nodes whose cells share a side, the finer one first."""
+    def links(self) -> Links:
         level, column, row = cell_of_key(self.leaves)
-        first, second = [], []
+        firsts, seconds = [], []
         for dx, dy in ((1, 0), (0, 1), (-1, 0), (0, -1)):
             x, y = column + dx, row + dy
             beside = _positions(self.leaves, cell_key(level - 1, x >> 1, y >> 1))
             if dx + dy > 0:
                 beside = np.maximum(beside, _positions(self.leaves, cell_key(level, x, y)))
-            first.append(np.flatnonzero(beside >= 0))
-            second.append(beside[beside >= 0])
-        return np.concatenate(first), np.concatenate(second)
-
-
-def laplacian(first: Ints, second: Ints, weight: Floats, n_nodes: int) -> sparse.csr_array:
-    """The matrix L for which z'Lz is the weighted sum of squared steps along the links."""
-    ends = first.astype(np.int32), second.astype(np.int32)
-    one_way = sparse.csr_array((weight, ends), shape=(n_nodes, n_nodes))
-    both = one_way + one_way.T
-    return sparse.csr_array(sparse.diags_array(both.sum(axis=1)) - both)
+            firsts.append(np.flatnonzero(beside >= 0).astype(np.int32))
+            seconds.append(beside[beside >= 0].astype(np.int32))
+        first, second = np.concatenate(firsts), np.concatenate(seconds)
+        width_m = self.width * plane.metres_per_unit(self.centres()[1])
+        return Links(first, second, width_m[first])
 
 
 def _positions(sorted_keys: Ints, keys: Ints) -> Ints:

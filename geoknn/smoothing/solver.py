@@ -1,75 +1,56 @@
-"""The least rough values on a mesh whose means over the districts are the published figures."""
+"""The least rough node values that meet some demands, each a weighted square to keep small."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
-from scipy.special import expit
 
 from geoknn.locations import Floats
 
-_MOST_NEWTON_STEPS = 30
 _MOST_ITERATIONS = 400
+_SETTLED = 0.01
 
 
-@dataclass(frozen=True)
-class Link:
-    """Maps any number to one between `low` and `high`: the identity, bent within `bend` of each."""
+class Demands(NamedTuple):
+    """Near some values z, a step s costs |rows @ s - misses|² + Σ hold (s + overshoot)²."""
 
-    low: float
-    high: float
-    bend: float
-
-    def value(self, free: Floats) -> Floats:
-        above = np.logaddexp(0, (free - self.high) / self.bend)
-        if np.isinf(self.low):
-            return free - self.bend * above
-        return self.low + self.bend * (np.logaddexp(0, (free - self.low) / self.bend) - above)
-
-    def slope(self, free: Floats) -> Floats:
-        return expit((free - self.low) / self.bend) - expit((free - self.high) / self.bend)
-
-    def free(self, value: Floats) -> Floats:
-        def bent(room: Floats) -> Floats:
-            return np.log(-np.expm1(-room / self.bend))
-
-        return value + self.bend * (bent(value - self.low) - bent(self.high - value))
+    rows: sparse.csr_array
+    misses: Floats
+    hold: Floats
+    overshoot: Floats
 
 
 def smoothest(
     roughness: sparse.csr_array,
-    means: sparse.csr_array,
-    figures: Floats,
-    trust: Floats,
-    link: Link,
-    level: float,
+    demands: Callable[[Floats], Demands],
     start: Floats,
+    most_steps: int,
 ) -> Floats:
-    """The u with the least (u - level)' roughness (u - level) + trust (means link(u) - figures)².
+    """The z with the least z' roughness z plus the cost of its `demands`, by Newton's method.
 
-    Gauss-Newton steps from `start`; where the link is straight, the first is the last.
+    Unless the step brings other demands into play, the first is the last.
     """
 
-    def cost(u: Floats) -> float:
-        gap = figures - means @ link.value(u)
-        return _dot(u - level, roughness @ (u - level)) + _dot(gap, trust * gap)
+    def priced(z: Floats) -> tuple[float, Demands]:
+        now = demands(z)
+        unmet = _dot(now.misses, now.misses) + _dot(now.overshoot, now.hold * now.overshoot)
+        return _dot(z, roughness @ z) + unmet, now
 
-    free, best = start, cost(start)
-    for _ in range(_MOST_NEWTON_STEPS):
-        jacobian = sparse.csr_array(means * link.slope(free))
-        jacobian.data *= np.repeat(np.sqrt(trust), np.diff(jacobian.indptr))
-        gap = np.sqrt(trust) * (figures - means @ link.value(free))
-        downhill = jacobian.T @ gap - roughness @ (free - level)
-        step, gain = _solve(roughness, jacobian, downhill, best)
-        hoped, before = best - gain, best
-        for length in 0.5 ** np.arange(12):
-            if (tried := cost(free + length * step)) < best:
-                free, best = free + length * step, tried
-                break
-        if min(best - hoped, before - best) <= 3e-3 * best:
+    values = best = start
+    cost, now = priced(values)
+    least = np.inf
+    for _ in range(most_steps):
+        downhill = now.rows.T @ now.misses - roughness @ values - now.hold * now.overshoot
+        step, gain = _solve(roughness, now, downhill, cost)
+        values, hoped = values + step, cost - gain
+        cost, now = priced(values)
+        if cost < least:
+            best, least = values, cost
+        if abs(cost - hoped) <= _SETTLED * cost:
             break
-    return free
+    return best
 
 
 def _dot(a: Floats, b: Floats) -> float:
@@ -78,18 +59,20 @@ def _dot(a: Floats, b: Floats) -> float:
 
 
 def _solve(
-    roughness: sparse.csr_array, jacobian: sparse.csr_array, right: Floats, cost: float
+    roughness: sparse.csr_array, demands: Demands, right: Floats, cost: float
 ) -> tuple[Floats, float]:
-    """Conjugate gradients on (roughness + J'J) x = right, and how much x lowers the `cost`.
+    """Conjugate gradients on (roughness + hold + rows' rows) x = right, and x's gain in `cost`.
 
-    The preconditioner solves the districts' part exactly. What is left is shorter than a
-    district, so the number of iterations does not grow with the number of districts.
+    The preconditioner solves the rows' part exactly. What is left is shorter than a district, so
+    the number of iterations does not grow with the number of districts.
     """
-    diagonal = roughness.diagonal()
-    scaled = sparse.csr_array(jacobian / diagonal)
-    coupling = scaled @ jacobian.T + sparse.eye_array(jacobian.shape[0])
+    rows, columns, hold = demands.rows, demands.rows.T, demands.hold
+    inverse = 1 / (roughness.diagonal() + hold)
+    scaled = sparse.csr_array(
+        (rows.data * inverse[rows.indices], rows.indices, rows.indptr), rows.shape
+    )
     factors = splu(
-        sparse.csc_array(coupling),
+        sparse.csc_array(scaled @ columns + sparse.eye_array(rows.shape[0])),
         permc_spec="MMD_AT_PLUS_A",
         diag_pivot_thresh=0,
         options={"SymmetricMode": True},
@@ -97,17 +80,17 @@ def _solve(
     x, residual = np.zeros_like(right), right.copy()
     direction, before, gains = np.zeros_like(right), 1.0, [0.0]
     for _ in range(_MOST_ITERATIONS):
-        eased = residual / diagonal - scaled.T @ factors.solve(scaled @ residual)
+        eased = inverse * (residual - columns @ factors.solve(scaled @ residual))
         size = _dot(residual, eased)
         if size <= 1e-24 * cost:
             break
         direction = eased + size / before * direction
-        pushed = roughness @ direction + jacobian.T @ (jacobian @ direction)
+        pushed = roughness @ direction + hold * direction + columns @ (rows @ direction)
         length = size / _dot(direction, pushed)
         x += length * direction
         residual -= length * pushed
         before = size
         gains.append(gains[-1] + length * size)
-        if len(gains) > 10 and gains[-1] - gains[-11] < 3e-4 * (cost - gains[-1]):
+        if len(gains) > 5 and gains[-1] - gains[-6] < 1e-4 * (cost - gains[-1]):
             break
     return x, gains[-1]
