@@ -130,11 +130,12 @@ def _basis(term: Attribute, *, has_gaps: bool) -> tuple[Floats, Ints]:
         curve = np.vstack([np.eye(len(term.levels)), term.shares])
         kinds = [0] * len(term.levels)
     else:
-        # A slope, and a random walk about it. Beyond the sales only the slope goes on.
+        # A slope, and a random walk about it. Beyond the sales, half the slope goes on.
         inner = term.knots[term.is_seen]
         widths = np.diff(inner) if len(inner) > 2 else np.zeros(0)
         steps = np.clip(term.knots[:, None] - inner[: len(widths)], 0, widths) / np.sqrt(widths)
-        curve = np.column_stack([term.knots, steps])
+        slope = (term.knots + np.clip(term.knots, inner[0], inner[-1])) / 2
+        curve = np.column_stack([slope, steps])
         kinds = [0] + [1] * len(widths)
     block = np.zeros((len(curve) + 1, len(kinds) + has_gaps))
     block[:-1, : len(kinds)] = curve

@@ -19,8 +19,12 @@ from geoknn.valuation.sales import Sales, read_sales, to_dates
 MIN_SALES = 20
 _DEED = re.compile(r"((id|no|num|ref) )?(deed|mutation|transaction)( (id|no|num|number|ref))?")
 _FAR_FROM_MARKET_M = 100_000
-_ODD_PRICE_RATIOS = (6.0, 25.0)
+# Real sales at a tenth of the usual price, such as of a plot before it is built on, are no rarity
+# and teach the model when to expect one. They stay, with little weight.
+_ODD_RATIO_BELOW = 15.0
+_ODD_RATIO_ABOVE = 6.0
 _ODD_PRICE_SIGMAS = 8.0
+_NOMINAL_RATIO = 25.0
 
 
 def screen(
@@ -59,32 +63,43 @@ def screen_records(sales: Sales, last_day: float = np.inf) -> Ints:
 def screen_prices(sales: Sales, rows: Ints, encoding: Encoding) -> Ints:
     """Refuse prices that are a small part or a large multiple of what such a home fetches.
 
-    The neighbourhood is taken wide, so that a whole estate of nominal transfers stands out.
+    Next-door sales at other prices can vouch for one, as in a rich or a poor enclave. They cannot
+    vouch for a nominal price, since a whole estate may change hands at those.
     """
-    log_price = np.log(sales.price[rows])
-    lat, lon = sales.where.lat[rows], sales.where.lon[rows]
+    price, lat, lon = sales.price[rows], sales.where.lat[rows], sales.where.lon[rows]
     z = np.clip(encoding.encode(sales.table.iloc[rows], sales.day[rows]).z, -4, 4)
-    sample = np.random.default_rng(0).permutation(len(rows))[: max(len(rows) // 16, 40)]
-    index = GeoIndex(lat=lat[sample], lon=lon[sample])
-    near = sample[index.query(lat=lat, lon=lon, k=min(15, len(sample))).index]
-    excess = log_price - np.median(log_price[near], axis=1)
-    design = np.column_stack([column - column[near].mean(axis=1) for column in z.T])
-    residual = excess
-    for _ in range(4):
-        trusted = np.abs(residual) < 3 * _robust_sigma(residual)
-        gram = design[trusted].T @ design[trusted] + 10 * np.eye(design.shape[1])
-        residual = excess - design @ np.linalg.solve(gram, design[trusted].T @ excess[trusted])
-    # Where homes are cheap, real prices scatter more.
-    sigma = np.maximum(np.median(np.abs(residual)[near], axis=1) / 0.6745, _robust_sigma(residual))
-    limit = np.clip(_ODD_PRICE_SIGMAS * sigma, *np.log(_ODD_PRICE_RATIOS))
-    odd = np.abs(residual) > limit
+    excess, sigma = _excess_over_district(np.log(price), z, lat, lon)
+    least = np.log(np.where(excess < 0, _ODD_RATIO_BELOW, _ODD_RATIO_ABOVE))
+    odd = np.abs(excess) > np.clip(_ODD_PRICE_SIGMAS * sigma, least, np.log(_NOMINAL_RATIO))
+    near = GeoIndex(lat=lat, lon=lon).query(lat=lat[odd], lon=lon[odd], k=12).index
+    is_like = np.abs(excess[near] - excess[odd, None]) < np.log(3)
+    is_vouched = (is_like & (price[near] != price[odd, None])).sum(axis=1) >= 3
+    odd[odd] = ~is_vouched | (excess[odd] < -np.log(_NOMINAL_RATIO))
     reasons = (
-        f"the price is far {'above' if gap > 0 else 'below'} its market: {price:,.0f} where "
-        f"about {float(f'{price / np.exp(gap):.2g}'):,.0f} is usual"
-        for price, gap in zip(sales.price[rows[odd]], residual[odd], strict=True)
+        f"the price is far {'above' if gap > 0 else 'below'} its market: {paid:,.0f} where "
+        f"about {float(f'{paid / np.exp(gap):.2g}'):,.0f} is usual"
+        for paid, gap in zip(price[odd], excess[odd], strict=True)
     )
     sales.where.refusals.add(rows[odd], "odd_price", reasons)
     return rows[~odd]
+
+
+def _excess_over_district(
+    log_price: Floats, z: Floats, lat: Floats, lon: Floats
+) -> tuple[Floats, Floats]:
+    """Log price over that of the few hundred nearest sales, net of attributes; and its usual size
+    there, since real prices scatter more where homes are cheap."""
+    sample = np.random.default_rng(0).permutation(len(lat))[: max(len(lat) // 16, 40)]
+    index = GeoIndex(lat=lat[sample], lon=lon[sample])
+    near = sample[index.query(lat=lat, lon=lon, k=15).index]
+    gross = excess = log_price - np.median(log_price[near], axis=1)
+    design = np.column_stack([column - column[near].mean(axis=1) for column in z.T])
+    for _ in range(4):
+        trusted = np.abs(excess) < 3 * _robust_sigma(excess)
+        gram = design[trusted].T @ design[trusted] + 10 * np.eye(design.shape[1])
+        excess = gross - design @ np.linalg.solve(gram, design[trusted].T @ gross[trusted])
+    local_sigma = np.median(np.abs(excess)[near], axis=1) / 0.6745
+    return excess, np.maximum(local_sigma, _robust_sigma(excess))
 
 
 def _robust_sigma(residual: Floats) -> float:
