@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,34 @@ from geoknn.refusals import Refusals
 Floats = NDArray[np.float64]
 
 # In order of preference, as `_plain` spells them.
-_LAT_NAMES = ("lat", "latitude", "latitud", "breitengrad", "intptlat")
-_LON_NAMES = ("lon", "longitude", "long", "lng", "longitud", "langengrad", "intptlon", "intptlong")
+_LAT_NAMES = (
+    *("lat", "latitude", "latitud", "latitudine", "breitengrad", "широта", "纬度"),
+    "intptlat",
+)
+_LON_NAMES = (
+    *(
+        "lon",
+        "longitude",
+        "long",
+        "lng",
+        "longitud",
+        "longitudine",
+        "langengrad",
+        "долгота",
+        "经度",
+    ),
+    *("intptlon", "intptlong"),
+)
 _XY_NAMES = (("x", "y"), ("easting", "northing"), ("x_coord", "y_coord"), ("point_x", "point_y"))
 _GIVE_CRS = "--x COL --y COL --crs EPSG:CODE (in Python, gk.with_location(frame, x=, y=, crs=))"
+_GIVE_GEOMETRY_CRS = "--crs EPSG:CODE (in Python, gk.with_location(frame, crs=))"
+
+# Degrees as people type them: 48.85°, 122.3 W, N 48° 51.4', 48°51'24"N.
+_TYPED_ANGLE = (
+    r"^(?P<before>[-+NSEW]?)\s*(?P<degrees>\d+\.?\d*)\s*(?:[°º]\s*"
+    r"(?:(?P<minutes>[0-5]?\d(?:\.\d*)?)\s*['′’]\s*"
+    r"(?:(?P<seconds>[0-5]?\d(?:\.\d*)?)\s*(?:[\"″”]|'')\s*)?)?)?(?P<after>[NSEW]?)$"
+)
 
 _is_whole_batch = ContextVar("is_whole_batch", default=True)
 
@@ -75,7 +100,8 @@ def locate(frame: Any, *, table: str = "the table") -> Locations:
     swapped or are not degrees, that is a `LocationError` naming `table`.
     """
     if has_geometry(frame):
-        return check_degrees(*_geometry_degrees(frame.geometry, table), f"The geometry of {table}")
+        lat, lon = _geometry_degrees(frame.geometry, table)
+        return check_degrees(lat, lon, f"The geometry of {table}", give_crs=_GIVE_GEOMETRY_CRS)
     if not isinstance(frame, pd.DataFrame):
         raise LocationError(
             f"Expected a GeoDataFrame, or a DataFrame with lat and lon columns, as {table}; "
@@ -83,11 +109,17 @@ def locate(frame: Any, *, table: str = "the table") -> Locations:
         )
     pair = coordinate_columns(frame)
     if pair is None:
-        raise LocationError(
-            f"No location in {table}: its columns are {listed(frame.columns)}. Name the degrees "
-            f"with --lat COL --lon COL, or projected coordinates with {_GIVE_CRS}."
+        pairs = _decorated_pairs({_plain(column): column for column in frame.columns})
+        problem = (
+            f"Several locations in {table}: {'; '.join(map(listed, pairs))}"
+            if pairs
+            else f"No location in {table}: its columns are {listed(frame.columns)}"
         )
-    lat, lon = (_numbers(frame, column) for column in pair)
+        raise LocationError(
+            f"{problem}. Name the degrees with --lat COL --lon COL, or projected coordinates "
+            f"with {_GIVE_CRS}."
+        )
+    lat, lon = _degrees(frame, pair[0], "NS"), _degrees(frame, pair[1], "EW")
     return check_degrees(lat, lon, f"Columns {listed(pair)} of {table}")
 
 
@@ -137,7 +169,8 @@ def with_location(
 
     Name the degrees with `lat` and `lon`, or projected columns with `x`, `y` and `crs`: they
     replace all other location columns, as `lat` and `lon`. `crs` alone is the CRS of a geometry
-    that has none, or of columns named like `x` and `y` or `lon` and `lat`.
+    that has none (or that claims degrees but holds metres), or of columns named like `x` and `y`
+    or `lon` and `lat`.
     """
     if (lat is None) != (lon is None) or (x is None) != (y is None) or None not in (lat, x):
         raise InputError("Give a location as both lat and lon, or as both x and y with a crs.")
@@ -146,7 +179,9 @@ def with_location(
             return frame.copy()
         if has_geometry(frame):
             geo: Any = frame
-            return geo.copy() if geo.crs else geo.set_crs(_parse_crs(crs))
+            if geo.crs and not _is_mislabelled(geo.geometry):
+                return geo.copy()
+            return geo.set_crs(_parse_crs(crs), allow_override=True)
         y, x = _projected_columns(frame)
     if x is not None and crs is None:
         raise LocationError(
@@ -154,23 +189,29 @@ def with_location(
             "which is EPSG:4326 for degrees."
         )
     named = [lat, lon] if x is None else [y, x]
-    north, east = (_numbers(frame, column) for column in named)
-    if x is not None:
-        north, east = _to_degrees(east, north, _parse_crs(crs))
+    crs = None if x is None else _parse_crs(crs)
+    if crs is None or crs.is_geographic:
+        north, east = _degrees(frame, named[0], "NS"), _degrees(frame, named[1], "EW")
+    else:
+        north, east = _lengths(frame, y), _lengths(frame, x)
+    if crs is not None:
+        north, east = _columns_to_degrees(east, north, crs, f"Columns '{x}' and '{y}'")
     rest = frame.drop(columns=[*named, *location_columns(frame)])
     return pd.DataFrame(rest).assign(lat=north, lon=east)
 
 
+@lru_cache(maxsize=4096)
 def _plain(column: Hashable) -> str:
-    letters = unicodedata.normalize("NFKD", str(column)).encode("ascii", "ignore").decode()
-    return "_".join(re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", letters).lower()))
+    """A name as lower-case words without accents, joined by underscores."""
+    letters = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", str(column)))
+    return "_".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", letters).lower()))
 
 
 def _decorated_pairs(by_name: dict[str, Hashable]) -> list[tuple[Hashable, Hashable]]:
     """Pairs such as `site_lat` and `site_lon`, which differ in that one word."""
 
     def stems(words: tuple[str, ...]) -> dict[str, Hashable]:
-        pattern = re.compile(rf"(?<![a-z])({'|'.join(words)})(?![a-z])")
+        pattern = re.compile(rf"(?<![^\W\d_])({'|'.join(words)})(?![^\W\d_])")
         return {pattern.sub("*", name): c for name, c in by_name.items() if pattern.search(name)}
 
     lats, lons = stems(_LAT_NAMES), stems(_LON_NAMES)
@@ -189,16 +230,53 @@ def _projected_columns(frame: pd.DataFrame) -> tuple[Hashable, Hashable]:
     return pair
 
 
-def _numbers(frame: pd.DataFrame, column: Any) -> Floats:
+def _column(frame: pd.DataFrame, column: Any) -> pd.Series:
     if column not in frame.columns:
         raise missing_column(column, frame.columns, "the table")
     values = frame[column]
     if isinstance(values, pd.DataFrame):
         raise LocationError(f"Several columns are named '{column}'. Rename all but one.")
-    if not pd.api.types.is_numeric_dtype(values):
-        text = values.astype("string").str.strip().str.replace(",", ".")
-        values = pd.to_numeric(text, errors="coerce")
-    return values.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
+    return values
+
+
+def _floats(values: pd.Series) -> Floats:
+    numbers = pd.to_numeric(values, errors="coerce")
+    return numbers.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
+
+
+def _number_text(values: pd.Series) -> pd.Series:
+    return values.astype("string").str.strip().str.replace(",", ".").str.replace("−", "-")
+
+
+def _degrees(frame: pd.DataFrame, column: Hashable, hemispheres: str) -> Floats:
+    """`hemispheres` are the letters of the positive and the negative side."""
+    values = _column(frame, column)
+    if pd.api.types.is_numeric_dtype(values):
+        return _floats(values)
+    text = _number_text(values)
+    degrees = _floats(text)
+    typed = np.isnan(degrees)
+    parts = text[typed].str.upper().str.extract(_TYPED_ANGLE)
+    size = _floats(parts["degrees"])
+    size += (
+        _floats(parts["minutes"].fillna("0")) / 60 + _floats(parts["seconds"].fillna("0")) / 3600
+    )
+    signs = {"": 1, "+": 1, "-": -1, hemispheres[0]: 1, hemispheres[1]: -1}
+    degrees[typed] = size * _floats((parts["before"] + parts["after"]).map(signs))
+    return degrees
+
+
+def _lengths(frame: pd.DataFrame, column: Hashable) -> Floats:
+    values = _column(frame, column)
+    if pd.api.types.is_numeric_dtype(values):
+        return _floats(values)
+    text = values.astype("string").str.replace(r"[\s\xa0]", "", regex=True)
+    for grouped in text[text.str.fullmatch(r"-?\d{1,3}(,\d{3})+(\.\d*)?", na=False)].head(1):
+        raise LocationError(
+            f"Column '{column}' holds '{grouped}', whose comma may mark thousands or decimals. "
+            "Say which with --decimal point or --decimal comma (in Python, give numbers)."
+        )
+    return _floats(_number_text(text))
 
 
 def _parse_crs(crs: Any) -> Any:
@@ -210,18 +288,57 @@ def _parse_crs(crs: Any) -> Any:
         raise LocationError(f"'{crs}' is not a known CRS. Give a code like EPSG:2154.") from None
 
 
-def _to_degrees(x: Floats, y: Floats, crs: Any) -> tuple[Floats, Floats]:
+@lru_cache(maxsize=16)
+def _transformer(crs: Any) -> Any:
     import pyproj
 
     try:
-        to_wgs84 = pyproj.Transformer.from_crs(crs, 4326, always_xy=True)
+        return pyproj.Transformer.from_crs(crs, 4326, always_xy=True)
     except pyproj.exceptions.ProjError:
         raise LocationError(
             f"The CRS '{crs.name}' is not tied to the Earth. Give one such as EPSG:2154."
         ) from None
-    lon, lat = to_wgs84.transform(x, y)
-    blank = np.isnan(x + y) | ((x == 0) & (y == 0))
-    return np.where(blank, np.nan, lat), np.where(blank, np.nan, lon)
+
+
+def _to_degrees(x: Floats, y: Floats, crs: Any, source: str) -> tuple[Floats, Floats]:
+    lon, lat = _transformer(crs).transform(x, y)
+    given = ~np.isnan(x + y)
+    impossible = given & np.isinf(lat)
+    if crs.is_projected and _is_most(int(impossible.sum()), int(given.sum())):
+        raise LocationError(
+            f"{source}: ({x[impossible][0]:.10g}, {y[impossible][0]:.10g}) is no place in the CRS "
+            f"'{crs.name}'. Check the CRS, and that x is the easting."
+        )
+    return np.where(given, lat, np.nan), np.where(given, lon, np.nan)
+
+
+def _columns_to_degrees(x: Floats, y: Floats, crs: Any, source: str) -> tuple[Floats, Floats]:
+    """As `_to_degrees`, wary of small numbers in a CRS whose origin lies outside its own area."""
+    lat, lon = _to_degrees(x, y, crs, source)
+    if crs.is_projected and not _serves_its_origin(crs):
+        blank = (x == 0) & (y == 0)
+        lat[blank] = lon[blank] = np.nan
+        small = (np.abs(x) <= 180) & (np.abs(y) <= 90) & ~blank
+        if _is_most(int(small.sum()), int(np.isfinite(lat).sum())):
+            raise LocationError(
+                f"{source} look like degrees, not like coordinates in '{crs.name}'. Leave the CRS "
+                "out, or give EPSG:4326."
+            )
+        lat[small] = lon[small] = np.inf
+    return lat, lon
+
+
+def _serves_its_origin(crs: Any) -> bool:
+    if crs.area_of_use is None:
+        return True
+    west, south, east, north = crs.area_of_use.bounds
+    lon, lat = _transformer(crs).transform(0, 0)
+    return south <= lat <= north and (lon - west) % 360 <= ((east - west) % 360 or 360)
+
+
+def _is_mislabelled(geometry: Any) -> bool:
+    """GeoJSON is read as degrees unless it says otherwise, whatever it holds."""
+    return geometry.crs.is_geographic and geometry.bounds.abs().max(axis=1).median() > 360
 
 
 def _geometry_degrees(geometry: Any, table: str) -> tuple[Floats, Floats]:
@@ -236,9 +353,9 @@ def _geometry_degrees(geometry: Any, table: str) -> tuple[Floats, Floats]:
     shapes = shapely.get_type_id(points) > 0
     points[shapes] = shapely.point_on_surface(points[shapes])
     x, y = shapely.bounds(points)[:, :2].T.copy()
-    if geometry.crs.equals("EPSG:4326", ignore_axis_order=True):
+    if geometry.crs.is_geographic and geometry.crs.equals("EPSG:4326", ignore_axis_order=True):
         return y, x
-    return _to_degrees(x, y, geometry.crs)
+    return _to_degrees(x, y, geometry.crs, f"The geometry of {table}")
 
 
 def _is_most(n_bad: int, n_rows: int) -> bool:
@@ -252,7 +369,8 @@ def _swapped_error(evidence: str) -> LocationError:
     )
 
 
-def check_degrees(lat: Floats, lon: Floats, source: str) -> Locations:
+def check_degrees(lat: Floats, lon: Floats, source: str, give_crs: str = _GIVE_CRS) -> Locations:
+    """As `locate`, for arrays that it may change. `source` names them in an error."""
     refusals = Refusals(len(lat))
     usable = (np.abs(lat) <= 90) & (lon >= -180) & (lon <= 360)
     if not usable.all():
@@ -262,17 +380,17 @@ def check_degrees(lat: Floats, lon: Floats, source: str) -> Locations:
         n_given = int((~missing).sum())
         if _is_most(int(swapped.sum()), n_given):
             raise _swapped_error(
-                f"{source[0].lower()}{source[1:]} give latitude {lat[swapped][0]:g}"
+                f"latitude is {lat[swapped][0]:g} in {source[0].lower()}{source[1:]}"
             )
         if _is_most(int(beyond.sum()), n_given):
             raise LocationError(
                 f"{source}: ({lat[beyond][0]:.10g}, {lon[beyond][0]:.10g}) is not in degrees. If "
-                f"these are metres or feet, give their CRS with {_GIVE_CRS}."
+                f"these are metres or feet, give their CRS with {give_crs}."
             )
         for rows, status, reason in (
             (missing, "no_location", "latitude or longitude is missing or not a number"),
             (swapped, "swapped", "latitude is beyond 90; latitude and longitude look swapped"),
-            (beyond, "bad_location", "latitude or longitude is not in degrees"),
+            (beyond, "bad_location", "the coordinates are out of range"),
         ):
             refusals.add(np.flatnonzero(rows), status, reason)
         lat[~usable] = lon[~usable] = np.nan

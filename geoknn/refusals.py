@@ -28,6 +28,12 @@ class Refusals:
         earlier = self._note_of_row[rows]
         self._note_of_row[rows] = np.where(earlier, earlier, first + np.arange(len(reasons)))
 
+    def take(self, rows: NDArray[np.integer]) -> "Refusals":
+        """The refusals of the rows at these positions, which may repeat."""
+        taken = Refusals(0)
+        taken._note_of_row, taken._notes = self._note_of_row[rows], self._notes.copy()
+        return taken
+
     def count(self, status: str) -> int:
         has_status = np.array([noted == status for noted, _ in self._notes])
         return int(has_status[self._note_of_row].sum())

@@ -1,0 +1,167 @@
+"""Joining each row of one table to its nearest rows in another."""
+
+import warnings
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from geoknn.errors import InputError, LimitError, LocationError
+from geoknn.locations import Floats, Locations, has_geometry, locate
+from geoknn.search.index import GeoIndex, check_k
+from geoknn.search.walk import Ints
+
+MAX_JOINED_ROWS = 50_000_000
+
+
+def knn_join(
+    left: Any,
+    right: Any,
+    *,
+    k: int | None = None,
+    radius_m: float | None = None,
+    n_jobs: int | None = None,
+) -> Any:
+    """Each row of `left`, once for each of its nearest rows of `right`, nearest first.
+
+    Both are GeoDataFrames in any CRS, or DataFrames with `lat` and `lon`; a polygon or line
+    stands at a point inside it. Give `k` (1 by default), `radius_m` for every row within that
+    many metres, or both for at most k within the radius. Ties follow the order of `right`.
+
+    The result has the index, columns and geometry of `left`; then `index_right` and the columns
+    of `right`, with `_right` after any name that is taken; then `rank` (1 is nearest),
+    `distance_m`, `status` and `reason`. A row with no location or no match is kept once.
+    """
+    left, right = _as_frame(left), _as_frame(right)
+    pairs = Matcher(right, k=k, radius_m=radius_m, n_jobs=n_jobs).match(left)
+    joined = left.take(pairs.left)
+    results = pairs.results
+    results.columns = pd.Index(_free_names(results.columns, left.columns, "_geoknn"))
+    theirs = pairs.right_columns(
+        [("index_right", right.index.to_flat_index()), *right.items()],
+        taken=[*left.columns, *results.columns],
+    )
+    labels, joined.index = joined.index, results.index
+    joined = pd.concat([joined, theirs, results], axis=1)
+    joined.index = labels
+    return joined
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """For each joined row: its positions in both tables (-1 for none), and our columns."""
+
+    left: Ints
+    right: Ints
+    results: pd.DataFrame
+
+    def right_columns(
+        self, columns: Iterable[tuple[Hashable, Any]], *, taken: Iterable[Hashable]
+    ) -> pd.DataFrame:
+        """The right table's named columns, less geometry, by joined row, under free names."""
+        kept = [(name, column) for name, column in columns if column.dtype.name != "geometry"]
+        names = _free_names([name for name, _ in kept], taken, "_right")
+        has_gaps = bool((self.right < 0).any())
+        cells = {}
+        for name, (_, column) in zip(names, kept, strict=True):
+            if has_gaps and column.dtype.kind in "iub":  # As floats, long ids would lose digits.
+                column = pd.Series(column).convert_dtypes()
+            picked = column.array.take(self.right, allow_fill=has_gaps)
+            cells[name] = pd.Series(picked, self.results.index, column.dtype, copy=False)
+        return pd.DataFrame(cells, index=self.results.index, copy=False)
+
+
+class Matcher:
+    """The right table of a join, indexed once for any number of left tables."""
+
+    def __init__(
+        self,
+        right: pd.DataFrame,
+        *,
+        k: int | None,
+        radius_m: float | None,
+        n_jobs: int | None,
+        table: str = "the right table",
+    ) -> None:
+        if radius_m is not None and not (isinstance(radius_m, Real) and float(radius_m) >= 0):
+            raise InputError(f"The radius must be a number of metres, 0 or more; got {radius_m!r}.")
+        if k is not None or radius_m is None:
+            k = check_k(1 if k is None else k)
+        located = locate(right, table=table)
+        _check_right(located, table)
+        self._index = GeoIndex(lat=located.lat, lon=located.lon, n_jobs=n_jobs)
+        self._k = k and min(k, len(self._index))
+        self._radius_m = np.inf if radius_m is None else float(radius_m)
+
+    def check_size(self, n_rows: int) -> None:
+        """Refuse a join of `n_rows` rows if k alone puts it past the limit."""
+        if self._k and n_rows * self._k > MAX_JOINED_ROWS:
+            raise LimitError(
+                f"{n_rows:,} rows with {self._k:,} neighbours each are past the limit of "
+                f"{MAX_JOINED_ROWS:,} joined rows. Lower k, or join fewer rows at a time."
+            )
+
+    def match(self, left: pd.DataFrame, *, table: str = "the left table") -> Pairs:
+        """The pairs for every row of `left`."""
+        located = locate(left, table=table)
+        counts, right, distance_m = self._search(located)
+        located.refusals.add(
+            np.flatnonzero(counts == 0), "no_match", f"nothing within {self._radius_m:,.10g} m"
+        )
+        repeats = np.maximum(counts, 1)
+        rows = np.repeat(np.arange(len(counts)), repeats)
+        rank: Any = np.arange(1, len(rows) + 1) - np.repeat(repeats.cumsum() - repeats, repeats)
+        if not counts.all():
+            gaps = counts.cumsum()[counts == 0]
+            right, distance_m = np.insert(right, gaps, -1), np.insert(distance_m, gaps, np.nan)
+            rank = pd.arrays.IntegerArray(rank, mask=right < 0)
+        notes = located.refusals.take(rows).to_frame(pd.RangeIndex(len(rows)))
+        columns = {"rank": rank, "distance_m": distance_m, **dict(notes.items())}
+        return Pairs(rows, right, pd.DataFrame(columns, copy=False))
+
+    def _search(self, located: Locations) -> tuple[Ints, Ints, Floats]:
+        """The number of matches for each row, then their positions and distances, flat."""
+        lat, lon = located.lat, located.lon
+        if self._k is None:
+            within = self._index.query_radius(
+                lat=lat, lon=lon, radius_m=self._radius_m, max_pairs=MAX_JOINED_ROWS
+            )
+            return within.counts, within.index, within.distance_m
+        self.check_size(len(lat))
+        near = self._index.query(lat=lat, lon=lon, k=self._k)
+        kept = near.distance_m <= self._radius_m
+        return kept.sum(axis=1), near.index[kept], near.distance_m[kept]
+
+
+def _check_right(located: Locations, table: str) -> None:
+    n_rows, unlocated = len(located.lat), np.flatnonzero(~located.refusals.ok)
+    if len(unlocated) == n_rows:
+        raise LocationError(f"No row of {table} has a location, so there is nothing to join to.")
+    if len(unlocated):
+        first = located.refusals.take(unlocated[:1]).to_frame(pd.RangeIndex(1))
+        warnings.warn(
+            f"Left out {len(unlocated):,} of the {n_rows:,} rows of {table}, for want of a "
+            f"location. In the first, {first['reason'].iloc[0]}.",
+            stacklevel=4,
+        )
+
+
+def _as_frame(table: Any) -> Any:
+    return table.to_frame("geometry") if has_geometry(table) and table.ndim == 1 else table
+
+
+def _free_names(
+    wanted: Iterable[Hashable], taken: Iterable[Hashable], suffix: str
+) -> list[Hashable]:
+    """The wanted names, with `suffix` after those that are taken in any letter case."""
+    used = {str(name).casefold() for name in taken}
+    names = []
+    for name in wanted:
+        while str(name).casefold() in used:
+            name = f"{name}{suffix}"
+        used.add(str(name).casefold())
+        names.append(name)
+    return names
