@@ -1,6 +1,8 @@
 """`AddressBook`: typed addresses to coordinates, from a file of addresses that have them."""
 
-from collections.abc import Iterable, Sequence
+import gc
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -66,7 +68,7 @@ class AddressBook:
     ) -> None:
         where = locations.locate(frame, table=table)
         parts = address_parts(frame, columns, table)
-        with progress.task("Indexing addresses"):
+        with progress.task("Indexing addresses"), _collection_paused():
             self._houses = Houses(BookRows(parts, languages), where.lat, where.lon)
         self._index = frame.index
         if not len(self):
@@ -111,7 +113,7 @@ class AddressBook:
         codes, lines = distinct([texts])
         found: list[Match] = []
         matcher = Matcher(self._houses)
-        with progress.task("Matching addresses", len(lines)) as advance:
+        with progress.task("Matching addresses", len(lines)) as advance, _collection_paused():
             for start in range(0, len(lines), _BATCH_SIZE):
                 batch = lines[start : start + _BATCH_SIZE]
                 found += [matcher.match(line) for (line,) in batch]
@@ -155,3 +157,15 @@ class AddressBook:
             index=ok.index,
         )
         return all_rows[["status"]].join(matched).join(all_rows[["reason", "candidates"]])
+
+
+@contextmanager
+def _collection_paused() -> Iterator[None]:
+    """The many small objects made here form no cycles; looking for some doubles the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()

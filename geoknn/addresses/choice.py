@@ -2,15 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from math import nan
+from itertools import islice
+from math import cos, hypot, nan, radians
 from typing import NamedTuple
-
-import numpy as np
 
 from geoknn.addresses.houses import Houses, Stretch
 from geoknn.addresses.parsing import NO_NUMBER, Reading
 from geoknn.refusals import OK
-from geoknn.search.sphere import distance_m
+from geoknn.search.sphere import EARTH_RADIUS_M
 
 MOST_CANDIDATES = 3
 NO_HOUSE = -1
@@ -55,7 +54,7 @@ class Chooser:
         if house is None:
             reason = f"the book has no number {reading.number}{reading.suffix} in this street"
             return refusal("unknown_number", reason, self.nearest(stretches, reading.number))
-        if house == NO_HOUSE or (stretches[1:] and self._has_rival(house, stretches)):
+        if house == NO_HOUSE or (len(stretches) > 1 and self._has_rival(house, stretches)):
             reason = "this address may be in more than one place; add its postcode and town"
             return refusal("ambiguous", reason, self.nearest(stretches, reading.number))
         return Match(OK, house, score)
@@ -63,12 +62,10 @@ class Chooser:
     def nearest(self, stretches: list[Stretch], number: int) -> list[str]:
         """The addresses on these stretches whose numbers are nearest to `number`."""
         if len(stretches) > _MOST_STRETCHES:
-            stretches = sorted(stretches, key=lambda stretch: self._order(stretch, number))
-        found = [pair for one in stretches[:_MOST_STRETCHES] for pair in self._around(one, number)]
+            having = (stretch for stretch in stretches if self._houses.at(stretch, number))
+            stretches = list(islice(having, MOST_CANDIDATES)) or stretches[:MOST_CANDIDATES]
+        found = [pair for stretch in stretches for pair in self._around(stretch, number)]
         return [label for _, label in sorted(found)[:MOST_CANDIDATES]]
-
-    def _order(self, stretch: Stretch, number: int) -> tuple[bool, int]:
-        return not self._houses.at(stretch, number), stretch[0]
 
     def _around(self, stretch: Stretch, number: int) -> list[tuple[int, str]]:
         if (stretch, number) not in self._nearest:
@@ -83,9 +80,15 @@ class Chooser:
     def _house(self, reading: Reading, stretches: list[Stretch]) -> int | None:
         """None if no row has the number, and `NO_HOUSE` if rows far apart have it."""
         houses = self._houses
-        runs = tuple([run for stretch in stretches if (run := houses.at(stretch, reading.number))])
-        if not runs:
+        found = []
+        for stretch in stretches:
+            if run := houses.at(stretch, reading.number):
+                found.append(run)
+                if len(found) > _MOST_STRETCHES:
+                    return NO_HOUSE
+        if not found:
             return None
+        runs = tuple(found)
         if len(runs) == 1 == len(runs[0]) and houses.suffix(runs[0][0]) == reading.suffix:
             return runs[0][0]
         key = (runs, reading.suffix)
@@ -117,18 +120,15 @@ class Chooser:
         if len(rows) == 1:
             return rows[0]
         houses = self._houses
-        lat, lon = houses.lat[rows], houses.lon[rows]
-        is_one_place = any(min(rows) in run and max(rows) in run for run in runs)
-        if not is_one_place and np.ptp(lat) > 0.01:
-            return NO_HOUSE
-        spots = [(houses.lat.item(house), houses.lon.item(house)) for house in preferred]
-        middle = sorted(spots)[len(spots) // 2]
-        apart_m = distance_m(lat, lon, *middle)
-        if is_one_place:
-            agree = 2 * np.count_nonzero(apart_m <= _ONE_SITE_M) > len(rows)
+        spot = {house: houses.spot(house) for house in rows}
+        middle = sorted(spot[house] for house in preferred)[len(preferred) // 2]
+        apart_m = [_apart_m(middle, other) for other in spot.values()]
+        first, last = min(rows), max(rows)
+        if any(first in run and last in run for run in runs):
+            agree = 2 * sum(metres <= _ONE_SITE_M for metres in apart_m) > len(rows)
         else:
-            agree = apart_m.max() <= _ONE_BUILDING_M
-        there = [house for house, spot in zip(preferred, spots, strict=True) if spot == middle]
+            agree = max(apart_m) <= _ONE_BUILDING_M
+        there = (house for house in preferred if spot[house] == middle)
         return min(there, key=houses.label) if agree else NO_HOUSE
 
     def _has_rival(self, house: int, stretches: list[Stretch]) -> bool:
@@ -137,11 +137,13 @@ class Chooser:
         numbers, number = houses.numbers, houses.numbers[house]
         for start, stop in stretches:
             if numbers[start] < number < numbers[stop - 1] and not start <= house < stop:
-                rivals = houses.around((start, stop), number)
-                there = houses.lat[rivals], houses.lon[rivals]
-                if (
-                    distance_m(*there, houses.lat[house], houses.lon[house]).min()
-                    > _ANOTHER_STREET_M
-                ):
+                here, rivals = houses.spot(house), houses.around((start, stop), number)
+                if all(_apart_m(here, houses.spot(one)) > _ANOTHER_STREET_M for one in rivals):
                     return True
         return False
+
+
+def _apart_m(one: tuple[float, float], other: tuple[float, float]) -> float:
+    """The distance on a flat Earth, which is enough to tell near from far."""
+    east = ((one[1] - other[1] + 180) % 360 - 180) * cos(radians(one[0]))
+    return EARTH_RADIUS_M * radians(hypot(one[0] - other[0], east))

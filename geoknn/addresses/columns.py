@@ -68,6 +68,9 @@ def distinct(columns: Sequence[pd.Series]) -> tuple[NDArray[np.intp], list[tuple
     for column in columns:
         codes, values = pd.factorize(column)
         texts = ["", *map(_text, values.tolist())]
+        if len(rows) == 1 and codes.min(initial=0) == 0:
+            combined, rows = codes, [(*rows[0], text) for text in texts[1:]]
+            continue
         combined, pairs = pd.factorize(combined * len(texts) + codes + 1)
         earlier, own = np.divmod(pairs, len(texts))
         rows = [(*rows[i], texts[j]) for i, j in zip(earlier.tolist(), own.tolist(), strict=True)]
@@ -113,7 +116,7 @@ def _regions() -> Mapping[str, str]:
 
 def _text(value: Any) -> str:
     text = str(value).strip()
-    whole = text.endswith("0") and _WHOLE_NUMBER.fullmatch(text)
+    whole = ".0" in text and _WHOLE_NUMBER.fullmatch(text)
     return whole[1] if whole else text
 
 

@@ -25,9 +25,8 @@ class Houses:
         is_located = np.isfinite(lat) & ((lat != 0) | (lon != 0))
         usable = np.flatnonzero((rows.street >= 0) & (rows.number >= 0) & is_located)
         n_places = len(rows.places)
-        stretch, pairs = pd.factorize(
-            rows.street[usable] * n_places + rows.place[usable], sort=True
-        )
+        street_and_place = (rows.street * n_places + rows.place)[usable]
+        stretch, pairs = pd.factorize(street_and_place, sort=True)
         self.row = usable[np.argsort(stretch << 32 | rows.number[usable], kind="stable")]
         self.lat, self.lon = lat[self.row], lon[self.row]
         self.numbers = array("i", rows.number[self.row].astype(np.intc).tobytes())
@@ -40,25 +39,30 @@ class Houses:
     def stretches_in(self, streets: list[int], places: frozenset[int] | None) -> list[Stretch]:
         """The stretches of these streets in these places, or anywhere if `places` is None."""
         found: list[Stretch] = []
-        for street in dict.fromkeys(streets):
+        for street in streets:
             own = self.stretches.get(street, {})
             if places is None:
                 found += own.values()
-            else:
-                fewer = own if len(own) < len(places) else places
-                found += [own[place] for place in fewer if place in own and place in places]
+                continue
+            for place in own if len(own) <= len(places) else sorted(places):
+                if place in own and place in places:
+                    found.append(own[place])
         return found
 
     def at(self, stretch: Stretch, number: int) -> range:
         """The houses of a stretch that have this number."""
-        start = bisect_left(self.numbers, number, *stretch)
-        return range(start, bisect_right(self.numbers, number, start, stretch[1]))
+        start, stop = stretch
+        start = bisect_left(self.numbers, number, start, stop)
+        return range(start, bisect_right(self.numbers, number, start, stop))
 
     def around(self, stretch: Stretch, number: int) -> list[int]:
         """The houses of a stretch with this number, and with the next below and above it."""
         same = self.at(stretch, number)
         beside = [house for house in (same.start - 1, same.stop) if house in range(*stretch)]
         return [*same, *(h for house in beside for h in self.at(stretch, self.numbers[house]))]
+
+    def spot(self, house: int) -> tuple[float, float]:
+        return self.lat.item(house), self.lon.item(house)
 
     def suffix(self, house: int) -> str:
         return self._suffix.of(self.row.item(house))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from geoknn.addresses.choice import MOST_CANDIDATES, Chooser, Match, refusal
 from geoknn.addresses.houses import Houses, Stretch
-from geoknn.addresses.parsing import NO_NUMBER, Reading
+from geoknn.addresses.parsing import NO_NUMBER, Reading, is_year
 from geoknn.addresses.places import Area
 from geoknn.addresses.vocabulary import COMMA
 from geoknn.refusals import OK
@@ -73,15 +73,11 @@ class Matcher:
     def _as_written(self, reading: Reading) -> Match | None:
         """The match on the longest start of the line that is a street of the place after it."""
         streets, line = self._streets, reading.line
-        for end in range(len(line), 0, -1):
-            standard = self._vocabulary.standard(line[:end])
-            exact = streets.named(standard)
-            if not (exact or streets.named_but_for_articles(standard)):
-                continue
-            if not self._may_end(line, end, standard):
+        for end, standard in streets.known_starts(line):
+            if end < len(line) and not self._may_end(line, end, standard):
                 continue
             area = self._area(reading.after(end))
-            stretches, cost = self._stretches(exact, area)
+            stretches, cost = self._stretches(streets.named(standard), area)
             if not stretches:
                 stretches, cost = self._stretches(streets.named_but_for_articles(standard), area)
                 cost += _COST_OF_ARTICLES
@@ -100,10 +96,10 @@ class Matcher:
 
     def _may_end(self, line: list[str], end: int, standard: list[str]) -> bool:
         """Whether the words from `end` on are a place, and no more of the street's name."""
-        if end == len(line):
-            return True
         vocabulary, tail = self._vocabulary, line[end:]
-        if vocabulary.postcode.match(" ".join(tail)) or (tail[1:] and tail[0] in self._asides):
+        if vocabulary.postcode.match(" ".join(tail)):
+            return not is_year(tail[0])
+        if len(tail) > 1 and tail[0] in self._asides:
             return True
         tail = tail[: self._houses.parser.before_postcode(tail)]
         if self._area((*tail, COMMA)).names_town:

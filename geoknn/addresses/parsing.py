@@ -37,6 +37,10 @@ class Parser:
         units, floors, phrases, signs = map(
             vocabulary.all_of, ("units", "floors", "unit_phrases", "number_signs")
         )
+        types = vocabulary.leading_types
+        self._whole_types = {
+            w for w in vocabulary.spelt_out if w[1:] and vocabulary.standard_of[w] in types
+        }
         self._number_signs = signs | {"#"}
         self._unit_cues = {"#"} | units | floors | {phrase.split()[-1] for phrase in phrases}
         ordinal = rf"\d{{1,2}} ?(?:{any_of(vocabulary.all_of('ordinal_endings'))})"
@@ -51,8 +55,8 @@ class Parser:
     def readings(self, text: str) -> Iterator[Reading]:
         """At least one reading, the likeliest first."""
         words = split_words(text)
-        if words[1:] and words[0] in self._number_signs and _starts_street(words[2:3]):
-            words = words[words[1][0].isdecimal() :]
+        if len(words) > 2 and words[0] in self._number_signs and words[1][0].isdecimal():
+            words = words[1:] if words[2].isalpha() or words[0] != "#" else words
         words, unit = self.without_units(words)
         at, follows_street = self._find_number(words)
         found = None if at is None else _NUMBER.match(words[at])
@@ -68,9 +72,11 @@ class Parser:
             return
         for suffix, following in self._suffixes(attached, after):
             line, rest = self._cut(following)
-            if line[2:] and line[0] == f"{number}{suffix}" and suffix:
-                line = line[1:]
-            yield Reading(number, suffix, unit, line, rest or self._lead(before, line))
+            if suffix and line[2:] and (twice := _NUMBER.match(line[0])) and twice[2] == suffix:
+                line = line[1:]  # 11 P3, 11P3 Rue Haute
+            if before and not rest and self.before_postcode(line) == len(line):
+                rest = before  # It may name the town.
+            yield Reading(number, suffix, unit, line, rest)
 
     def other_numbers(self, reading: Reading) -> Reading | None:
         """`12-14` as the building at 12, or `4/120` as unit 4 of number 120."""
@@ -89,8 +95,7 @@ class Parser:
         """How many words of the line come before any postcode."""
         text = " ".join(line)
         found = self._vocabulary.postcode.search(text, len(line[0])) if line else None
-        # Four digits may be a year: Rue du 8 Mai 1945.
-        while found and len(found[0]) == 4 and found[0] < "2030" and found[0].isdecimal():
+        while found and is_year(found[0]):
             found = self._vocabulary.postcode.search(text, found.end())
         return text.count(" ", 0, found.start()) if found else len(line)
 
@@ -116,7 +121,7 @@ class Parser:
             ends_part = not after or after[0] == COMMA or vocabulary.postcode.match(after[0])
             is_named = any(w != COMMA for w in words[:at])
             if is_named and (ends_part or (len(after[0]) == 1 and after[1:2] in ([], [COMMA]))):
-                return (None if len(word) > 4 else at), True
+                return (None if len(word) > 4 or is_year(word) else at), True
             if vocabulary.types.isdisjoint(standard[:at]) or (
                 words[at - 1] == COMMA and not vocabulary.types.isdisjoint(after)
             ):
@@ -132,22 +137,24 @@ class Parser:
             if is_type and len(attached) > 2:
                 return ways[1:]
             return ways if is_type or attached in set("nsew") else ways[:1]
-        after = after[after[:1] == [COMMA] :]
+        if after and after[0] == COMMA:
+            after = after[1:]
         if len(after) < 2:
             return [("", after)]
         word = after[0]
         if word in vocabulary.suffix_letters or word in ("1/2", "1/4", "3/4"):
             return [(word if word.isalpha() else f" {word}", after[1:])]
-        if len(word) > _LONGEST_SUFFIX or not word[0].isalpha():
+        if len(word) > _LONGEST_SUFFIX or not word[0].isalpha() or word in self._whole_types:
             return [("", after)]
         own, following = (vocabulary.standard_of.get(w, w) for w in after[:2])
         ways = [("", after), (word, after[1:])]
+        is_plain = own == word and word not in vocabulary.articles
         if following in vocabulary.leading_types or following == COMMA:
-            is_word = own != word or word in vocabulary.articles
-            is_suffix = len(word) == 1 or not word.isalpha() or (len(word) == 2 and not is_word)
+            is_suffix = len(word) == 1 or not word.isalpha() or (len(word) == 2 and is_plain)
+        elif len(word) == 1:
+            is_suffix = own == word and len(after) > 2 and following not in vocabulary.types
         else:
-            is_suffix = len(word) == 1 and len(after) > 2 and own == word
-            is_suffix = is_suffix and following not in vocabulary.types
+            is_suffix = following[0].isdecimal() and following.endswith(word)
         return ways[::-1] if is_suffix else ways
 
     def _cut(self, words: list[str]) -> tuple[list[str], list[str]]:
@@ -159,16 +166,16 @@ class Parser:
         at = words.index(COMMA)
         line, rest = words[:at], words[at + 1 :]
         vocabulary = self._vocabulary
-        for length in (1, 2):  # Main St, NW, Washington
-            if rest[length : length + 1] in ([], [COMMA]) and rest:
-                if "".join(vocabulary.standard(rest[:length])) in vocabulary.directions:
-                    return line + rest[:length], rest[length:]
-                break
+        if rest and vocabulary.standard_of.get(rest[0]) in vocabulary.directions:
+            part = rest[: rest.index(COMMA)] if COMMA in rest else rest
+            if "".join(vocabulary.standard(part)) in vocabulary.directions:  # Main St, NW
+                return line + part, rest[len(part) :]
         return line, rest
 
-    def _lead(self, before: list[str], line: list[str]) -> list[str]:
-        """Words ahead of the number may name the town, unless a postcode follows the street."""
-        return before if before and self.before_postcode(line) == len(line) else []
+
+def is_year(word: str) -> bool:
+    """Whether four digits are likely to be part of a name, as in Rue du 8 Mai 1945."""
+    return len(word) == 4 and word.isdecimal() and 1700 < int(word) < 2000
 
 
 def split_number(text: str) -> tuple[int, str]:
@@ -179,7 +186,3 @@ def split_number(text: str) -> tuple[int, str]:
         return NO_NUMBER, ""
     suffix = "".join(f" {word}" if "/" in word else word for word in others)
     return int(found[1]), found[2] + suffix
-
-
-def _starts_street(words: list[str]) -> bool:
-    return bool(words) and words[0][0].isalpha()

@@ -45,20 +45,16 @@ class PlaceReader:
         """The place in free text. Each stretch of text that may be a town is listed as one."""
         text, is_bulk_mail = self._bulk_mail.subn(COMMA, " ".join(words))
         postcodes = self._vocabulary.postcode.findall(text)
-        towns: list[str] = []
-        district = region = ""
-        for spaced in self._vocabulary.postcode.sub(COMMA, text).split(COMMA):
-            part = spaced.strip()
-            if towns or self._town(part)[0] not in known_towns:
-                if self._aside.match(part) and part not in self._vocabulary.region_of:
-                    continue
-                part = self._without_country(part)
-                found = self._region.search(part)
-                if found and (towns or found.start() or len(part) <= 3):
-                    region, part = self._vocabulary.region_of[found[1]], part[: found.start()]
-            town, own_district = self._town(part)
-            district = own_district or district
-            towns += [town] if town else []
+        parts = self._parts(self._vocabulary.postcode.sub(COMMA, text), known_towns)
+        region = ""
+        if parts and (found := self._region.search(parts[-1])):
+            is_alone = len(parts) == 1
+            is_town = is_alone and self._town(parts[-1])[0] in known_towns
+            if not is_town and (not is_alone or found.start() or len(found[1]) <= 3):
+                region, parts[-1] = self._vocabulary.region_of[found[1]], parts[-1][: found.start()]
+        named = [self._town(part) for part in parts]
+        towns = [town for town, _ in named if town]
+        district = max((district for _, district in named), default="")
         # A bulk-mail postcode belongs to a sorting office, not to the street.
         postcode = _plain_postcode(postcodes[-1]) if postcodes and not is_bulk_mail else ""
         return Place(postcode, tuple(towns), district, region)
@@ -71,8 +67,15 @@ class PlaceReader:
         plain = _plain_postcode(" ".join(split_words(postcode)))
         return Place(plain, (town,) if town else (), district, code)
 
-    def _without_country(self, part: str) -> str:
-        return part if part in self._vocabulary.region_of else self._country.sub("", part)
+    def _parts(self, text: str, known_towns: Container[str]) -> list[str]:
+        """The text between commas, without the country and remarks such as `chez Durand`."""
+        parts = []
+        for part in filter(None, map(str.strip, text.split(COMMA))):
+            if part in self._vocabulary.region_of or self._town(part)[0] in known_towns:
+                parts.append(part)
+            elif not self._aside.match(part):
+                parts.append(self._country.sub("", part))
+        return [part for part in parts if part]
 
     def _town(self, part: str) -> tuple[str, str]:
         """The name and the district number in `paris 11e arrondissement`."""

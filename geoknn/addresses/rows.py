@@ -1,5 +1,6 @@
 """Reading the rows of a book. Each different text is read once, however many rows have it."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -26,8 +27,7 @@ from geoknn.addresses.vocabulary import COMMA, Vocabulary, languages_of, split_w
 Codes = NDArray[np.intp]
 
 _NO_STREET = -1
-_LEADING_NUMBER = r"(?s)^\s*(?P<digits>[0-9]{1,9})(?P<rest>[^0-9].*)$"
-_ONE, _NOTHING = (pa.scalar(text, pa.large_string()) for text in ("1", ""))
+_LEADING_DIGITS = re.compile(r"[0-9]{1,9}(?![0-9])|")
 
 
 class Coded(NamedTuple):
@@ -107,13 +107,14 @@ class BookRows:
     def _read_lines(self, languages: Sequence[str] | None) -> tuple[Codes, list[Place]]:
         """A book of whole addresses. Those that differ only in their first digits are read once."""
         line_parts = {part: c for part, c in self._parts.items() if part not in PLACE_PARTS}
-        whole = pa.array(typed_texts(line_parts), pa.large_string(), from_pandas=True).fill_null("")
-        split = pc.extract_regex(whole, _LEADING_NUMBER)
-        digit_codes, digits = pd.factorize(pc.struct_field(split, "digits").to_pandas())
-        # A line that starts with digits is read with a 1 in their place.
-        marked = pc.binary_join_element_wise(_ONE, pc.struct_field(split, "rest"), _NOTHING)
-        codes, texts = pd.factorize(pc.coalesce(marked, whole).to_pandas())
-        lines = texts.tolist()
+        digits, rests = _split_off_digits(typed_texts(line_parts))
+        codes = rests.codes
+        has_digits = np.zeros(len(rests.texts), dtype=bool)
+        leading = np.array([int(text or NO_NUMBER) for text in digits.texts], dtype=np.intp)
+        has_digits[codes] = leading[digits.codes] >= 0
+        lines = [
+            "1" * cut + rest for cut, rest in zip(has_digits.tolist(), rests.texts, strict=True)
+        ]
         self._learn_words(lines, languages)
 
         readings = [next(self.parser.readings(line)) for line in lines]
@@ -125,14 +126,10 @@ class BookRows:
             place_codes.append(places.setdefault(reading.after(end), len(places)))
         self.street = np.array(streets, dtype=np.intp)[codes]
         read_numbers = np.array([reading.number for reading in readings], dtype=np.intp)
-        leading = np.array([*map(int, digits), NO_NUMBER], dtype=np.intp)[digit_codes]
-        self.number = np.where(digit_codes < 0, read_numbers[codes], leading)
+        self.number = np.where(has_digits[codes], leading[digits.codes], read_numbers[codes])
         self.suffix = Coded(codes, [reading.suffix for reading in readings])
         self.unit = Coded(codes, [reading.unit for reading in readings])
-
-        has_digits = np.bincount(codes[digit_codes >= 0], minlength=len(lines)) > 0
-        rests = [line[int(cut) :].rstrip() for line, cut in zip(lines, has_digits, strict=True)]
-        self.label = [Coded(digit_codes, [*digits, ""]), Coded(codes, rests)]
+        self.label = [digits, rests]
         place_of_row = np.array(place_codes, dtype=np.intp)[codes]
         return place_of_row, [self.place_reader.read(words) for words in places]
 
@@ -140,42 +137,67 @@ class BookRows:
         """Where the street ends, with no list of streets or towns to go by."""
         vocabulary, line = self.vocabulary, reading.line
         end = self.parser.before_postcode(line)
-        if reading.rest or "city" in self._parts or not vocabulary.trailing_types:
+        if end < 3 or reading.rest or "city" in self._parts or not vocabulary.trailing_types:
             return end
-        if end == len(line) and (end < 4 or line[-1] not in vocabulary.region_of):
+        last = vocabulary.standard_of.get(line[end - 1])
+        has_region = (
+            line[end - 1] in vocabulary.region_of and last not in vocabulary.types_and_directions
+        )
+        if end == len(line) and not has_region:
             return end
         # 12 Main St Elk Grove CA 95624: the street ends with its first run of types.
+        end -= has_region
         standard = [vocabulary.standard_of.get(word, word) for word in line[:end]]
-        first = 2 if end > 2 and standard[0] in vocabulary.directions else 1
-        at = next((i for i in range(first, end) if standard[i] in vocabulary.trailing_types), end)
-        at += 1
+        types = [at for at in range(1, end) if standard[at] in vocabulary.trailing_types]
+        if len(types) > 1 and line[1] == "st" and standard[0] in vocabulary.directions:
+            del types[0]  # N St Louis Ave
+        is_route = end > 1 and standard[0] in vocabulary.types and standard[1].isdecimal()
+        at = 2 if is_route else min(types, default=end - 1) + 1
         while at < end and standard[at] in vocabulary.types_and_directions:
             is_town = line[at] == "st" or (standard[at] in vocabulary.directions and line[at][2:])
-            if is_town and at + 2 < end:
+            if is_town and at + 1 < end:
                 break
             at += 1
-        return min(at, end)
+        return at
 
     def _read_places(self, line_codes: Codes, line_places: list[Place]) -> None:
         """Each part of a place comes from its own column, or else from the address line."""
         codes, cells = self._distinct(PLACE_PARTS)
         own = [self.place_reader.of_columns(**row) for row in cells]
         pair_codes, pairs = pd.factorize(codes * len(line_places) + line_codes)
-        numbers: dict[Place, int] = {}
-        place_codes, labels = [], []
+        places, labels = [], []
         for pair in pairs.tolist():
             at, in_line = pair // len(line_places), line_places[pair % len(line_places)]
-            place = Place(*(a or b for a, b in zip(own[at], in_line, strict=True)))
-            place_codes.append(numbers.setdefault(place, len(numbers)))
+            places.append(Place._make(a or b for a, b in zip(own[at], in_line, strict=True)))
             labels.append("" if any(in_line) else self._place_label(**cells[at]))
-        self.place = np.array(place_codes, dtype=np.intp)[pair_codes]
-        self.places = list(numbers)
+        self.places = sorted(set(places))
+        number_of = {place: number for number, place in enumerate(self.places)}
+        self.place = np.array([number_of[place] for place in places], dtype=np.intp)[pair_codes]
         self.label.append(Coded(pair_codes, labels))
 
     def _place_label(self, postcode: str = "", city: str = "", region: str = "") -> str:
         pieces = (city, region, postcode) if self.vocabulary.region_of else (postcode, city)
         text = " ".join(filter(None, pieces))
         return text and f", {text}"
+
+
+def _split_off_digits(lines: pd.Series) -> tuple[Coded, Coded]:
+    """The digits that each line starts with, and the rest of it."""
+    text = pa.array(lines, pa.large_string(), from_pandas=True).fill_null("")
+    blank, space = (pa.scalar(word, pa.large_string()) for word in ("", " "))
+    padded = pc.binary_join_element_wise(pc.ascii_trim_whitespace(text), blank, space)
+    halves = pc.split_pattern(padded, " ", max_splits=1)
+    first_codes, firsts = pd.factorize(pc.list_element(halves, 0).to_pandas())
+    digits = [_LEADING_DIGITS.findall(word)[0] for word in firsts]
+    # The 1 keeps a rest that follows digits apart from the same text without them.
+    ends = [
+        ("1" if own else "0") + word[len(own) :] for word, own in zip(firsts, digits, strict=True)
+    ]
+    end_of_line = pd.Series(pd.Categorical(ends).take(first_codes))
+    codes, rests = distinct([end_of_line, pc.list_element(halves, 1).to_pandas()])
+    return Coded(first_codes, digits), Coded(
+        codes, [f"{end[1:]} {rest}".rstrip() for end, rest in rests]
+    )
 
 
 def _only_code(values: Codes, groups: Codes, n_groups: int) -> Codes:

@@ -34,24 +34,45 @@ def is_doubtful(typed: str, word: str) -> bool:
 
 
 class Speller:
-    """Finds the words of a list that a typed word may be a slip for."""
+    """Finds the words of a list that a typed word may be a slip for.
+
+    One edit falls within one of three overlapping parts of a word, so each word is filed under
+    what remains without each part. Two edits mostly spare one end of a long word.
+    """
 
     def __init__(self, words: Iterable[str]) -> None:
         words_with = defaultdict(list)
         for word in filter(str.isalpha, words):
-            for fragment in _fragments(word):
-                words_with[fragment].append(word)
+            for key in _remains(word, len(word)):
+                words_with[key].append(word)
+            for key in _ends(word) if len(word) >= _LONG_WORD else ():
+                words_with[key].append(word)
         self._words_with = dict(words_with)
 
     def near(self, typed: str) -> dict[str, int]:
         """Each such word, with its number of slips."""
-        found = {word for part in _fragments(typed) for word in self._words_with.get(part, ())}
-        return {word: count for word in found if (count := slips(typed, word))}
+        n = len(typed)
+        near = self._filed(
+            typed, _remains(typed, n) + _remains(typed, n - 1) + _remains(typed, n + 1)
+        )
+        return near or self._filed(typed, _ends(typed))
+
+    def _filed(self, typed: str, keys: tuple[str, ...]) -> dict[str, int]:
+        words = {word for key in keys for word in self._words_with.get(key, ())}
+        return {word: count for word in words if (count := slips(typed, word))}
 
 
-def _fragments(word: str) -> set[str]:
-    """Two words one edit apart share a fragment; two long words two edits apart mostly do."""
-    fragments = {word[:at] + word[at + 1 :] for at in range(len(word) + 1)}
-    if len(word) >= _LONG_WORD - 2:
-        fragments |= {word[:_END_LENGTH] + "*", "*" + word[-_END_LENGTH:]}
-    return fragments
+def _remains(word: str, length: int) -> tuple[str, ...]:
+    """The start and end that `word` shares with a word of `length`, for an edit in each part."""
+    first, last = max(length - 1, 0) // 3, max(length, 1) // 3
+    middle = max(length - 1 - first - last, 0)
+    n = len(word)
+    return (
+        f"{length}*{word[n - middle - last :]}",
+        f"{word[:first]}{length}{word[n - last :]}",
+        f"{word[: first + middle]}*{length}",
+    )
+
+
+def _ends(word: str) -> tuple[str, ...]:
+    return f"{word[:_END_LENGTH]}*", f"*{word[-_END_LENGTH:]}"

@@ -1,7 +1,7 @@
 """The street names of a book, found by their words."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from rapidfuzz import fuzz
@@ -20,7 +20,7 @@ class Streets:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
         self._number_of: dict[str, int] = {}
-        self._numbers_without_articles: dict[str, set[int]] = {}
+        self._numbers_without_articles: dict[str, list[int]] = {}
         self._words: list[list[str]] = []
 
     def add(self, words: Sequence[str]) -> int:
@@ -31,9 +31,25 @@ class Streets:
             self._words.append(standard)
         else:
             self._words[number] = min(self._words[number], standard)
-        bare = "".join(self._vocabulary.without_articles(standard))
-        self._numbers_without_articles.setdefault(bare, set()).add(number)
+        bare = self._vocabulary.without_articles(standard)
+        if len(bare) < len(standard):
+            numbers = self._numbers_without_articles.setdefault("".join(bare), [])
+            if number not in numbers:
+                numbers.append(number)
         return number
+
+    def known_starts(self, words: list[str]) -> Iterator[tuple[int, list[str]]]:
+        """The length and standard form of each start of `words` that is a name, longest first."""
+        vocabulary, numbers = self._vocabulary, self._number_of
+        whole = vocabulary.standard(words)
+        for end in range(len(words), 0, -1):
+            standard = whole[:end] if len(whole) == len(words) else vocabulary.standard(words[:end])
+            if "".join(standard) in numbers:
+                yield end, standard
+                continue
+            bare = "".join(vocabulary.without_articles(standard))
+            if bare in numbers or bare in self._numbers_without_articles:
+                yield end, standard
 
     def named(self, standard: list[str]) -> list[int]:
         """The street of just this name, if there is one."""
@@ -42,7 +58,7 @@ class Streets:
 
     def named_but_for_articles(self, standard: list[str]) -> list[int]:
         bare = "".join(self._vocabulary.without_articles(standard))
-        return [*self.named([bare]), *self._numbers_without_articles.get(bare, ())]
+        return self.named([bare]) + self._numbers_without_articles.get(bare, [])
 
     def namesakes(self, standard: list[str]) -> set[int]:
         """Streets that share the words of this name, or nearly, whatever their type."""
@@ -51,12 +67,13 @@ class Streets:
         if (at := vocabulary.type_position(words)) is not None:
             del words[at]
         names = [word for word in words if word not in vocabulary.directions] or words
+        streets_with = self._streets_with
+        # If some word is none of the book's, the slip is sought there.
+        is_all_known = all(word in streets_with for word in names)
         postings = [
-            [
-                self._streets_with[known]
-                for known in self._meanings(word)
-                if known in self._streets_with
-            ]
+            [streets_with[word]]
+            if word in streets_with and not is_all_known
+            else [streets_with[known] for known in self._meanings(word) if known in streets_with]
             for word in names
         ]
         postings = sorted(filter(None, postings), key=lambda sets: sum(map(len, sets)))

@@ -1,7 +1,6 @@
 """Text to plain words, and what the word lists in `words/` say about them."""
 
 import re
-import string
 import tomllib
 import unicodedata
 from collections import Counter
@@ -19,14 +18,13 @@ _SAMPLE_SIZE = 2_000
 _LEAST_SHARE_OF_STREETS = 0.05
 
 _LETTERS = str.maketrans(
-    {"œ": "oe", "æ": "ae", "ø": "o", "½": " 1/2", "’": "'", "‘": "'", "´": "'", "–": "-", "‑": "-"}
+    {"œ": "oe", "æ": "ae", "ø": "o", "⁄": "/", "’": "'", "‘": "'", "–": "-", "‐": "-"}
 )
 _ACCENT = re.compile("[\u0300-\u036f]")
 _SYMBOL = re.compile(r"[^\w\x00-\x7f]")
-_PUNCTUATION = str.maketrans(
-    dict.fromkeys(set(string.punctuation) - set("#'/-"), " ")
-    | dict.fromkeys(",;()|\n\r", COMMA)
-    | {"`": "'"}
+_LIKE_SPACE, _LIKE_COMMA = b'!"$%&*+.:<=>?@[\\]^_{}~', b";()|\n\r"
+_PUNCTUATION = bytes.maketrans(
+    _LIKE_SPACE + _LIKE_COMMA + b"`", b" " * len(_LIKE_SPACE) + b"," * len(_LIKE_COMMA) + b"'"
 )
 _ELISION = re.compile(r"\b([dl])'")
 _TIGHT_HYPHEN = re.compile(r"-(?:(?<=\d-)(?=[a-z]\b)|(?<=\b[a-z]-)(?=\d))")
@@ -37,9 +35,10 @@ def split_words(text: str) -> list[str]:
     """Lower-case words without accents. Commas and `#` are words; `12-14` and `1/2` stay whole."""
     text = text.casefold()
     if not text.isascii():
-        text = _ACCENT.sub("", unicodedata.normalize("NFKD", text.translate(_LETTERS)))
-        text = text if text.isascii() else _SYMBOL.sub(" ", text)
-    text = text.translate(_PUNCTUATION)
+        text = text.replace("½", " ½").replace("´", "'")
+        text = _ACCENT.sub("", unicodedata.normalize("NFKD", text))
+        text = text if text.isascii() else _SYMBOL.sub(" ", text.translate(_LETTERS))
+    text = text.encode().translate(_PUNCTUATION).decode()
     if "'" in text:
         text = _ELISION.sub(r"\1 ", text).replace("'", "")
     if "-" in text or "/" in text:
@@ -112,7 +111,7 @@ class Vocabulary:
         """Words with abbreviations written out, and numbers as digits."""
         standard_of = self.standard_of
         if self._numerals.isdisjoint(words):
-            return [standard_of.get(word, word) for word in words]
+            return list(map(standard_of.get, words, words))
         result: list[str] = []
         for position, word in enumerate(words):
             value = standard_of.get(word, word)

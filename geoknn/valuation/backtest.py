@@ -2,25 +2,23 @@
 
 import json
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import clone
 
-from geoknn.errors import InputError, LimitError, listed, missing_column
-from geoknn.files.dates import parse_dates
-from geoknn.files.numbers import parse_numbers
-from geoknn.locations import locate
+from geoknn.errors import InputError, LimitError, listed
+from geoknn.files.columns import find_column
+from geoknn.neighbors.encoding import is_blank
 from geoknn.neighbors.estimators import KNNRegressor
-from geoknn.refusals import Refusals
 from geoknn.valuation.figures import bands, coverage, figures, figures_by, formatted
 from geoknn.valuation.holdout import Split, hold_out
 from geoknn.valuation.ratio_study import ratio_study
-from geoknn.valuation.screening import screen
-from geoknn.valuation.valuer import Valuer
+from geoknn.valuation.sales import SALES, Sales, read_days, read_sales, to_dates
+from geoknn.valuation.screening import screen_records
+from geoknn.valuation.valuer import Valuer, check_level
 
 MAX_GROUPS = 5_000
 _MOST_NUMBERS_UNBANDED = 100
@@ -138,20 +136,23 @@ def backtest(
         seed: Picks another draw of sales or squares.
     """
     _check_options(valuer, split, test_share, level, block_m, seed)
-    price = y if isinstance(y, pd.Series) else pd.Series(np.asarray(y))
-    refusals = screen(
+    read = read_sales(
         X,
-        price,
+        y,
         date=valuer.date,
         id=valuer.id,
         features=valuer.features,
         date_format=valuer.date_format,
-        market=False,
     )
-    X, sales = _sales(valuer, X, price, refusals)
+    usable = np.sort(screen_records(read, _last_day(valuer)))
+    refusals, sales = read.where.refusals, _facts(read)
+    price = sales["price"].rename(read.price_name)
+    if read.date is not None:
+        # Read once, since one part alone may not tell day from month.
+        X = X.copy()
+        X[read.date] = sales["date"]
     groups = {name: _groups(X, name) for name in ([by] if isinstance(by, str) else by)}
 
-    usable = np.flatnonzero(refusals.ok)
     if len(usable) < 2:
         found = refusals.to_frame(X.index)["reason"].replace("", np.nan).dropna().unique()
         raise InputError(
@@ -165,7 +166,7 @@ def backtest(
     repeats = usable[~part.train & ~part.test]
     refusals.add(repeats, "repeats_test_sale", "a test sale has the same place and price")
 
-    fitted = clone(valuer).set_params(as_of=None).fit(X.iloc[train], price.iloc[train])
+    fitted = replace(valuer, as_of=None).fit(X.iloc[train], price.iloc[train])
     homes = X.iloc[test]
     rows = _predictions(fitted, homes, sales.iloc[test], level)
     baseline = rows.assign(value=rows["baseline"], low=np.nan, high=np.nan)
@@ -195,9 +196,9 @@ def _check_options(
         raise InputError(f"A backtest takes a gk.Valuer first; got {type(valuer).__name__}.")
     if split not in get_args(Split):
         raise InputError(f"The split is one of {listed(get_args(Split))}; got '{split}'.")
-    for name, share in (("test share", test_share), ("level", level)):
-        if not 0 < share < 1:
-            raise InputError(f"The {name} is a fraction between 0 and 1; got {share}.")
+    check_level(level)
+    if not 0 < test_share < 1:
+        raise InputError(f"The test share is a fraction between 0 and 1; got {test_share}.")
     if block_m is not None and (split != "blocks" or not 1 <= block_m < np.inf):
         raise InputError(
             "The size of a block is 1 metre or more, and goes with --split blocks "
@@ -207,29 +208,29 @@ def _check_options(
         raise InputError(f"The seed is a whole number from 0 up; got {seed}.")
 
 
-def _sales(
-    valuer: Valuer, X: pd.DataFrame, price: pd.Series, refusals: Refusals
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """`X` with its dates parsed once for both parts, and the facts that a split goes by."""
-    where = locate(X, table="the sales")
-    sales = pd.DataFrame({"lat": where.lat, "lon": where.lon}, index=X.index)
-    if valuer.date is not None:
-        X = X.copy()
-        X[valuer.date] = sales["date"] = parse_dates(X[valuer.date], date_format=valuer.date_format)
-        if valuer.as_of is not None:
-            last_day = parse_dates(pd.Series([valuer.as_of], name="as_of")).iloc[0]
-            later = np.flatnonzero(sales["date"].dt.normalize() > last_day)
-            refusals.add(later, "after_as_of", f"sold after {last_day:%Y-%m-%d}")
-    sales["price"] = parse_numbers(price).to_numpy()
-    if valuer.id is not None:
-        sales["id"] = X[valuer.id]
-    return X, sales
+def _last_day(valuer: Valuer) -> float:
+    if valuer.as_of is None:
+        return np.inf
+    day = read_days(pd.Series([valuer.as_of], name="as_of"), None)[0]
+    if valuer.date is None or np.isnan(day):
+        raise InputError(
+            f"as_of needs sales with a date column, and a date like 2024-06-30; got {valuer.as_of}."
+        )
+    return float(day)
+
+
+def _facts(read: Sales) -> pd.DataFrame:
+    """What a split goes by."""
+    facts = pd.DataFrame({"lat": read.where.lat, "lon": read.where.lon}, index=read.table.index)
+    if read.id is not None:
+        facts["id"] = read.table[read.id].where(~is_blank(read.table[read.id]))
+    if read.date is not None:
+        facts["date"] = to_dates(read.day)
+    return facts.assign(price=read.price)
 
 
 def _groups(X: pd.DataFrame, name: Any) -> pd.Series:
-    if name not in X.columns:
-        raise missing_column(name, X.columns, "the sales")
-    column = X[name]
+    column = X[find_column(X, name, SALES)]
     if pd.api.types.is_datetime64_any_dtype(column):
         return column.dt.strftime("%Y-%m")
     distinct = column.nunique()

@@ -52,7 +52,7 @@ def hold_out(
 
 
 def _forward_in_time(sales: pd.DataFrame, test_share: float) -> Holdout | None:
-    day = sales["date"].dt.normalize()
+    day = sales["date"]
     test = _lowest(-pd.factorize(day, sort=True)[0], test_share)
     if not test.any():
         return None
