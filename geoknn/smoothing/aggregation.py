@@ -18,7 +18,7 @@ from geoknn.smoothing.layout import EMPTY_LAND, base_mesh
 from geoknn.smoothing.mesh import Mesh
 from geoknn.smoothing.model import Layer, Model
 from geoknn.smoothing.nodes import Samples, area_samples
-from geoknn.smoothing.variables import column_name
+from geoknn.smoothing.variables import Variable, column_name
 
 _PIECES_PER_SLICE = 256
 _LEAST_OVERLAP = 1e-6  # of the smaller polygon; less is rounding along a shared edge
@@ -97,7 +97,9 @@ def _mesh_of(layer: Layer) -> Mesh | None:
     return layer.field.nodes.mesh if isinstance(layer.field, KeptMeans) else None
 
 
-def _totals(variable: Any, pieces: _Pieces, part: _Parts, n: int) -> tuple[Floats, Floats, Floats]:
+def _totals(
+    variable: Variable, pieces: _Pieces, part: _Parts, n: int
+) -> tuple[Floats, Floats, Floats]:
     """Each target's value, people, and the share of its value that was filled."""
 
     def total(weights: Floats) -> Floats:
@@ -111,7 +113,7 @@ def _totals(variable: Any, pieces: _Pieces, part: _Parts, n: int) -> tuple[Float
         with np.errstate(invalid="ignore"):
             value = (total(weight * part.amount) / total(weight)).clip(*variable.bounds)
     filled = total(weight * variable.filled[pieces.district]) / np.maximum(total(weight), 1e-300)
-    return value, total(people), filled
+    return value, variable.people(total(people)), filled
 
 
 def _overlaps(targets: plane.Shapes, districts: plane.Shapes, n_jobs: int | None) -> _Pieces:

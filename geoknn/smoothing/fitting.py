@@ -10,8 +10,8 @@ import pandas as pd
 import shapely
 
 from geoknn import progress
-from geoknn.errors import InputError, LocationError
-from geoknn.locations import Floats, has_geometry, locate
+from geoknn.errors import InputError, LocationError, listed
+from geoknn.locations import Floats, locate
 from geoknn.neighbors.encoding import to_floats
 from geoknn.smoothing import plane
 from geoknn.smoothing.districts import Districts, PointDistricts, PolygonDistricts
@@ -32,15 +32,21 @@ def read_districts(X: Any, contents: Floats, max_distance_m: float | None) -> tu
     where = locate(X, table="the districts")
     if not where.refusals.ok.any():
         raise LocationError("No district has a usable location.")
-    if has_geometry(X):
-        dimension = shapely.get_dimensions(X.geometry.array)[where.refusals.ok]
-        if 2 * (dimension == 2).sum() >= len(dimension):
-            shapes, n_repaired = plane.polygons_in_degrees(X.geometry)
-            if shapely.is_missing(shapes).all():
-                raise LocationError("No district's polygon has any area.")
-            lat, lon = where.lat, where.lon
-            return PolygonDistricts(shapes, lat, lon, contents, max_distance_m), n_repaired
-    return PointDistricts(where.lat, where.lon, contents, max_distance_m), 0
+    districts: Districts
+    if plane.is_mostly_polygons(X):
+        shapes, n_repaired = plane.polygons_in_degrees(X.geometry)
+        if shapely.is_missing(shapes).all():
+            raise LocationError("No district's polygon has any area.")
+        districts = PolygonDistricts(shapes, where.lat, where.lon, contents, max_distance_m)
+    else:
+        districts, n_repaired = PointDistricts(where.lat, where.lon, contents, max_distance_m), 0
+    if len(districts) < len(X):
+        warnings.warn(
+            f"{len(X) - len(districts):,} of {len(X):,} districts are left out, as they have no "
+            f"usable location or area: rows {listed(X.index.delete(districts.rows), 5)}.",
+            stacklevel=3,
+        )
+    return districts, n_repaired
 
 
 def read_support(support: Any, weight: Hashable | None, districts: Districts) -> Samples:

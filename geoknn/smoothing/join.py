@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from geoknn.errors import InputError, listed
 from geoknn.smoothing.cutting import Ints
@@ -20,22 +21,32 @@ _CAUSES: tuple[tuple[str, Callable[[pd.Series], pd.Series]], ...] = (
 
 
 class Join(NamedTuple):
-    """`rows` is each district's position in the table, or -1. `notes` tell of unmatched keys."""
+    """`rows` is each district's position in the table, or -1.
+
+    `lost` tells of the districts that have no row, and `spare` of the rows that have no district.
+    """
 
     rows: Ints
-    notes: list[str]
+    lost: str
+    spare: str
+
+
+def has_key(keys: pd.Series, among: pd.Series) -> NDArray[np.bool_]:
+    """Which `keys` are `among` the others, compared as text in any letter case."""
+    others = _as_text(among).str.casefold().dropna()
+    return _as_text(keys).str.casefold().isin(others).to_numpy(dtype=bool)
 
 
 def join_rows(district_keys: pd.Series, table_keys: pd.Series, values: pd.DataFrame) -> Join:
-    """Match keys as text, whatever their letter case. `values` are the table's columns in use.
+    """Match the keys. `values` are the table's columns that are in use.
 
     It is an `InputError` if nothing matches, or if a key has rows that disagree.
     """
     left, right = _as_text(district_keys), _as_text(table_keys)
-    wanted = right.str.casefold().isin(left.str.casefold().dropna())
-    candidates = pd.DataFrame(values).set_axis(right.index).loc[wanted]
+    wanted = has_key(table_keys, district_keys)
     keys = right[wanted].str.casefold()
-    keys = keys[~pd.concat([keys, candidates], axis=1, ignore_index=True).duplicated()]
+    contents = pd.concat([keys, values.set_axis(right.index)[wanted]], axis=1, ignore_index=True)
+    keys = keys[~contents.duplicated()]
     if keys.duplicated().any():
         raise InputError(
             f"The table has rows with different figures for the same '{table_keys.name}': "
@@ -52,18 +63,9 @@ def join_rows(district_keys: pd.Series, table_keys: pd.Series, values: pd.DataFr
             f"the table's '{table_keys.name}' holds {listed(spare.unique(), 3)}."
             + (cause or " Name the two columns that hold the same codes with --on LEFT=RIGHT.")
         )
-    notes = []
-    if len(lost):
-        notes.append(
-            f"{len(lost):,} of {len(left):,} districts have no row in the table: "
-            f"{listed(lost, 10)}.{cause}"
-        )
-    if len(spare):
-        notes.append(
-            f"{len(spare):,} of the table's {len(right):,} rows match no district: "
-            f"{listed(spare.unique(), 5)}."
-        )
-    return Join(rows, notes)
+    of_lost = f"No row of the table for {len(lost):,} of the districts: {listed(lost, 10)}.{cause}"
+    of_spare = f"No district for {len(spare):,} of the table's rows: {listed(spare.unique(), 5)}."
+    return Join(rows, of_lost if len(lost) else "", of_spare if len(spare) else "")
 
 
 def _as_text(keys: pd.Series) -> pd.Series:

@@ -11,7 +11,7 @@ import pyproj
 import shapely
 from numpy.typing import NDArray
 
-from geoknn.locations import Floats
+from geoknn.locations import Floats, has_geometry
 from geoknn.search.sphere import EARTH_RADIUS_M
 
 Shapes = NDArray[np.object_]
@@ -40,6 +40,13 @@ def km2_per_unit(y: Floats) -> Floats:
     cos2 = np.cosh((y - 2) * 2 * np.pi) ** -2
     e2 = _WGS84_ECCENTRICITY_SQUARED
     return (2 * np.pi * _WGS84_RADIUS_M / 1000) ** 2 * cos2 * (1 - e2) / (1 - e2 + e2 * cos2) ** 2
+
+
+def is_mostly_polygons(frame: Any) -> bool:
+    if not has_geometry(frame):
+        return False
+    dimension = shapely.get_dimensions(frame.geometry.array)
+    return bool((dimension == 2).sum() >= max(1, (dimension >= 0).sum() / 2))
 
 
 def polygon_parts(shapes: Shapes) -> tuple[Shapes, NDArray[np.intp]]:

@@ -110,7 +110,7 @@ class Smoother(RegressorMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Smooth `y`, one column or a frame of several, over the districts `X`.
 
-        `sample_weight` is the population: one column, or one for each variable. Districts with
+        `sample_weight` is the population: one column, or {variable: column}. Districts with
         no figure or no people are filled from those around them.
         """
         self._check_options()
@@ -175,7 +175,7 @@ class Smoother(RegressorMixin, BaseEstimator):
                     np.where(ok & ~filled, variable.level[answers.district], np.nan),
                 ),
                 ("filled", filled),
-                ("population", answers.population[:, column]),
+                ("population", variable.people(answers.population[:, column])),
             ):
                 details[column_name(variable, name, len(layers))] = cells
         notes = {name: cells.array for name, cells in where.refusals.to_frame(X.index).items()}

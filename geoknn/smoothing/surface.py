@@ -1,6 +1,7 @@
 """The smoothed values on a grid: as an array, a GeoTIFF and contour bands."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from numbers import Real
 from typing import Any
 
@@ -115,7 +116,7 @@ class Surface:
             grid = np.pad(band[nearest], 1, mode="edge")
             tracer = contour_generator(x, y, grid, fill_type="OuterOffset")
             breaks = _breaks(levels, float(grid.min()), float(grid.max()))
-            for step, (low, high) in enumerate(zip(breaks[:-1], breaks[1:], strict=True)):
+            for step, (low, high) in enumerate(pairwise(breaks)):
                 traced = _polygons(*tracer.filled(low if step else -np.inf, high))
                 band_shape = shapely.MultiPolygon(_parts(shapely.intersection(traced, outline)))
                 if not band_shape.is_empty:

@@ -1,5 +1,7 @@
 """What is smoothed: the districts' figures, their kind, and the people behind them."""
 
+import re
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,6 +15,7 @@ from geoknn.locations import Floats
 from geoknn.neighbors.encoding import is_blank, to_floats
 
 KINDS = ("value", "rate", "count")
+_CODE = re.compile(r"-(9{3,}|(\d)\2{5,})\.0")
 
 
 @dataclass(frozen=True)
@@ -30,10 +33,15 @@ class Variable:
     level: Floats
     filled: NDArray[np.bool_]
     bounds: tuple[float, float]
+    has_population: bool  # if not, each district counts as one
 
     @property
     def is_share(self) -> bool:
         return self.kind != "count" and self.bounds == (0, 1)
+
+    def people(self, counted: Floats) -> Floats:
+        """A sum of `population` as it is reported: NaN if none was given."""
+        return counted if self.has_population else np.full(len(counted), np.nan)
 
     def take(self, rows: NDArray[np.integer]) -> "Variable":
         """The districts at these positions."""
@@ -49,39 +57,39 @@ class Variable:
 def read_variables(
     y: Any, sample_weight: Any, kind: Any, bounds: Any, index: pd.Index
 ) -> list[Variable]:
-    """Check `y` and the populations: a column each, or one population for all."""
-    figures = _columns(y, "y", len(index))
-    people = _columns(
-        np.ones(len(index)) if sample_weight is None else sample_weight, "sample_weight", len(index)
-    )
-    if len(people) not in (1, len(figures)):
-        raise InputError(
-            f"sample_weight has {len(people)} columns and y has {len(figures)}. Give one "
-            "population for all variables, or one for each."
-        )
+    """Check `y`, and the options that are given once or as {variable: option}."""
+    figures = _columns(y, "y", index)
     names = ["value" if column.name is None else str(column.name) for column in figures]
     if len(set(names)) < len(names):
         raise InputError(f"Variables need different names; got {listed(names)}.")
-    variables = []
-    for name, column, weights in zip(names, figures, people * len(figures), strict=False):
-        its_kind = _option_for(name, names, kind, "kind") or "value"
-        if its_kind not in KINDS:
-            raise InputError(f"Unknown kind {its_kind!r}. Choose from {listed(KINDS)}.")
-        published = numbers(column.set_axis(index), f"'{name}'", negative=its_kind != "count")
-        label = "The population" + (f" '{weights.name}'" if weights.name is not None else "")
-        population = np.nan_to_num(numbers(weights.set_axis(index), label, negative=False))
-        filled = np.isnan(published) | ((population == 0) & (its_kind != "count"))
-        if filled.all():
-            raise InputError(f"No district has both a figure for '{name}' and people in it.")
-        limits = _bounds(name, published[~filled], its_kind, _option_for(name, names, bounds))
-        level = np.where(filled, np.nan, published)
-        variables.append(Variable(name, its_kind, published, population, level, filled, limits))
-    return variables
+    options = {"sample_weight": sample_weight, "kind": kind, "bounds": bounds}
+    each = [_by_variable(names, option, argument) for argument, option in options.items()]
+    return [_variable(*given) for given in zip(names, figures, *each, strict=True)]
+
+
+def _variable(name: str, column: pd.Series, weights: Any, kind: Any, bounds: Any) -> Variable:
+    kind = kind or "value"
+    if kind not in KINDS:
+        raise InputError(f"Unknown kind {kind!r}. Choose from {listed(KINDS)}.")
+    published = numbers(column, f"'{name}'", negative=kind != "count")
+    population = np.ones(len(column))
+    if weights is not None:
+        people, *more = _columns(weights, "sample_weight", column.index)
+        if more:
+            raise InputError("sample_weight must be one column, or {variable: column}.")
+        label = "The population" + ("" if people.name is None else f" '{people.name}'")
+        population = np.nan_to_num(numbers(people, label, negative=False))
+    filled = np.isnan(published) | ((population == 0) & (kind != "count"))
+    if filled.all():
+        raise InputError(f"No district has both a figure for '{name}' and people in it.")
+    limits = _bounds(name, published[~filled], kind, bounds)
+    level = np.where(filled, np.nan, published)
+    return Variable(name, kind, published, population, level, filled, limits, weights is not None)
 
 
 def numbers(column: pd.Series, label: str, *, negative: bool = True) -> Floats:
     """The column as floats, NaN where it is blank or infinite, as a rate over nobody is."""
-    values = to_floats(column)
+    values = _without_codes(to_floats(column), label)
     wrong = np.zeros(len(values), bool) if negative else values < 0
     problem = "is negative"
     if not (wrong.any() or pd.api.types.is_numeric_dtype(column)):
@@ -106,24 +114,33 @@ def spread(values: Floats, weights: Floats) -> float:
     return float(np.sqrt(np.average((values - centre) ** 2, weights=weights)))
 
 
-def _columns(data: Any, argument: str, n_rows: int) -> list[pd.Series]:
-    if np.ndim(data) not in (1, 2) or len(data) != n_rows or np.size(data) == 0:
+def _without_codes(values: Floats, label: str) -> Floats:
+    """Statistical offices write -999 or -666666666 for a figure that they withhold."""
+    negative = np.unique(values[values < 0])
+    if len(negative) == 0 or not all(_CODE.fullmatch(f"{value:.1f}") for value in negative):
+        return values
+    warnings.warn(f"{label} holds {negative[0]:.0f}, taken as a code for unknown.", stacklevel=2)
+    return np.where(values < 0, np.nan, values)
+
+
+def _columns(data: Any, argument: str, index: pd.Index) -> list[pd.Series]:
+    if np.ndim(data) not in (1, 2) or len(data) != len(index) or np.size(data) == 0:
         raise InputError(
-            f"{argument} needs one row for each of the {n_rows:,} districts, such as "
+            f"{argument} needs one row for each of the {len(index):,} districts, such as "
             f"districts['column']; got {type(data).__name__} of shape {np.shape(data)}."
         )
     if np.ndim(data) == 1:
-        return [pd.Series(data)]
-    return [column for _, column in pd.DataFrame(data).items()]
+        return [pd.Series(data).set_axis(index)]
+    return [column for _, column in pd.DataFrame(data).set_axis(index).items()]
 
 
-def _option_for(name: str, names: list[str], option: Any, argument: str = "bounds") -> Any:
+def _by_variable(names: list[str], option: Any, argument: str) -> list[Any]:
     if not isinstance(option, Mapping):
-        return option
+        return [option] * len(names)
     by_name = {str(key): value for key, value in option.items()}
     if unknown := [key for key in by_name if key not in names]:
         raise InputError(f"{argument} names {listed(unknown)}, but y has {listed(names)}.")
-    return by_name.get(name)
+    return [by_name.get(name) for name in names]
 
 
 def _bounds(name: str, known: Floats, kind: str, given: Any) -> tuple[float, float]:
