@@ -42,7 +42,7 @@ class Matcher:
     def match(self, text: str) -> Match:
         if len(text) > MAX_CHARACTERS:
             return refusal("no_address", f"over {MAX_CHARACTERS} characters: not one address")
-        readings = []
+        readings: list[Reading] = []
         for reading in self._houses.parser.readings(text):
             found = self._as_written(reading)
             if found and (found.status == OK or not readings):

@@ -12,7 +12,7 @@ _NUMBER = re.compile(r"(\d{1,9})(?!\d)(.*)")
 _WIDEST_RANGE = 8
 _LONGEST_SUFFIX = 4
 # A lone d or l before a vowel is an elided article, as in PORTE D IVRY.
-_UNIT_ID = r"(?:[a-z]{0,2}\d{1,4}(?:[a-z]|-\d{1,3})?|[dl](?! [aeiouyh])|[a-ce-km-z])(?!\S)"
+_UNIT_ID = r"(?:[a-z]{0,3}\d{1,4}(?:[a-z]{1,4}\d?|-\d{1,3})?|[dl](?! [aeiouyh])|[a-ce-km-z])(?!\S)"
 
 
 class Reading(NamedTuple):
@@ -123,7 +123,7 @@ class Parser:
             if is_named and (ends_part or (len(after[0]) == 1 and after[1:2] in ([], [COMMA]))):
                 return (None if len(word) > 4 or is_year(word) else at), True
             if vocabulary.types.isdisjoint(standard[:at]) or (
-                words[at - 1] == COMMA and not vocabulary.types.isdisjoint(after)
+                words[at - 1] == COMMA and (len(word) < 4 or not vocabulary.types.isdisjoint(after))
             ):
                 return at, False
         return None, False

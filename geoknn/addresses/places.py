@@ -9,6 +9,8 @@ from typing import NamedTuple
 from geoknn.addresses.spelling import Speller, is_doubtful
 from geoknn.addresses.vocabulary import COMMA, Vocabulary, any_of, split_words
 
+_GLUED = re.compile(r"(?<=\d{5})(?=[a-z])|(?<=[a-z])(?=\d{5})|(?<=[a-z]{4})(?=\d)")
+
 
 class Place(NamedTuple):
     """Where a street lies. A part that is not known is empty."""
@@ -37,13 +39,15 @@ class PlaceReader:
         self._vocabulary = vocabulary
         self._districts = vocabulary.all_of("districts")
         self._bulk_mail = re.compile(rf"\b(?:{any_of(vocabulary.all_of('bulk_mail'))})( \d\d?)?\b")
+        endings = any_of(vocabulary.all_of("ordinal_endings"))
+        self._loose_ordinal = re.compile(rf"\b(\d\d?) (?:{endings})\b")
         self._aside = re.compile(rf"(?:{any_of(vocabulary.all_of('asides'))})\b")
         self._country = re.compile(rf"(?:^| )(?:{any_of(vocabulary.all_of('countries'))})$")
         self._region = re.compile(rf"(?:^| )({any_of(vocabulary.region_of)})$")
 
     def read(self, words: Sequence[str], known_towns: Container[str] = ()) -> Place:
         """The place in free text. Each stretch of text that may be a town is listed as one."""
-        text, is_bulk_mail = self._bulk_mail.subn(COMMA, " ".join(words))
+        text, is_bulk_mail = self._bulk_mail.subn(COMMA, self._spaced(words))
         postcodes = self._vocabulary.postcode.findall(text)
         parts = self._parts(self._vocabulary.postcode.sub(COMMA, text), known_towns)
         region = ""
@@ -66,6 +70,10 @@ class PlaceReader:
         code = self._vocabulary.region_of.get(" ".join(split_words(region)), "")
         plain = _plain_postcode(" ".join(split_words(postcode)))
         return Place(plain, (town,) if town else (), district, code)
+
+    def _spaced(self, words: Sequence[str]) -> str:
+        """With the spaces of `75011paris` and `paris 11 eme` put right."""
+        return self._loose_ordinal.sub(r"\1", _GLUED.sub(" ", " ".join(words)))
 
     def _parts(self, text: str, known_towns: Container[str]) -> list[str]:
         """The text between commas, without the country and remarks such as `chez Durand`."""

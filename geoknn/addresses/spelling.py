@@ -26,10 +26,10 @@ def slips(typed: str, word: str) -> int:
 
 
 def is_doubtful(typed: str, word: str) -> bool:
-    """Whether a slip is of a kind that often makes another short name: Hill, Hall; Main, Maine."""
+    """Whether a slip is of a kind that often makes another name: Hill and Hall, Main and Maine."""
     short, long = sorted((typed, word), key=len)
     if len(short) == len(long):
-        return len(word) <= 4 and sorted(typed) != sorted(word)
+        return (len(word) <= 4 or typed[0] != word[0]) and sorted(typed) != sorted(word)
     return len(short) <= 4 and long[:-1] == short and long[-1] not in ("s", short[-1])
 
 

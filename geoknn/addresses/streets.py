@@ -11,6 +11,7 @@ from geoknn.addresses.vocabulary import Vocabulary
 
 _MOST_SLIPS = 2
 _MOST_NAMESAKES = 2_000
+_LIKEST = 12
 _LEAST_LIKENESS = 60
 
 
@@ -82,7 +83,12 @@ class Streets:
         found = set().union(*postings[0])
         for sets in postings[1:]:
             found = set().union(*(found & streets for streets in sets)) or found
-        return found
+        if len(found) <= _LIKEST:
+            return found
+        text, known = " ".join(self._name_alone(standard)), self._names_alone
+        scores = {street: fuzz.ratio(text, known[street]) for street in found}
+        least = sorted(scores.values())[-_LIKEST]
+        return {street for street, score in scores.items() if score >= least}
 
     def slips_from(self, typed: Sequence[str], standard: list[str], street: int) -> int:
         """The slips in the typed words if they mean this street; 0 if they cannot be taken to."""
@@ -91,9 +97,12 @@ class Streets:
         initials = {
             word: letter for letter, word in zip(typed, standard, strict=False) if len(letter) == 1
         }
-        return self._aligned_slips(bare(standard), bare(own), initials) or self._aligned_slips(
-            standard, own, initials
-        )
+        if slips := self._aligned_slips(standard, own, initials):
+            return slips
+        # Articles may be left out, but another article points to another name.
+        if self._vocabulary.articles.intersection(standard).difference(own):
+            return 0
+        return self._aligned_slips(bare(standard), bare(own), initials)
 
     def has_same_name(self, standard: list[str], street: int) -> bool:
         """Whether the two names are the same once types and directions are left out."""
@@ -117,7 +126,7 @@ class Streets:
         scored = []
         for street in streets:
             words = self._words[street]
-            likeness = fuzz.WRatio(text, " ".join(self._name_alone(words)))
+            likeness = fuzz.WRatio(text, self._names_alone[street])
             if likeness >= _LEAST_LIKENESS:
                 scored.append((-likeness, len(set(words) ^ set(standard)), words, street))
         return [street for *_, street in sorted(scored)]
@@ -176,6 +185,10 @@ class Streets:
     @cached_property
     def _remembered(self) -> dict[str, dict[str, int]]:
         return {}
+
+    @cached_property
+    def _names_alone(self) -> list[str]:
+        return [" ".join(self._name_alone(words)) for words in self._words]
 
     @cached_property
     def _streets_with(self) -> dict[str, set[int]]:

@@ -22,7 +22,6 @@ from geoknn.cli.options import (
     Running,
     SalesOptions,
 )
-
 from geoknn.errors import InputError
 
 if TYPE_CHECKING:

@@ -54,7 +54,7 @@ def figures_by(rows: pd.DataFrame, groups: pd.Series) -> pd.DataFrame:
     return pd.DataFrame([figures(part) for _, part in parts], index=index)
 
 
-def bands(numbers: pd.Series, count: int = _N_PRICE_BANDS) -> pd.Categorical:
+def bands(numbers: pd.Series, count: int = _N_PRICE_BANDS) -> "pd.Categorical[str]":
     """Up to `count` bands of about equal size, each named by its least and greatest number."""
     edges = numbers.quantile(np.arange(1, count) / count, interpolation="lower").to_numpy()
     band = pd.Series(np.searchsorted(edges, numbers), index=numbers.index).where(numbers.notna())
