@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BytesIO
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,7 +29,7 @@ def value_against_price(rows: pd.DataFrame, unit: Unit) -> str:
         axes.plot(ends, ends, color=INK, linewidth=0.6, zorder=3)
         size = np.clip(4000 / max(len(valued), 1), 2, 14)
         alpha = 0.3 if len(valued) > 1000 else 0.6
-        dots = {"color": _BLUE, "alpha": alpha, "linewidths": 0, "rasterized": True}
+        dots: dict[str, Any] = {"color": _BLUE, "alpha": alpha, "linewidths": 0, "rasterized": True}
         axes.scatter(valued["price"], valued["value"], size, **dots)
         axes.set(xscale="log", yscale="log", xlim=ends, ylim=ends)
         decades = np.log10(ends[1] / ends[0])
@@ -76,7 +77,10 @@ def coverage(shares: pd.Series) -> str:
         axes.plot(shares.index, shares, "o-", color=_BLUE, markersize=4, linewidth=1.4)
         for level, share in shares.dropna().items():
             above = share >= level
-            place = {"textcoords": "offset points", "ha": "right" if above else "left"}
+            place: dict[str, Any] = {
+                "textcoords": "offset points",
+                "ha": "right" if above else "left",
+            }
             axes.annotate(
                 f"{share:.0%}",
                 (level, share),

@@ -25,6 +25,7 @@ NO_FIGURE = "#c9c7c2"
 
 MOST_CLASSES = 12
 _CONTINUOUS_STEPS = 60
+_STEPS_AND_AWKWARDNESS = {10: 0, 5: 0, 2: 0, 1: 0, 2.5: 0.1, 4: 0.15, 3: 0.2, 1.5: 0.25}
 _OWN_SCHEMES = ("auto", "quantiles", "equal", "continuous")
 _MAPCLASSIFY_SCHEMES = {
     "jenks": "FisherJenks",
@@ -192,14 +193,15 @@ def _rounded(exact: Floats, known: Floats, classes: int) -> Floats:
 
 
 def _equal_breaks(low: float, high: float, classes: int) -> Floats:
-    """Multiples of the round step that comes nearest to giving `classes` classes."""
+    """Multiples of a round step that gives about `classes` classes."""
     power = 10.0 ** math.floor(math.log10((high - low) / classes))
-    options = [
-        np.arange(math.floor(low / step) + 1, math.ceil(high / step)) * step
-        for step in power * np.array([10, 5, 2, 1, 2.5, 4, 3, 1.5])
-    ]
-    usable = [breaks for breaks in options if 0 < len(breaks) < MOST_CLASSES]
-    return _tidy(min(usable, key=lambda breaks: abs(len(breaks) + 1 - classes)))
+    options = []
+    for digits, awkwardness in _STEPS_AND_AWKWARDNESS.items():
+        step = digits * power
+        breaks = np.arange(math.floor(low / step) + 1, math.ceil(high / step)) * step
+        if 0 < len(breaks) < MOST_CLASSES:
+            options.append((abs(math.log((len(breaks) + 1) / classes)) + awkwardness, breaks))
+    return _tidy(min(options, key=lambda option: option[0])[1])
 
 
 def _mapclassify_breaks(known: Floats, scheme: str, classes: int) -> Floats:
@@ -216,6 +218,6 @@ def _mapclassify_breaks(known: Floats, scheme: str, classes: int) -> Floats:
     return np.asarray((tops + following) / 2)
 
 
-def _tidy(breaks: Floats) -> Floats:
+def _tidy(breaks: NDArray[np.floating]) -> Floats:
     """Without the dust of binary arithmetic, so that a figure of 0.3 is in the class from 0.3."""
     return np.unique([float(f"{value:.12g}") for value in breaks])

@@ -126,7 +126,7 @@ def footprint(x: Floats, y: Floats, box: Box) -> NDArray[np.object_]:
     empty.flat[grid.cells_of(x, y)] = False
     taken = np.argwhere(~empty)
     spacing = cKDTree(taken).query(taken[:: len(taken) // 5000 + 1], k=[4])[0]
-    reach = np.clip(1.3 * np.quantile(spacing, 0.9, method="lower"), 3, _FOOTPRINT_CELLS / 14)
+    reach = np.clip(1.3 * np.quantile(spacing, 0.95, method="lower"), 3, _FOOTPRINT_CELLS / 14)
     # Growing, then shrinking part of the way, closes the gaps between neighbours.
     depth = ndimage.distance_transform_edt(ndimage.distance_transform_edt(empty) <= reach)
     lines = contourpy.contour_generator(

@@ -8,10 +8,12 @@ import pandas as pd
 import shapely
 from numpy.typing import NDArray
 
+from geoknn.files.columns import find_column
 from geoknn.locations import Floats, part_of_batch
 from geoknn.maps.layers import Shapes, Surface, footprint
 from geoknn.maps.look import Look
 from geoknn.maps.mercator import Box, Grid, Plane, to_degrees
+from geoknn.maps.names import Naming
 from geoknn.maps.units import Unit, counted, day, number
 
 if TYPE_CHECKING:
@@ -28,19 +30,31 @@ class Market:
     """The sales of `valuer`, placed in a plane that keeps them in one piece."""
 
     valuer: "Valuer"
+    sales: pd.DataFrame
     plane: Plane
     x: Floats
     y: Floats
 
     @classmethod
     def of(cls, valuer: "Valuer") -> Self:
-        lat, lon = (valuer.sales_[name].to_numpy(np.float64) for name in ("lat", "lon"))
+        sales = valuer.sales_
+        lat, lon = (sales[name].to_numpy(np.float64) for name in ("lat", "lon"))
         plane = Plane.fitting(lon)
-        return cls(valuer, plane, *plane.project(lat, lon))
+        return cls(valuer, sales, plane, *plane.project(lat, lon))
 
     @property
     def prices(self) -> Floats:
-        return self.valuer.sales_["price"].to_numpy(np.float64)
+        return self.sales["price"].to_numpy(np.float64)
+
+    @property
+    def dates(self) -> pd.Series:
+        if self.valuer.date is None:
+            return pd.Series(pd.NaT, index=self.sales.index)
+        return self.sales[find_column(self.sales, self.valuer.date)]
+
+    def names(self, rows: NDArray[np.intp]) -> list[str]:
+        sales = self.sales.iloc[rows]
+        return Naming.of_homes(sales, self.valuer).apply(sales, "Sale")[0]
 
     def unit(self, look: Look) -> Unit:
         name = str(self.valuer.price_name_)
@@ -48,11 +62,9 @@ class Market:
 
     def describe(self) -> str:
         """Such as '19,613 sales, 2 May 2014 to 27 May 2015'."""
-        sales = self.valuer.sales_
-        text = counted(len(sales), "sale")
-        if self.valuer.date is None:
+        text, dates = counted(len(self.sales), "sale"), self.dates
+        if dates.isna().all():
             return text
-        dates = sales[self.valuer.date]
         return f"{text}, {' to '.join(dict.fromkeys([day(dates.min()), day(dates.max())]))}"
 
     def area_around(self, view: Box) -> Box:
@@ -77,8 +89,7 @@ class Market:
         on_land = shapely.intersects_xy(shapely.multipolygons(land), x, y)
         on_land.flat[grid.cells_of(outline.x, outline.y)] = True
         lat, lon = to_degrees(x[on_land], y[on_land])
-        home = self.valuer.typical_home()
-        homes = home.iloc[np.zeros(len(lat), dtype=np.intp)].reset_index(drop=True)
+        homes = self._typical_home().iloc[np.zeros(len(lat), dtype=np.intp)].reset_index(drop=True)
         homes = homes.assign(lat=lat, lon=(lon + 180) % 360 - 180)
         values = np.full(grid.shape, np.nan)
         with part_of_batch():
@@ -86,7 +97,15 @@ class Market:
         return Surface(grid, values).softened().spread() if np.isfinite(values).any() else None
 
     def describe_typical(self) -> str:
-        home: pd.Series = self.valuer.typical_home().astype(object).iloc[0].dropna()
+        home: pd.Series = self._typical_home().astype(object).iloc[0].dropna()
         facts = [f"{name} {number(value)}" for name, value in home.items()]
         more = ", …" if len(facts) > _ATTRIBUTES_NAMED else "."
         return f"The typical home: {', '.join(facts[:_ATTRIBUTES_NAMED])}{more}" if facts else ""
+
+    def _typical_home(self) -> pd.DataFrame:
+        """With the commonest value of each column that comparables must share."""
+        home, same = self.valuer.typical_home(), self.valuer.same
+        for name in [same] if isinstance(same, str) else same or []:
+            column = find_column(self.sales, name)
+            home[column] = self.sales[column].mode(dropna=False).iloc[:1]
+        return home

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 import pandas as pd
 
 from geoknn.addresses import address_columns
-from geoknn.files.columns import find_column, is_identifier_name
+from geoknn.files.columns import find_column
 from geoknn.locations import location_columns
 
 if TYPE_CHECKING:
@@ -17,6 +17,10 @@ if TYPE_CHECKING:
 Label = Hashable | Sequence[Hashable] | None
 
 _NAME_LIKE = re.compile(r"name|nom(?![a-z])|nombre|nome|naam|label|^l_|^lib")
+_ID_LIKE = re.compile(
+    r"\b(id|ref|reference|parcel|pin|apn|uprn|geoid|fips|tract)\b|^(code|name|label)$"
+)
+_CODE = r"[\w./-]*\d[\w./-]*"
 _MOSTLY = 0.9
 
 
@@ -79,12 +83,21 @@ def _is_words(column: pd.Series) -> bool:
 
 
 def _code(frame: pd.DataFrame, taken: Sequence[Hashable]) -> Hashable | None:
-    """A column whose values nearly all differ, and that is named like a code or holds text."""
+    """A column named like an id, or a first column of codes, whose values nearly all differ.
+
+    Other text, such as an owner or a phone number, stays out of a map that may be sent on.
+    """
     free = _free(frame, taken)
-    codes = [name for name in free if is_identifier_name(str(name))]
-    codes.sort(key=lambda name: not re.search(r"(?i)(^|_| )id($|_| )", str(name)))
-    texts = [name for name in free if pd.api.types.is_string_dtype(frame[name].dropna())]
-    return next((n for n in codes + texts if frame[n].nunique() > _MOSTLY * len(frame)), None)
+    candidates = [name for name in free if _ID_LIKE.search(_words(name))]
+    if free and free[0] == frame.columns[0]:
+        first = frame[free[0]].dropna()
+        if pd.api.types.is_string_dtype(first) and first.str.fullmatch(_CODE).all():
+            candidates.append(free[0])
+    return next((name for name in candidates if frame[name].nunique() > _MOSTLY * len(frame)), None)
+
+
+def _words(name: Hashable) -> str:
+    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", str(name)).lower().strip()
 
 
 def _as_text(column: pd.Series) -> list[str]:

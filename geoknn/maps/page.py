@@ -79,7 +79,7 @@ class Page(folium.Map):
             else:
                 super().save(draft, **kwargs)
 
-    def render(self, **kwargs: Any) -> None:
+    def render(self, **kwargs: Any) -> None:  # type: ignore[override]
         figure = self.get_root()
         assert isinstance(figure, Figure)
         name = self.get_name()

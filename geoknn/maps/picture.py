@@ -30,7 +30,6 @@ _WIDTH, _MARGIN, _GUTTER = 960, 32, 24
 _HEADER, _ROW, _FOOTER = 78, 424, 38
 _PIXELS_PER_POINT = 2
 _LEGEND_WIDTH = 290
-_LAND = "#eceae4"
 _MOST_NAMES = 12
 _MOST_OUTLINED_DOTS = 6000
 _MARKS: dict[str, dict[str, Any]] = {
@@ -58,8 +57,8 @@ class Panel:
         axes.set(xlim=self.box[::2], ylim=self.box[1::2], autoscale_on=False)
         axes.set_axis_off()
 
-    def land(self, shapes: Shapes) -> None:
-        self.axes.add_artist(PathPatch(_path(shapes), facecolor=_LAND, linewidth=0, zorder=0))
+    def land(self, shapes: Shapes, colour: str = "#eceae4") -> None:
+        self.axes.add_artist(PathPatch(_path(shapes), facecolor=colour, linewidth=0, zorder=0))
 
     def districts(self, shapes: Shapes, fills: NDArray[np.str_]) -> None:
         whole = _path(shapes)
@@ -78,7 +77,8 @@ class Panel:
         white = (1, 1, 1, strength * min(1, across / 35))
         inner = {"edgecolors": [white], "linewidths": 0.6 if across > 40 else 0.35, "zorder": 2}
         outer = {"edgecolors": "#9a978f", "linewidths": 1.3, "zorder": 0}
-        for pen in (inner, outer):
+        pens: list[dict[str, Any]] = [inner, outer]
+        for pen in pens:
             lines = PathCollection([_path(shapes)], facecolors="none", joinstyle="round", **pen)
             self.axes.add_collection(lines, autolim=False)
 
@@ -89,7 +89,9 @@ class Panel:
         rows = (grid.north - np.arange(box.north - step / 2, box.south, -step)) / grid.cell - 0.5
         columns = (np.arange(box.west + step / 2, box.east, step) - grid.west) / grid.cell - 0.5
         places = np.meshgrid(rows, columns, indexing="ij")
-        values = ndimage.map_coordinates(surface.values, places, order=int(bool(mask)), cval=np.nan)
+        values = ndimage.map_coordinates(
+            surface.values, places, order=1 if mask else 0, cval=np.nan
+        )
         palette = ListedColormap([*scale.colours, "none"])
         image = self.axes.imshow(
             palette(scale.classes_of(values), bytes=True),
@@ -130,7 +132,7 @@ class Panel:
         halo = [patheffects.withStroke(linewidth=2, foreground=(1, 1, 1, 0.85))]
         placed = np.empty((0, 3))
         for name, x, y in places.itertuples(index=False):
-            left, top, half = x / self.metres_per_point, y / self.metres_per_point, 2.4 * len(name)
+            left, top, half = x / self.metres_per_point, y / self.metres_per_point, 2.7 * len(name)
             beside = np.abs(placed[:, 0] - left) < placed[:, 2] + half + 26
             if len(placed) < _MOST_NAMES and not (beside & (abs(placed[:, 1] - top) < 42)).any():
                 placed = np.vstack([placed, [left, top, half]])
@@ -141,7 +143,7 @@ class Panel:
         ground_per_point = self.metres_per_point * ground_scale(self.box.centre[1])
         metres = round_step(80 * ground_per_point)
         end, tick = 0.003 + metres / ground_per_point / self.width, 3 / self.height
-        place = {"transform": self.axes.transAxes, "color": QUIET, "zorder": 6}
+        place: dict[str, Any] = {"transform": self.axes.transAxes, "color": QUIET, "zorder": 6}
         corners = [0.003, 0.003, end, end], np.array([2, 1, 1, 2]) * tick
         self.axes.plot(*corners, linewidth=0.7, **place)
         label = f"{metres:g} m" if metres < 1000 else f"{metres / 1000:,g} km"

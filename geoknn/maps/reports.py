@@ -13,7 +13,7 @@ from geoknn.maps.layers import Legend, Shapes, positions
 from geoknn.maps.look import Look, LookOptions
 from geoknn.maps.market import Market
 from geoknn.maps.mercator import Box
-from geoknn.maps.names import Label, Naming
+from geoknn.maps.names import Label
 from geoknn.maps.page import Page
 from geoknn.maps.units import Unit, day, percent
 from geoknn.maps.valued_homes import ValuedHomes
@@ -73,14 +73,16 @@ def home_report(
         "as_of": day(row["as_of"]),
         "market": market.describe(),
         "reason": row["reason"],
-        "figures": _home_figures(valued, row, comparables, unit) if len(comparables) else None,
+        "figures": _home_figures(valued, market, row, comparables, unit)
+        if len(comparables)
+        else None,
     }
 
     cited = comparables["sale_row"].to_numpy(np.intp)
     x, y = market.plane.project([row["lat"]], [row["lon"]])
     x, y = np.append(x, market.x[cited]), np.append(y, market.y[cited])
     if len(cited):
-        weighty = 1 + max(np.searchsorted(comparables["weight"].cumsum(), 0.85) + 1, 5)
+        weighty = 2 + max(int((comparables["weight"].cumsum() < 0.85).sum()), 4)
         view = Box.around(x[:weighty], y[:weighty]).at_least(300)
     else:
         bulk = Box.around_most(market.x, market.y)
@@ -176,11 +178,11 @@ def _leading(n_comparables: int) -> int:
 
 
 def _home_figures(
-    valued: ValuedHomes, row: pd.Series, comparables: pd.DataFrame, unit: Unit
+    valued: ValuedHomes, market: Market, row: pd.Series, comparables: pd.DataFrame, unit: Unit
 ) -> dict[str, Any]:
     valuer, home = valued.valuer, valued.first_home
-    sales = valuer.sales_.iloc[comparables["sale_row"].iloc[: _leading(len(comparables))]]
-    names = Naming.of_homes(sales, valuer).apply(sales, "Sale")[0]
+    leading = comparables["sale_row"].to_numpy()[: _leading(len(comparables))]
+    sales, names = market.sales.iloc[leading], market.names(leading)
     table = adjustment_grid.with_lesser_summed(comparables)
     columns = {name: match_column(home.columns, name) for name in valuer.features_}
     attributes = {name: home[own].iloc[0] for name, own in columns.items() if own is not None}

@@ -167,7 +167,7 @@ def _places(names: list[str], x: Floats, y: Floats, people: Floats) -> pd.DataFr
     groups = rows.groupby("names")
     rows = rows.assign(
         people=groups["people"].transform("sum"),
-        off_centre=np.hypot(*(rows[axis] - groups[axis].transform("mean") for axis in "xy")),
+        off_centre=((rows[["x", "y"]] - groups[["x", "y"]].transform("mean")) ** 2).sum(axis=1),
     )
     ranked = rows.sort_values(["people", "names", "off_centre"], ascending=[False, True, True])
     return ranked.drop_duplicates("names").iloc[:_MOST_PLACES, :3].round()
@@ -196,11 +196,11 @@ def _draw(
             fills = legend.scale.colours_of(figures[row])
             smooth.surface(surfaces[row], legend.scale, shapes)
             if points:
-                flat.land(shapes)
+                flat.land(shapes, "#cfccc4")  # dark enough to show the palest dots
                 flat.dots(*points, fills)
             else:
                 flat.districts(shapes, fills)
                 flat.borders(shapes, 0.85)
-                smooth.borders(shapes, 0.35)
+            smooth.borders(shapes, 0 if points else 0.35)
             flat.places(places)
             flat.scale_bar()

@@ -15,7 +15,7 @@ from geoknn.maps.layers import Legend, Shapes, Surface, positions
 from geoknn.maps.look import Look, LookOptions
 from geoknn.maps.market import Market
 from geoknn.maps.mercator import Box, Grid
-from geoknn.maps.names import Label, Naming
+from geoknn.maps.names import Label
 from geoknn.maps.page import Page
 from geoknn.maps.units import Unit, counted
 from geoknn.maps.valued_homes import MOST_AS_POINTS, MOST_WITH_COMPARABLES, ValuedHomes
@@ -178,20 +178,14 @@ def _homes_data(rows: pd.DataFrame, x: Floats, y: Floats, scale: Scale) -> dict[
 
 def _sales_data(market: Market, shown: NDArray[np.intp], cited: NDArray[np.intp]) -> dict[str, Any]:
     """Where the `shown` sales are. Only comparables carry a price, a date and a name."""
-    valuer = market.valuer
     is_cited = np.isin(shown, cited)
-    sales = valuer.sales_.iloc[shown[is_cited]]
     names = np.full(len(shown), "", dtype=object)
-    price, day = np.full((2, len(shown)), np.nan)
-    names[is_cited] = Naming.of_homes(sales, valuer).apply(sales, "Sale")[0]
-    price[is_cited] = sales["price"]
-    if valuer.date is not None:
-        day[is_cited] = _days(sales[valuer.date])
+    names[is_cited] = market.names(shown[is_cited])
     return {
         **positions(market.x[shown], market.y[shown]),
         "names": packing.texts(names),
-        "price": packing.floating(price),
-        "day": packing.fixed(day),
+        "price": packing.floating(np.where(is_cited, market.prices[shown], np.nan)),
+        "day": packing.fixed(np.where(is_cited, _days(market.dates.iloc[shown]), np.nan)),
     }
 
 
@@ -207,7 +201,7 @@ def _comparables_data(table: pd.DataFrame, shown: NDArray[np.intp], n_homes: int
 
 def _days(dates: pd.Series) -> Floats:
     """Whole days since 1970, NaN for a gap."""
-    return (pd.to_datetime(dates) - pd.Timestamp(0)).dt.days.to_numpy(np.float64)
+    return np.asarray((pd.to_datetime(dates) - pd.Timestamp(0)).dt.days, dtype=np.float64)
 
 
 def _as_image(

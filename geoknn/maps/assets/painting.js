@@ -67,7 +67,7 @@
       const context = canvas.getContext("2d");
       context.scale(ratio, ratio);
       context.lineJoin = "round";
-      this.paint(context, { west, south, east, north, scale, width, height, ratio });
+      this.paint(context, { west, south, east, north, scale, width, height, margin, ratio });
     },
   });
 
@@ -298,11 +298,11 @@
   }
 
   /** The pale ground where the sales lie, and the sales themselves once there is room for them. */
-  function ground(land, sales) {
+  function ground(land, sales, colour = "#eceae4") {
     const paint = (context, view) => {
       const shown = sales ? sales.within(view) : [];
       const roomy = shown.length < MOST_OUTLINED_DOTS;
-      context.fillStyle = "#eceae4";
+      context.fillStyle = colour;
       context.fill(land.path(view));
       if (!sales || !roomy) return;
       const radius = Math.min(2.4, Dots.radius(shown.length, view) * 0.55);

@@ -37,10 +37,9 @@
     const placed = [];
     for (let i = 0; i < names.length && placed.length < MOST_NAMES; i++) {
       const [left, top] = [(x[i] - view.west) * view.scale, (view.north - y[i]) * view.scale];
-      if (Math.abs(left / view.width - 0.5) > 0.36 || Math.abs(top / view.height - 0.5) > 0.36) {
-        continue;
-      }
+      if (Math.abs(top - view.height / 2) > view.height / 2 - view.margin.y - 10) continue;
       const half = context.measureText(names[i]).width / 2;
+      if (Math.abs(left - view.width / 2) > view.width / 2 - view.margin.x - half) continue;
       const crowds = (other) =>
         Math.abs(other.left - left) < other.half + half + 36 && Math.abs(other.top - top) < 56;
       if (placed.some(crowds)) continue;
@@ -87,7 +86,7 @@
       const shown = shapes.within(view);
       const path = shapes.path(view, shown);
       variable.surface.paint(context, view, variable.scale, path);
-      if (!dots) paintBorders(context, view, path, shown.length, 0.35);
+      paintBorders(context, view, path, shown.length, dots ? 0 : 0.35);
     }
 
     const style = { sharp: true, depth: 1, className: "gk-fill" };
@@ -95,7 +94,7 @@
       new Painting(paintFlat, style).addTo(twin),
       new Painting(paintSmooth, style).addTo(map),
     ];
-    if (dots) geoknn.ground(shapes).addTo(twin);
+    if (dots) geoknn.ground(shapes, null, "#cfccc4").addTo(twin);
     if (data.places.names.length) {
       const paint = (context, view) => paintPlaces(context, view, data.places);
       const names = L.layerGroup();
