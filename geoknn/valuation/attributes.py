@@ -237,7 +237,8 @@ def _log_offset(ordered: Floats) -> float | None:
 
 
 def _skew(values: Floats) -> float:
-    return float(abs(np.mean((values - values.mean()) ** 3)) / (values.std() ** 3 + 1e-300))
+    gaps = values - values.mean()
+    return float(abs(np.mean(gaps * gaps * gaps)) / (values.std() ** 3 + 1e-300))
 
 
 def _transform(values: Floats, log_offset: float | None) -> Floats:

@@ -25,6 +25,7 @@ _PARAMETERS = {
     "min_data_in_leaf": 30,
     "lambda_l2": 20,
     "max_bin": 63,
+    "bin_construct_sample_cnt": 2000,
     "extra_trees": True,
     "boost_from_average": False,
     "use_missing": False,

@@ -13,7 +13,7 @@ from geoknn.neighbors.encoding import Floats
 from geoknn.search.pool import map_slices
 from geoknn.valuation.attributes import Encoding
 from geoknn.valuation.candidates import N_COMPARABLES, N_NEAREST, Ground, Limits, Nearest
-from geoknn.valuation.covariance import BLOCK, Covariance, Kriged, System, Traits
+from geoknn.valuation.covariance import BLOCK, Covariance, Kriged, System
 from geoknn.valuation.homes import NOBODY, Homes, Ints
 from geoknn.valuation.market import (
     N_SETTING,
@@ -109,13 +109,13 @@ class Learner:
     @property
     def noise(self) -> Floats:
         """Each sale's variance about the market."""
-        own = self._map(lambda rows: self._noise(rows[:, None], NOBODY)[0], self._every)
-        return np.concatenate(own)[:, 0]
+        nobody = np.full(len(self._every), NOBODY)
+        return self._full_noise(self._every[:, None], nobody, self._driven())[:, 0]
 
     def _begin(self) -> None:
         """Start from plain averages of the nearest sales."""
         rows = self._sample(_STEPS_PER_ROUND * _BATCH)
-        near = self._around.sale[rows, :N_NEAREST]
+        near = np.ascontiguousarray(self._around.sale[rows, :N_NEAREST])
         rates = self._fitter.fit(rows, near, np.full(near.shape, 1 / N_NEAREST), np.ones(len(rows)))
         effects = rates.effects(self._sales)
         importance = effects[:, :-1].std(axis=0)
@@ -152,23 +152,31 @@ class Learner:
 
         self._map(choose, rows)
 
-    def _shapes(self, chosen: Ints, parcel: Ints | int) -> Floats:
+    def _surprise(self, chosen: Ints, without_parcel: Ints) -> Floats:
+        """`N_SHAPES` layers that say how odd each chosen sale looks."""
         if self._verdicts is None:
-            return np.zeros((*chosen.shape, N_SHAPES))
-        return self._verdicts.shapes(chosen, np.zeros(len(chosen), dtype=np.int64) + parcel)
+            return np.zeros((N_SHAPES, *chosen.shape))
+        return self._verdicts.shapes(chosen, without_parcel)
 
-    def _noise(self, chosen: Ints, parcel: Ints | int) -> tuple[Floats, Floats, Floats, Floats]:
-        """The variance of each chosen sale; its learned part; and what that part depends on."""
+    def _noise(self, chosen: Ints, driven: Floats, surprise: Floats) -> Floats:
+        """The learned variance of each chosen sale, given what its drivers add to the logarithm."""
         covariance = self.market.similarity.covariance
-        drivers, shapes = self._traits.drivers[chosen], self._shapes(chosen, parcel)
-        log_noise = drivers @ covariance.noise_by_driver + shapes @ covariance.noise_by_surprise
-        learned = np.exp(covariance.noise + log_noise) / self._sale_weight[chosen]
-        return learned + self._traits.doubt[chosen], learned, drivers, shapes
+        surprising = np.tensordot(covariance.noise_by_surprise, surprise, 1)
+        return np.exp(covariance.noise + driven + surprising) / self._sale_weight[chosen]
+
+    def _full_noise(self, chosen: Ints, without_parcel: Ints, driven: Floats) -> Floats:
+        learned = self._noise(chosen, driven[chosen], self._surprise(chosen, without_parcel))
+        return learned + self._traits.doubt[chosen]
+
+    def _driven(self) -> Floats:
+        return self._traits.drivers @ self.market.similarity.covariance.noise_by_driver
 
     def _krige(self, rows: Ints, chosen: Ints) -> Kriged:
+        driven = self._driven()
+
         def krige(positions: Ints) -> Kriged:
             part, theirs = rows[positions], chosen[positions]
-            noise = self._noise(theirs, self._sales.parcel[part])[0]
+            noise = self._full_noise(theirs, self._sales.parcel[part], driven)
             return self.market.krige(self._traits.take(part), theirs, noise)
 
         return Kriged.join(self._map(krige, np.arange(len(rows))))
@@ -176,9 +184,11 @@ class Learner:
     def loss_gradient(self, rows: Ints) -> tuple[float, Floats]:
         """The leave-one-out loss of at most a block of sales, and its slope by each parameter."""
         market, chosen = self.market, self._chosen[rows]
-        noise, learned, drivers, shapes = self._noise(chosen, self._sales.parcel[rows])
-        homes: Traits = self._traits.take(rows)
-        covariance = market.similarity.covariance
+        covariance, homes = market.similarity.covariance, self._traits.take(rows)
+        drivers = self._traits.drivers.take(chosen, axis=0)
+        surprise = self._surprise(chosen, self._sales.parcel[rows])
+        learned = self._noise(chosen, drivers @ covariance.noise_by_driver, surprise)
+        noise = learned + self._traits.doubt[chosen]
         system = System(covariance, homes, market.points, chosen, market.level[chosen], noise)
         slopes, by_noise = system.gradient(market.level[rows])
         by_log_noise = by_noise * learned * (chosen >= 0)
@@ -186,7 +196,7 @@ class Learner:
             slopes,
             noise=slopes.noise + by_log_noise.sum(),
             noise_by_driver=slopes.noise_by_driver + np.tensordot(by_log_noise, drivers),
-            noise_by_surprise=np.tensordot(by_log_noise, shapes),
+            noise_by_surprise=np.tensordot(surprise, by_log_noise),
         )
         return system.loss(market.level[rows]), slopes.to_vector()
 

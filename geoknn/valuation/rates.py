@@ -1,13 +1,16 @@
 """The market index and the adjustment for each attribute, in log price."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from geoknn.neighbors.encoding import Floats
+from geoknn.search.jit import lean_kernel
 from geoknn.valuation.attributes import Attribute, Category, Encoded, Encoding
 from geoknn.valuation.homes import Ints
+
+Slots = NDArray[np.uint32]
 
 _TAIL_DEGREES = 4
 # Heavy tails carry less information than their weights claim.
@@ -43,16 +46,20 @@ class RateFitter:
     """
 
     def __init__(self, encoding: Encoding, sales: Encoded, log_price: Floats) -> None:
-        from scipy.linalg import block_diag
+        from scipy.sparse import block_diag, csr_array
 
         self._encoding, self._sales, self._log_price = encoding, sales, log_price
         blocks, groups = [], []
         for j, term in enumerate(encoding.terms):
-            block, kinds = _basis(term, has_gaps=bool(sales.unknown[:, j].any()))
+            block, kinds = _basis(
+                term,
+                has_gaps=bool(sales.unknown[:, j].any()),
+                has_momentum=term is encoding.calendar,
+            )
             blocks.append(block)
-            groups.append(3 * j + kinds)
+            groups.append(4 * j + kinds)
         self._starts = np.cumsum([0, *(len(block) for block in blocks)])
-        self._basis = block_diag(*blocks)
+        self._basis = csr_array(block_diag([csr_array(block) for block in blocks]))
         self._group = np.unique(np.concatenate(groups), return_inverse=True)[1]
         self._design = self._sparse_design()
         self._coefficients = np.zeros(len(self._group))
@@ -61,15 +68,16 @@ class RateFitter:
 
     @property
     def size(self) -> int:
-        return len(self._basis)
+        return int(self._starts[-1])
 
     def fit(self, rows: Ints, neighbours: Ints, weights: Floats, variance: Floats) -> Rates:
         """Refit on `rows`, each less the `weights` mean of its `neighbours`, with that variance."""
         contrast, target = self._contrast(rows, neighbours, weights)
-        for _ in range(2 if self._coefficients.any() else 4):
-            trust = _trust(target - contrast @ self._coefficients, variance)
-            weighted = contrast * np.sqrt(trust)[:, None]
-            gram, moment = weighted.T @ weighted, contrast.T @ (trust * target)
+        for _ in range(1 if self._coefficients.any() else 3):
+            root = np.sqrt(self._trust(contrast, target, variance))
+            weighted = contrast * root[:, None]
+            gram = self._basis.T @ (self._basis.T @ (weighted.T @ weighted)).T
+            moment = self._basis.T @ (weighted.T @ (root * target))
             for _ in range(2):
                 self._solve(gram, moment)
         return self._rates()
@@ -77,8 +85,15 @@ class RateFitter:
     def leverage(self, rows: Ints, neighbours: Ints, weights: Floats, variance: Floats) -> Floats:
         """How much of each row's own price the rates pass on to its leave-one-out estimate."""
         contrast, target = self._contrast(rows, neighbours, weights)
-        trust = _trust(target - contrast @ self._coefficients, variance) / _INFORMATION
-        return np.minimum(((contrast @ self._covariance) * contrast).sum(axis=1) * trust, 0.7)
+        trust = self._trust(contrast, target, variance) / _INFORMATION
+        covariance = self._basis @ (self._basis @ self._covariance).T
+        return np.minimum(np.einsum("ij,ij->i", contrast @ covariance, contrast) * trust, 0.7)
+
+    def _trust(self, contrast: Floats, target: Floats, variance: Floats) -> Floats:
+        """Student-t weights, with the scale that the errors themselves show."""
+        squared = (target - contrast @ (self._basis @ self._coefficients)) ** 2
+        scaled = variance * max(np.median(squared / variance) / 0.5, 1e-6 / np.median(variance))
+        return _INFORMATION * (_TAIL_DEGREES + 1) / (_TAIL_DEGREES * scaled + squared)
 
     def _solve(self, gram: Floats, moment: Floats) -> None:
         self._covariance = np.linalg.inv(gram + np.diag(1 / self._prior))
@@ -87,28 +102,20 @@ class RateFitter:
         size = np.bincount(self._group, self._coefficients**2) + _PRIOR_COUNT * _PRIOR_SIZE**2
         self._prior = (size / (determined + _PRIOR_COUNT))[self._group]
 
-    def _sparse_design(self) -> Any:
-        """Each sale's weights on two knots and on the mark of a gap, for every term."""
-        from scipy.sparse import csr_array
-
-        place, first, gap = self._sales.place, self._starts[:-1], self._starts[1:] - 1
-        below = place.astype(np.int32)
-        slots = np.hstack([first + below, first + below + 1, np.broadcast_to(gap, place.shape)])
-        shares = np.hstack([1 - (place - below), place - below, self._sales.unknown])
-        starts = np.arange(len(place) + 1) * slots.shape[1]
-        design = csr_array((shares.ravel(), slots.ravel(), starts), (len(place), self.size))
-        design.eliminate_zeros()
-        return design
+    def _sparse_design(self) -> tuple[Slots, Floats]:
+        """Each sale's shares in two knots of every term, and in the marks of its gaps."""
+        place, first = self._sales.place, self._starts[:-1]
+        below, gappy = place.astype(np.uint32), self._sales.unknown.any(axis=0)
+        gap = np.tile(self._starts[1:][gappy] - 1, (len(place), 1))
+        slots = np.hstack([first + below, first + below + 1, gap])
+        shares = np.hstack([1 - (place - below), place - below, self._sales.unknown[:, gappy]])
+        return np.ascontiguousarray(slots, dtype=np.uint32), np.ascontiguousarray(shares)
 
     def _contrast(self, rows: Ints, neighbours: Ints, weights: Floats) -> tuple[Floats, Floats]:
-        from scipy.sparse import csr_array
-
-        sales = np.column_stack([rows, np.maximum(neighbours, 0)])
-        signed = np.column_stack([np.ones(len(rows)), -weights])
-        starts = np.arange(len(rows) + 1) * sales.shape[1]
-        shape = (len(rows), len(self._log_price))
-        difference = csr_array((signed.ravel(), sales.ravel(), starts), shape)
-        return (difference @ self._design).toarray() @ self._basis, difference @ self._log_price
+        contrast = np.zeros((len(rows), self.size))
+        _subtract_means(*self._design, rows, neighbours, weights, contrast)
+        theirs = (weights * self._log_price[neighbours]).sum(axis=1)
+        return contrast, self._log_price[rows] - theirs
 
     def _rates(self) -> Rates:
         blocks = np.split(self._basis @ self._coefficients, self._starts[1:-1])
@@ -118,13 +125,21 @@ class RateFitter:
         return Rates(curves, when_unknown, effects.var(axis=0) * unexplained)
 
 
-def _trust(error: Floats, variance: Floats) -> Floats:
-    """Student-t weights, with the scale that the errors themselves show."""
-    scaled = variance * max(np.median(error**2 / variance) / 0.5, 1e-6 / np.median(variance))
-    return _INFORMATION * (_TAIL_DEGREES + 1) / (_TAIL_DEGREES * scaled + error**2)
+@lean_kernel
+def _subtract_means(
+    slots: Slots, shares: Floats, rows: Ints, neighbours: Ints, weights: Floats, contrast: Floats
+) -> None:
+    """Each row's sparse design less the weighted mean of its neighbours'."""
+    for i in range(len(rows)):
+        for place in range(-1, neighbours.shape[1]):
+            sale = rows[i] if place < 0 else neighbours[i, place]
+            weight = 1.0 if place < 0 else -weights[i, place]
+            if sale >= 0 and weight != 0:
+                for entry in range(slots.shape[1]):
+                    contrast[i, slots[sale, entry]] += weight * shares[sale, entry]
 
 
-def _basis(term: Attribute, *, has_gaps: bool) -> tuple[Floats, Ints]:
+def _basis(term: Attribute, *, has_gaps: bool, has_momentum: bool) -> tuple[Floats, Ints]:
     """From coefficients to the term's curve and its mark of a gap; and which are shrunk alike."""
     if isinstance(term, Category):
         curve = np.vstack([np.eye(len(term.levels)), term.shares])
@@ -137,6 +152,10 @@ def _basis(term: Attribute, *, has_gaps: bool) -> tuple[Floats, Ints]:
         slope = (term.knots + np.clip(term.knots, inner[0], inner[-1])) / 2
         curve = np.column_stack([slope, steps])
         kinds = [0] + [1] * len(widths)
+        if has_momentum:  # The slope wanders too, so that the index does not lag at its end.
+            turns = np.maximum(term.knots[:, None] - term.knots[-4:0:-3], 0)
+            curve = np.column_stack([curve, turns * np.sqrt(3 * widths.max(initial=0))])
+            kinds += [3] * turns.shape[1]
     block = np.zeros((len(curve) + 1, len(kinds) + has_gaps))
     block[:-1, : len(kinds)] = curve
     block[-1, len(kinds) :] = 1

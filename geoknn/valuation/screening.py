@@ -1,20 +1,17 @@
 """Setting aside the sales that would mislead, each with its reason."""
 
 import re
-from collections.abc import Hashable, Iterable
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from geoknn.neighbors.encoding import Floats, content_ranks, is_blank, to_floats
-from geoknn.refusals import Refusals
 from geoknn.search.index import GeoIndex
 from geoknn.search.sphere import distance_m, unit_vectors
 from geoknn.valuation.attributes import Encoding
 from geoknn.valuation.features import is_floor_area, words
 from geoknn.valuation.homes import Ints
-from geoknn.valuation.sales import Sales, read_sales, to_dates
+from geoknn.valuation.sales import Sales, to_dates
 
 MIN_SALES = 20
 _DEED = re.compile(r"((id|no|num|ref) )?(deed|mutation|transaction)( (id|no|num|number|ref))?")
@@ -25,21 +22,6 @@ _ODD_RATIO_BELOW = 15.0
 _ODD_RATIO_ABOVE = 6.0
 _ODD_PRICE_SIGMAS = 8.0
 _NOMINAL_RATIO = 25.0
-
-
-def screen(
-    X: Any,
-    y: Any,
-    *,
-    date: Hashable | None = None,
-    id: Hashable | None = None,
-    features: Iterable[Hashable] | None = None,
-    date_format: str | None = None,
-) -> Refusals:
-    """The faults that show in the records themselves, without judging any price by its market."""
-    sales = read_sales(X, y, date=date, id=id, features=features, date_format=date_format)
-    screen_records(sales)
-    return sales.where.refusals
 
 
 def screen_records(sales: Sales, last_day: float = np.inf) -> Ints:

@@ -27,7 +27,7 @@ class Verdicts:
     weights: Floats
 
     def shapes(self, sales: Ints, without_parcel: Ints) -> Floats:
-        """For each of `sales` (homes, k), `N_SHAPES` functions of its surprise, on a last axis."""
+        """For each of `sales` (homes, k), `N_SHAPES` functions of its surprise, on a first axis."""
         z = np.empty(sales.shape)
         parts = self.level, self.estimate, self.spread, self.comparables
         _surprises(*parts, self.their_parcels, self.weights, sales, without_parcel, z)
@@ -36,7 +36,7 @@ class Verdicts:
         shapes[0], shapes[2] = np.log1p(squared / 4), squared / (squared + 1.5)
         shapes[1::2] = shapes[::2] * ~is_high
         shapes[::2] *= is_high
-        return np.moveaxis(shapes, 0, -1)
+        return shapes
 
 
 @lean_kernel
@@ -52,11 +52,14 @@ def _surprises(
     z: Floats,
 ) -> None:
     for home in range(sales.shape[0]):
-        parcel = without_parcel[home]
+        parcel = np.int32(without_parcel[home])
         for place in range(sales.shape[1]):
             sale = max(sales[home, place], 0)
             total, weight = estimate[sale], 1.0
-            for m in range(their_parcels.shape[1]):
+            n_own = 0
+            for m in range(their_parcels.shape[1]):  # Counted first, since this vectorises.
+                n_own += their_parcels[sale, m] == parcel
+            for m in range(their_parcels.shape[1] if n_own else 0):
                 if their_parcels[sale, m] == parcel:
                     total -= weights[sale, m] * level[comparables[sale, m]]
                     weight -= weights[sale, m]

@@ -9,9 +9,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from geoknn.errors import InputError, listed
+from geoknn.errors import InputError
 from geoknn.neighbors.distance import MixedDistance
 from geoknn.neighbors.encoding import Floats, to_floats
+from geoknn.parameters import Regressor
 from geoknn.partitions import is_dask_frame, map_partitions
 from geoknn.valuation import explanation, storage
 from geoknn.valuation.appraisal import Appraisal, Request
@@ -20,9 +21,8 @@ from geoknn.valuation.fitted import Fitted, fit_sales
 from geoknn.valuation.sales import columns_named, read_days, read_sales, to_dates
 
 
-# Not a BaseEstimator, whose import would take longer than loading a model and valuing a home.
 @dataclass(kw_only=True, eq=False, repr=False)
-class Valuer:
+class Valuer(Regressor):
     """Values a home as the weighted geometric mean of its comparables' adjusted prices.
 
     It works wherever a scikit-learn regressor does. Tables are GeoDataFrames in any CRS, or have
@@ -192,47 +192,9 @@ class Valuer:
         """One row with each attribute's median or commonest value, and no location."""
         return explanation.typical_home(self._fitted)
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The constructor's arguments; with `deep`, also the metric's, as `metric__NAME`."""
-        params = {field.name: getattr(self, field.name) for field in fields(self)}
-        if deep and isinstance(self.metric, MixedDistance):
-            params |= {f"metric__{name}": value for name, value in self.metric.get_params().items()}
-        return params
-
-    def set_params(self, **params: Any) -> Self:
-        """Change arguments, as scikit-learn's searches do."""
-        for name in sorted(params):
-            if name not in self.get_params():
-                raise InputError(
-                    f"Valuer has no '{name}'. Choose from {listed(self.get_params())}."
-                )
-            if self.metric is not None and name.startswith("metric__"):
-                self.metric.set_params(**{name.removeprefix("metric__"): params[name]})
-            else:
-                setattr(self, name, params[name])
-        return self
-
-    def __repr__(self) -> str:
-        given = [(field.name, getattr(self, field.name), field.default) for field in fields(self)]
-        changed = (f"{name}={value!r}" for name, value, default in given if value is not default)
-        return f"Valuer({', '.join(changed)})"
-
-    def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import InputTags, RegressorTags, Tags, TargetTags
-
-        return Tags(
-            estimator_type="regressor",
-            target_tags=TargetTags(required=True, positive_only=True),
-            regressor_tags=RegressorTags(),
-            input_tags=InputTags(categorical=True, string=True, allow_nan=True),
-        )
-
     @property
     def _fitted(self) -> Fitted:
-        if "fitted_" not in vars(self):
-            from sklearn.exceptions import NotFittedError
-
-            raise NotFittedError("This Valuer has no sales yet. Call fit, or Valuer.load, first.")
+        self._check_fitted("fitted_")
         return self.fitted_
 
     def _appraisal(self, X: Any, as_of: Any, *, explain: bool) -> Appraisal:

@@ -1,0 +1,56 @@
+"""scikit-learn's estimator protocol, without the second or more that importing it takes."""
+
+from dataclasses import fields
+from typing import Any, Self
+
+from geoknn.errors import InputError, listed
+
+
+class Parameters:
+    """For a dataclass whose fields are its constructor's arguments; declare it `repr=False`."""
+
+    def get_params(self: Any, deep: bool = True) -> dict[str, Any]:
+        """The arguments; with `deep`, also those of an argument, such as `metric__p`."""
+        params = {field.name: getattr(self, field.name) for field in fields(self)}
+        for name, value in list(params.items()):
+            if deep and isinstance(value, Parameters):
+                params |= {f"{name}__{inner}": v for inner, v in value.get_params().items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Change arguments, as scikit-learn's searches do."""
+        for name in sorted(params):
+            if name not in (known := self.get_params()):
+                kind = type(self).__name__
+                raise InputError(f"{kind} has no '{name}'. Choose from {listed(known)}.")
+            outer, _, inner = name.partition("__")
+            if inner:
+                getattr(self, outer).set_params(**{inner: params[name]})
+            else:
+                setattr(self, name, params[name])
+        return self
+
+    def __repr__(self: Any) -> str:
+        given = [(field.name, getattr(self, field.name), field.default) for field in fields(self)]
+        changed = (f"{name}={value!r}" for name, value, default in given if value is not default)
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+
+class Regressor(Parameters):
+    """Works in `Pipeline`, `cross_val_score` and `GridSearchCV`, on frames with gaps and text."""
+
+    def _check_fitted(self, attribute: str) -> None:
+        if attribute not in vars(self):
+            from sklearn.exceptions import NotFittedError
+
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import InputTags, RegressorTags, Tags, TargetTags
+
+        return Tags(
+            estimator_type="regressor",
+            target_tags=TargetTags(required=True),
+            regressor_tags=RegressorTags(),
+            input_tags=InputTags(categorical=True, string=True, allow_nan=True),
+        )
