@@ -4,6 +4,7 @@ Diamonds come from data/. California's split and horse colic need the folder of 
 """
 
 import argparse
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,19 +30,17 @@ GRADES = {
 def california(data: Path) -> dict[str, float]:
     X = pd.read_parquet(data / "markets" / "california.parquet")
     y, is_test = X.pop("price") / 1e5, X.pop("test_random")
-    fill, learned = impute.SimpleImputer(), {"k": "auto", "learn_scales": True}
+    fill, learned = impute.SimpleImputer(), partial(gk.KNNRegressor, k="auto", learn_scales=True)
     models = {
         "scikit-learn, k=10, raw": make_pipeline(fill, KNeighborsRegressor(10)),
         "scikit-learn, k=10, standardised": make_pipeline(
             fill, StandardScaler(), KNeighborsRegressor(10)
         ),
         "MixedDistance, k=auto": gk.KNNRegressor(k="auto", metric=gk.MixedDistance()),
-        "learn_scales": gk.KNNRegressor(**learned),
-        "learn_scales, bisquare": gk.KNNRegressor(kernel="bisquare", **learned),
-        "learn_scales, Manhattan": gk.KNNRegressor(metric="manhattan", **learned),
-        "learn_scales, Manhattan, bisquare": gk.KNNRegressor(
-            metric="manhattan", kernel="bisquare", **learned
-        ),
+        "learn_scales": learned(),
+        "learn_scales, bisquare": learned(kernel="bisquare"),
+        "learn_scales, Manhattan": learned(metric="manhattan"),
+        "learn_scales, Manhattan, bisquare": learned(metric="manhattan", kernel="bisquare"),
     }
     return {
         name: root_mean_squared_error(
@@ -73,7 +72,10 @@ def diamonds() -> dict[str, float]:
 
 def horse_colic(data: Path) -> dict[str, float]:
     X = pd.read_csv(data / "published" / "horse-colic.csv", header=None, na_values="?")
-    y, folds = X.pop(23), RepeatedStratifiedKFold(n_splits=10, n_repeats=3, random_state=1)
+    y, folds = (
+        X.pop(X.columns[23]),
+        RepeatedStratifiedKFold(n_splits=10, n_repeats=3, random_state=1),
+    )
     pipelines = {
         "scikit-learn": make_pipeline(impute.KNNImputer(), KNeighborsClassifier()),
         "geoknn": make_pipeline(gk.KNNImputer(k=5), gk.KNNClassifier(k=5)),

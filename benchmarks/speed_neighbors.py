@@ -34,10 +34,11 @@ def cases(bench: Bench) -> Iterator[Case]:
         ("KNNImputer, 20k rows of 8 columns, 5% gaps", _imputer, bench.size(20_000)),
     ):
         yield Case(name, partial(side, n, True), {"scikit-learn": partial(side, n, False)})
-    grid = {"GridSearchCV, k 3 to 20": _grid_search}
-    yield Case('k="auto", California', partial(_california_fit, k="auto"), grid, 20)
-    learning = partial(_california_fit, k="auto", learn_scales=True)
-    yield Case("learn_scales, California", learning, grid, 1)
+    for columns in ("standardised", "raw"):
+        grid = {"GridSearchCV, k 3 to 20": partial(_grid_search, columns)}
+        fit = partial(_california_fit, columns, k="auto")
+        yield Case(f'k="auto", California, {columns}', fit, grid, 20)
+        yield Case(f"learn_scales, California, {columns}", partial(fit, learn_scales=True), grid, 1)
 
 
 def _tables(n: int, n_kinds: int = 3) -> tuple[Any, Any]:
@@ -107,8 +108,8 @@ def _imputer(n: int, is_ours: bool) -> Job:
     return partial((gk.KNNImputer() if is_ours else KNNImputer()).fit_transform, X)
 
 
-def _california() -> tuple[Any, Any]:
-    """The usual eight columns, standardised, and the value in units of $100,000."""
+def _california(columns: str) -> tuple[Any, Any]:
+    """The usual eight columns, and the value in units of $100,000."""
     import pandas as pd
 
     X = pd.read_csv(ROOT / "data" / "california.csv").drop(columns="ocean_proximity")
@@ -116,16 +117,16 @@ def _california() -> tuple[Any, Any]:
     X["occupancy"] = X["population"] / households
     X[["total_rooms", "total_bedrooms"]] /= households.to_numpy()[:, None]
     X = X.fillna(X.median())
-    return ((X - X.mean()) / X.std()).to_numpy(), y.to_numpy()
+    return (X if columns == "raw" else (X - X.mean()) / X.std()).to_numpy(), y.to_numpy()
 
 
-def _california_fit(**options: Any) -> Job:
-    return partial(gk.KNNRegressor(**options).fit, *_california())
+def _california_fit(columns: str, **options: Any) -> Job:
+    return partial(gk.KNNRegressor(**options).fit, *_california(columns))
 
 
-def _grid_search() -> Job:
+def _grid_search(columns: str) -> Job:
     from sklearn.model_selection import GridSearchCV
     from sklearn.neighbors import KNeighborsRegressor
 
     search = GridSearchCV(KNeighborsRegressor(), {"n_neighbors": range(3, 21)}, cv=5, n_jobs=-1)
-    return partial(search.fit, *_california())
+    return partial(search.fit, *_california(columns))

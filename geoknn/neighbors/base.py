@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
@@ -17,12 +17,11 @@ from geoknn.errors import InputError, listed, missing_column
 from geoknn.locations import has_geometry
 from geoknn.neighbors import spaces
 from geoknn.neighbors.distance import MixedDistance, as_frame
+from geoknn.neighbors.encoding import Floats, Ints
 from geoknn.neighbors.kernels import check_k, kernel_code
 from geoknn.neighbors.named_search import native_threads
 from geoknn.neighbors.neighbourhoods import Neighbourhoods
 from geoknn.refusals import Refusals
-
-Floats = NDArray[np.float64]
 
 
 class KNNEstimator(BaseEstimator):
@@ -31,8 +30,9 @@ class KNNEstimator(BaseEstimator):
     Parameters
     ----------
     k : int or "auto"
-        Rows tied at the k-th place share it. "auto" takes the k, up to `max_k`, with the least
-        leave-one-out error.
+        Rows tied at the k-th place share it. "auto" takes the k with the least leave-one-out error.
+    max_k : int, optional
+        The largest k that "auto" scores. By default 24, or 100 if the best is near the end of that.
     metric : "haversine", a MixedDistance, or a name or function that scikit-learn knows
         "haversine" is metres between the rows' locations, given in degrees.
     kernel : "uniform", "inverse_distance", "gaussian" or "bisquare"
@@ -51,7 +51,7 @@ class KNNEstimator(BaseEstimator):
     metric: Any
     kernel: str
     learn_scales: bool
-    max_k: int
+    max_k: int | None
     algorithm: str
     leaf_size: int
     p: float
@@ -66,7 +66,7 @@ class KNNEstimator(BaseEstimator):
         metric: Any = "euclidean",
         kernel: str = "uniform",
         learn_scales: bool = False,
-        max_k: int = 30,
+        max_k: int | None = None,
         algorithm: str = "auto",
         leaf_size: int = 30,
         p: float = 2,
@@ -81,7 +81,7 @@ class KNNEstimator(BaseEstimator):
 
     def kneighbors(
         self, X: Any = None, k: int | None = None, *, return_distance: bool = True
-    ) -> tuple[Floats, NDArray[np.int64]] | NDArray[np.int64]:
+    ) -> tuple[Floats, Ints] | Ints:
         """Distances to the k nearest fitted rows and their positions, each (rows, k).
 
         Without `X`, those of each fitted row but itself. The rows' contents settle ties. Where
@@ -127,13 +127,18 @@ class KNNEstimator(BaseEstimator):
         if isinstance(self.k, str) and self.k != "auto":
             raise InputError(f"k must be a whole number or 'auto'; got {self.k!r}.")
         check_k(1 if self.k == "auto" else self.k)
-        check_k(self.max_k, "max_k")
+        check_k(1 if self.max_k is None else self.max_k, "max_k")
         check_k(self.leaf_size, "leaf_size")
         kernel_code(self.kernel)
         spaces.check_metric(self.metric)
         if self.algorithm not in spaces.ALGORITHMS:
             raise InputError(
                 f"Unknown algorithm {self.algorithm!r}. Choose from {listed(spaces.ALGORITHMS)}."
+            )
+        if self.p != 2 and self.metric not in ("minkowski", "p"):
+            raise InputError(
+                f"p={self.p!r} has no effect on the metric {self.metric!r}. Give it with "
+                "metric='minkowski', or to the MixedDistance."
             )
         if self.learn_scales and not (isinstance(self.metric, MixedDistance) or self._minkowski_p):
             raise InputError(

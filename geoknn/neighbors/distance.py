@@ -8,19 +8,17 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from geoknn.errors import InputError, LimitError, listed
 from geoknn.locations import coordinate_columns, has_geometry, location_columns
 from geoknn.neighbors import encoding, terms
+from geoknn.neighbors.encoding import Floats
 from geoknn.neighbors.layout import Layout
-from geoknn.neighbors.searches import MAX_PAIRS
 from geoknn.neighbors.terms import GEO, Scale, Term
 from geoknn.neighbors.tree import BoxTree, all_distances
 from geoknn.refusals import Refusals
+from geoknn.search.index import MAX_PAIRS
 from geoknn.search.pool import map_slices
-
-Floats = NDArray[np.float64]
 
 NORMS = {"manhattan": 1.0, "euclidean": 2.0, "chebyshev": np.inf}
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from geoknn.errors import InputError, listed
 
 Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
 
 MISSING = -1
 UNSEEN = -2
@@ -32,7 +33,7 @@ def to_floats(column: pd.Series) -> Floats:
     if column.dtype.kind == "M":
         return to_floats(column - pd.Timestamp(0, unit="s", tz=column.dt.tz))
     if column.dtype.kind == "m":
-        return to_floats(column / np.timedelta64(1, "D"))
+        return to_floats(column.dt.total_seconds() / 86_400)
     codes, distinct = pd.factorize(column)
     return np.append(_objects_to_floats(pd.Series(np.asarray(distinct))), np.nan)[codes]
 
@@ -56,10 +57,12 @@ def is_blank(column: pd.Series) -> NDArray[np.bool_]:
 
 
 def holds_numbers(column: pd.Series) -> bool:
-    """Whether every cell is a number or blank."""
+    """Whether every cell is a number or blank, and none is a word or a code such as 06037."""
     if column.dtype.kind in "biufmM":
         return True
-    return bool((np.isnan(to_floats(column)) == is_blank(column)).all())
+    cells = pd.Series(column.dropna().unique(), dtype=object)
+    is_label = cells.astype(str).str.strip().str.contains(r"^(?:0\d|[A-Za-z])").any()
+    return not is_label and bool((np.isnan(to_floats(cells)) == is_blank(cells)).all())
 
 
 def level_key(value: Any) -> str:
@@ -80,7 +83,7 @@ def fit_levels(column: pd.Series) -> list[str]:
     return sorted({level_key(value) for value in column.unique().tolist()} - {""})
 
 
-def level_codes(column: pd.Series, levels: Sequence[str]) -> NDArray[np.int64]:
+def level_codes(column: pd.Series, levels: Sequence[str]) -> Ints:
     """Each row's position in `levels`, or `MISSING`, or `UNSEEN`."""
     position = {level: code for code, level in enumerate(levels)} | {"": MISSING}
     codes, distinct = pd.factorize(column)
@@ -109,7 +112,7 @@ def centre_and_scale(values: Floats, scaling: str = "standard") -> tuple[float, 
     return float(ordered.mean()), float(ordered.std())
 
 
-def content_ranks(*tables: NDArray[Any]) -> NDArray[np.int64]:
+def content_ranks(*tables: NDArray[Any]) -> Ints:
     """Dense ranks of rows, by each column of each table in turn. Equal rows share a rank."""
     n_rows = len(tables[0])
     ranks = np.zeros(n_rows, dtype=np.int64)

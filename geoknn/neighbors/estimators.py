@@ -16,14 +16,14 @@ from geoknn.errors import InputError, LimitError
 from geoknn.locations import coordinate_columns
 from geoknn.neighbors import learning, spaces, terms
 from geoknn.neighbors.base import KNNEstimator, check_weights
-from geoknn.neighbors.encoding import centre_and_scale
+from geoknn.neighbors.encoding import Floats, centre_and_scale
+from geoknn.neighbors.kernels import TIE
 from geoknn.neighbors.layout import Layout
 from geoknn.neighbors.neighbourhoods import Neighbourhoods, statistic_named
 from geoknn.neighbors.tree import BoxTree
 
-Floats = NDArray[np.float64]
-
 MAX_CLASS_CELLS = 200_000_000
+_AUTO_RANGES = (24, 100)
 
 
 class _Predictor(MultiOutputMixin, KNNEstimator):
@@ -73,12 +73,16 @@ class _Predictor(MultiOutputMixin, KNNEstimator):
         if p and self._is_named and self.algorithm == "auto":
             # The same answers as from scikit-learn's search, which is slow for a large k.
             hood = hood.searched_by(partial(BoxTree, layout=Layout.plain(len(self._columns), p)))
-        with self._searching():
-            errors = hood.error_curve(max_k=self.max_k, kernel=self.kernel, n_jobs=self.n_jobs)
-        curve = (errors / units**power).sum(axis=1) ** (1 / power)
+        for max_k in _AUTO_RANGES if self.max_k is None else [self.max_k]:
+            with self._searching():
+                errors = hood.error_curve(max_k=max_k, kernel=self.kernel, n_jobs=self.n_jobs)
+            curve = (errors / units**power).sum(axis=1) ** (1 / power)
+            is_best = curve <= curve.min(initial=np.inf) * (1 + TIE)
+            best = int(is_best.argmax()) + 1 if is_best.any() else 1
+            if best <= 0.75 * max_k:
+                break
         self.k_curve_ = pd.Series(curve, pd.RangeIndex(1, len(curve) + 1, name="k"), name="error")
-        is_best = curve <= curve.min(initial=np.inf) * (1 + 1e-9)
-        return int(is_best.argmax()) + 1 if is_best.any() else 1
+        return best
 
     def _note_importances(self, frame: pd.DataFrame, points: Floats) -> None:
         self.importances_ = learning.importances(self.metric_, points)
@@ -131,7 +135,7 @@ class KNNRegressor(RegressorMixin, _Predictor):
         kernel: str = "uniform",
         statistic: str = "mean",
         learn_scales: bool = False,
-        max_k: int = 30,
+        max_k: int | None = None,
         algorithm: str = "auto",
         leaf_size: int = 30,
         p: float = 2,

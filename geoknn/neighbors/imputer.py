@@ -56,7 +56,7 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, KNNEstimator):
         kernel: str = "uniform",
         statistic: str = "mean",
         learn_scales: bool = False,
-        max_k: int = 30,
+        max_k: int | None = None,
         algorithm: str = "auto",
         leaf_size: int = 30,
         p: float = 2,
@@ -81,7 +81,9 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, KNNEstimator):
         if empty:
             warnings.warn(f"No row has a value for {listed(empty)}; the gaps stay.", stacklevel=2)
         self._models = {name: self._model(name) for name in names if name not in empty}
-        self.k_ = {name: model.k for name, model in self._models.items()}
+        self.k_ = {
+            name: 1 if model.k == "auto" else int(model.k) for name, model in self._models.items()
+        }
         return self
 
     def transform(self, X: Any) -> Any:
@@ -118,24 +120,26 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, KNNEstimator):
     def _columns_to_fill(self) -> list[Hashable]:
         rows = self._rows
         if self.columns is not None:
-            names = [self.columns] if isinstance(self.columns, str) else self.columns
-            return [terms.column_of(rows, name).name for name in names]
-        if self._is_named:
-            return list(rows.columns)
+            asked = [self.columns] if isinstance(self.columns, str) else self.columns
+            names = [terms.column_of(rows, name).name for name in asked]
+            if dates := [name for name in names if rows[name].dtype.kind in "mM"]:
+                raise InputError(f"Dates cannot be filled. Convert {listed(dates)} to numbers.")
+            return names
         if self.metric == "haversine" and spaces.is_bare_pair(rows):
             raise InputError("X has only a location. Give a frame with lat, lon and other columns.")
-        skipped = [name for name in location_columns(rows) if not self._term_of(name)]
-        return [
-            name
-            for name, column in rows.drop(columns=skipped).items()
-            if column.dtype.kind not in "mM"
-            and not isinstance(self._term_of(name), terms.Place)
-            and (
-                self._term_of(name)
-                or encoding.holds_numbers(column)
-                or column.nunique() <= _MOST_LEVELS
+        places = location_columns(rows)
+
+        def is_fillable(name: Hashable, column: pd.Series) -> bool:
+            term = self._term_of(name)
+            if column.dtype.kind in "mM" or isinstance(term, terms.Place):
+                return False
+            if term or self._is_named:
+                return True
+            return name not in places and (
+                encoding.holds_numbers(column) or column.nunique() <= _MOST_LEVELS
             )
-        ]
+
+        return [name for name, column in rows.items() if is_fillable(name, column)]
 
     def _term_of(self, name: Hashable) -> terms.Term | None:
         """The term of a mixed distance that reads this column."""
@@ -155,7 +159,7 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, KNNEstimator):
         options["metric"] = self._metric_without(name)
         column = self._rows[name]
         is_level = isinstance(self._term_of(name), terms.Category | terms.Ordinal)
-        is_level |= column.dtype == "category" or pd.api.types.infer_dtype(column) == "boolean"
+        is_level |= column.dtype == "category" or column.dtype.kind == "b"
         model: Model = KNNRegressor(statistic=self.statistic, **options)
         if is_level or not encoding.holds_numbers(column):
             model = KNNClassifier(**options)
@@ -213,7 +217,7 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, KNNEstimator):
         hood = Neighbourhoods(
             self._points, values, search=self._space.search, sample_weight=self._weight
         )
-        return hood, self.max_k if self.k == "auto" else int(self.k)
+        return hood, max(self.k_.values(), default=1)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -4,12 +4,10 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from geoknn.errors import InputError, listed
+from geoknn.neighbors.encoding import Floats, Ints
 from geoknn.search.jit import kernel
-
-Floats = NDArray[np.float64]
 
 KERNELS = ("uniform", "inverse_distance", "gaussian", "bisquare")
 _UNIFORM, _INVERSE, _GAUSSIAN, _BISQUARE = range(4)
@@ -38,7 +36,7 @@ def check_k(k: Any, name: str = "k") -> int:
 
 @kernel
 def weigh(
-    distance: Floats, count: NDArray[np.int64], k: int, code: int, tolerance: float
+    distance: Floats, count: Ints, k: int, code: int, tolerance: float
 ) -> tuple[Floats, Floats]:
     """For each query's points, nearest first, the weight and the share of each row on them.
 
@@ -76,17 +74,19 @@ def weigh(
         part = min(1.0, (k - n_nearer) / n_tied)
         # With all k + 1 equally far there is nothing to taper, and the bisquare would be all zero.
         shape = code if reach - closest > margin else _UNIFORM
+        per_reach = 1 / reach
         for j in range(end):
             d = distance[q, j]
-            if count[q, j] == 0:
-                continue
-            share[q, j] = 1.0 if d < last - margin else part
+            share[q, j] = (count[q, j] > 0) * (1.0 if d < last - margin else part)
+            squared = (d * per_reach) * (d * per_reach)
             height = 1.0
             if shape == _INVERSE:
-                height = closest / d if closest > tolerance else 1.0 * (d <= tolerance)
+                height = (
+                    closest / max(d, closest) if closest > tolerance else 1.0 * (d <= tolerance)
+                )
             elif shape == _GAUSSIAN:
-                height = np.exp(-2 * (d / reach) ** 2)
+                height = np.exp(-2 * squared)
             elif shape == _BISQUARE:
-                height = (1 - (d / reach) ** 2) ** 2 if d < reach else 0.0
+                height = (1 - squared) * (1 - squared) if d < reach else 0.0
             weight[q, j] = share[q, j] * height
     return weight, share

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from geoknn.neighbors.encoding import Floats, Ints
 
 
 class Kind(IntEnum):
@@ -26,8 +26,8 @@ class Layout(NamedTuple):
     either row lacks are left out, and the rest are scaled up by their part of the whole `mass`.
     """
 
-    kind: NDArray[np.int64]
-    start: NDArray[np.int64]
+    kind: Ints
+    start: Ints
     factor: Floats
     mass: Floats
     p: float

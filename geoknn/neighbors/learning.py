@@ -8,26 +8,22 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from geoknn import progress
 from geoknn.neighbors.adam import Adam
 from geoknn.neighbors.distance import MixedDistance
-from geoknn.neighbors.encoding import centre_and_scale, content_ranks
+from geoknn.neighbors.encoding import Floats, Ints, centre_and_scale, content_ranks
 from geoknn.neighbors.layout import Layout
 from geoknn.neighbors.sites import Sites
 from geoknn.neighbors.terms import Number, Ordinal, Term
 from geoknn.neighbors.tree import BoxTree, pair_terms
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
-
-_ROUNDS = 25  # Neighbours are found afresh in each...
+_ROUNDS = 40  # Neighbours are found afresh in each...
 _STEPS = 8  # ...and then serve for this many batches.
-_BATCH = 192
+_BATCH = 256
 _RATE = 0.2
-_NEIGHBOURS = 24
-_SPARSE_ROUNDS = 8
+_NEIGHBOURS = 20
+_SPARSE_ROUNDS = 10
 _FEWEST_SITES = 80
 _MOST_SITES = 100_000
 # Pull towards the starting distance, in rows' worth of error: it matters only on small tables.

@@ -5,16 +5,15 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.neighbors import VALID_METRICS, NearestNeighbors
 from threadpoolctl import ThreadpoolController
 
+from geoknn.neighbors.encoding import Floats, Ints
 from geoknn.neighbors.kernels import TIE
 from geoknn.neighbors.layout import Layout
 from geoknn.neighbors.tree import Scan, pair_distances
 
-Floats = NDArray[np.float64]
-Found = tuple[Floats, NDArray[np.int64]]
+Found = tuple[Floats, Ints]
 
 _MOST_TREE_COLUMNS = 15
 _SPARE = 2
@@ -45,7 +44,6 @@ class NamedSearch:
             algorithm = "kd_tree" if is_narrow else "brute"
         if metric not in VALID_METRICS[algorithm] or (options.get("p") or 1) < 1:
             algorithm = "brute"
-        self.algorithm = algorithm
         self._index = NearestNeighbors(
             metric=metric, algorithm=algorithm, leaf_size=leaf_size, n_jobs=1, **options
         ).fit(points)
@@ -77,7 +75,8 @@ class MinkowskiSearch:
         rough, index = self._search.query(centred, min(k + _SPARE, len(points)))
         distance = pair_distances(queries, points, index, Layout.plain(points.shape[1]))
         order = np.argsort(distance, axis=1)[:, :k]
-        distance, index = (np.take_along_axis(a, order, axis=1) for a in (distance, index))
+        distance = np.take_along_axis(distance, order, axis=1)
+        index = np.take_along_axis(index, order, axis=1)
         rounding = 4e-15 * (np.linalg.norm(centred, axis=1) + rough[:, -1]) ** 2
         least_unseen = np.maximum(rough[:, -1] ** 2 - rounding, 0)
         unsure = distance[:, -1] ** 2 * (1 - TIE) > least_unseen

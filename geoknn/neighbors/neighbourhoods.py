@@ -2,23 +2,25 @@
 
 from collections.abc import Callable, Iterator
 from copy import copy
-from typing import NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from geoknn.errors import InputError, LimitError, listed
+from geoknn.neighbors.encoding import Floats, Ints
 from geoknn.neighbors.kernels import TIE, check_k, kernel_code, weigh
-from geoknn.neighbors.searches import MAX_PAIRS, GeoSearch, MakeSearch
+from geoknn.neighbors.searches import GeoSearch, MakeSearch
 from geoknn.neighbors.sites import Mean, Median, Sites
+from geoknn.search.index import MAX_PAIRS
 from geoknn.search.pool import map_slices
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
 Result = TypeVar("Result")
 
 STATISTICS: dict[str, type[Mean | Median]] = {"mean": Mean, "median": Median}
+MAX_SCORED_K = 500
 _PAIRS_PER_BLOCK = 1 << 19
+_PAIRS_PER_PIECE = 1 << 15
 _CELLS_PER_SLICE = 1 << 30
 
 
@@ -41,7 +43,16 @@ class _Block(NamedTuple):
     left_out: Ints  # the fitted row that each must not see, or -1
     site: Ints
     distance: Floats
-    count: Ints  # rows on each site, less the one left out
+    n_rows: Ints  # on each site, less the one left out
+
+    def of(self, queries: slice | Ints) -> "_Block":
+        parts: Iterator[Any] = (part[queries] for part in self)
+        return _Block(*parts)
+
+    def pieces(self) -> Iterator["_Block"]:
+        """Parts small enough to stay in the processor's cache."""
+        size = 1 + _PAIRS_PER_PIECE // self.site.shape[1]
+        return (self.of(slice(start, start + size)) for start in range(0, len(self.rows), size))
 
 
 class Neighbourhoods:
@@ -99,13 +110,13 @@ class Neighbourhoods:
         result = Estimates(value, np.full(n, np.inf), np.zeros(n))
 
         def fill(block: _Block) -> None:
-            weight, share = weigh(block.distance, block.count, k, code, self._search.tolerance)
+            weight, share = weigh(block.distance, block.n_rows, k, code, self._search.tolerance)
             value[block.rows] = self._statistic(block.site, weight, block.left_out)
-            mass, nearest = self._site_weight[block.site], block.distance[:, 0]
+            mass, nearest = self._site_weight.take(block.site), block.distance[:, 0]
             if queries is None:
-                is_own = block.count < self._count[block.site]
+                is_own = block.n_rows < self._count[block.site]
                 mass -= is_own * self._sites.weight[block.left_out, None]
-                nearest = block.distance.min(axis=1, where=block.count > 0, initial=np.inf)
+                nearest = block.distance.min(axis=1, where=block.n_rows > 0, initial=np.inf)
             result.nearest[block.rows] = nearest
             result.weight[block.rows] = np.einsum("ij,ij->i", share, mass)
 
@@ -128,17 +139,19 @@ class Neighbourhoods:
         """
         max_k, code = min(check_k(max_k, "max_k"), len(self) - 1), kernel_code(kernel)
         n_targets = self._sites.values.shape[1]
+        if max_k > MAX_SCORED_K:
+            raise LimitError(f"max_k is {max_k:,}; at most {MAX_SCORED_K} values can be scored.")
 
         def score(block: _Block) -> tuple[Floats, float]:
             truth, mass = self._sites.values[block.left_out], self._sites.weight[block.left_out]
+            is_alone = ~((block.n_rows > 0) & np.isfinite(block.distance)).any(axis=1)
             errors = np.empty((max_k, n_targets))
             for k in range(1, max_k + 1):
-                weight, _ = weigh(block.distance, block.count, k, code, self._search.tolerance)
+                weight, _ = weigh(block.distance, block.n_rows, k, code, self._search.tolerance)
                 miss = np.abs(self._statistic(block.site, weight, block.left_out) - truth)
-                errors[k - 1] = np.einsum(
-                    "i,ij->j", mass, np.nan_to_num(miss**self._statistic.power)
-                )
-            return errors, mass[~np.isnan(miss[:, 0])].sum()
+                miss[is_alone] = 0
+                errors[k - 1] = np.einsum("i,ij->j", mass, miss**self._statistic.power)
+            return errors, mass[~is_alone].sum()
 
         if max_k == 0:
             return np.empty((0, n_targets))
@@ -177,7 +190,7 @@ class Neighbourhoods:
         tie_group = np.zeros_like(block.site)
         tie_group[:, 1:] = np.cumsum(after > before * (1 + TIE) + self._search.tolerance, axis=1)
         order = np.argsort(tie_group * len(self._points) + block.site, axis=1)
-        site, count = (np.take_along_axis(a, order, axis=1) for a in (block.site, block.count))
+        site, count = (np.take_along_axis(a, order, axis=1) for a in (block.site, block.n_rows))
         earlier = np.minimum(np.cumsum(count, axis=1) - count, k)
         taken = np.diff(earlier, axis=1, append=k).ravel()
         first = (self._sites.start[site] - earlier).repeat(taken).reshape(-1, k)
@@ -203,7 +216,7 @@ class Neighbourhoods:
                 blocks = self._blocks(points, self._sites.position[run], rows, k, k + 2)
             else:
                 blocks = self._blocks(queries[run], rows, np.full(len(rows), -1), k, k + 1)
-            return [work(block) for block in blocks]
+            return [work(piece) for block in blocks for piece in block.pieces()]
 
         size = _PAIRS_PER_BLOCK // (k + 2)
         if not isinstance(self._search, GeoSearch):  # Any other search may come to a full scan.
@@ -220,7 +233,7 @@ class Neighbourhoods:
         size = max(1, _PAIRS_PER_BLOCK // width)
         for run in (slice(start, start + size) for start in range(0, len(rows), size)):
             distance, site = self._search.query(queries[run], width)
-            count, own = self._count[site], left_out[run]
+            count, own = self._count.take(site), left_out[run]
             if own[0] >= 0:
                 count -= site == self._sites.site[own, None]
             block = _Block(rows[run], own, site, distance, count)
@@ -228,8 +241,7 @@ class Neighbourhoods:
             if len(cut) == 0:
                 yield block
                 continue
-            if len(cut) < len(own):
-                yield _Block(*(np.delete(part, cut, axis=0) for part in block))
+            yield block.of(np.delete(np.arange(len(own)), cut))
             yield from self._blocks(queries[run][cut], rows[run][cut], own[cut], k, 3 * width)
 
     def _cut_short(self, block: _Block, k: int) -> Ints:
@@ -240,4 +252,4 @@ class Neighbourhoods:
         floor = np.where(np.isinf(farthest), np.nan, farthest * (1 - TIE) - self._search.tolerance)
         unsure = np.flatnonzero(block.distance[:, -2] >= floor)
         is_nearer = block.distance[unsure] < floor[unsure, None]
-        return unsure[(block.count[unsure] * is_nearer).sum(axis=1) < k]
+        return unsure[(block.n_rows[unsure] * is_nearer).sum(axis=1) < k]

@@ -4,13 +4,9 @@ from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
+from geoknn.neighbors.encoding import Floats, Ints
 from geoknn.search.index import GeoIndex
-
-Floats = NDArray[np.float64]
-
-MAX_PAIRS = 250_000_000
 
 
 class Search(Protocol):
@@ -19,7 +15,7 @@ class Search(Protocol):
     tolerance: float
     """Distances closer than this differ only by rounding."""
 
-    def query(self, queries: Floats, k: int) -> tuple[Floats, NDArray[np.int64]]:
+    def query(self, queries: Floats, k: int) -> tuple[Floats, Ints]:
         """Distances and positions, nearest first. No neighbour is infinity, at position 0."""
         ...
 
@@ -35,7 +31,7 @@ class GeoSearch:
     def __init__(self, points: Floats) -> None:
         self._index = GeoIndex(lat=points[:, 0], lon=points[:, 1], n_jobs=1)
 
-    def query(self, queries: Floats, k: int) -> tuple[Floats, NDArray[np.int64]]:
+    def query(self, queries: Floats, k: int) -> tuple[Floats, Ints]:
         distance_m, index = self._index.query(lat=queries[:, 0], lon=queries[:, 1], k=k)
         nowhere = index[:, 0] < 0
         distance_m[nowhere], index[nowhere] = np.inf, 0

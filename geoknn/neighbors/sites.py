@@ -6,13 +6,9 @@ A thousand rows on one spot cost a query no more than one row does.
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from geoknn.neighbors.encoding import content_ranks
+from geoknn.neighbors.encoding import Floats, Ints, content_ranks
 from geoknn.search.jit import kernel
-
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
 
 
 class Sites(NamedTuple):
@@ -64,6 +60,8 @@ def _means(site: Ints, weight: Floats, left_out: Ints, sites: Sites, totals: Flo
             total, mass = 0.0, 0.0
             for j in range(site.shape[1]):
                 s, w = site[q, j], weight[q, j]
+                if w == 0:
+                    continue
                 if s != own_site:
                     total += w * totals[s, t]
                     mass += w * totals[s, n_targets]

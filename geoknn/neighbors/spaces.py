@@ -6,21 +6,19 @@ from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from sklearn.neighbors import VALID_METRICS
 
 from geoknn.errors import InputError, listed
 from geoknn.locations import locate
 from geoknn.neighbors import encoding
 from geoknn.neighbors.distance import NORMS, MixedDistance, check_p
+from geoknn.neighbors.encoding import Floats, Ints
 from geoknn.neighbors.layout import Kind, Layout
 from geoknn.neighbors.named_search import CosineSearch, MinkowskiSearch, NamedSearch, directions
 from geoknn.neighbors.searches import GeoSearch, Search
 from geoknn.neighbors.tree import BoxTree, Scan
 from geoknn.refusals import Refusals
 from geoknn.search.sphere import EARTH_RADIUS_M, unit_vectors
-
-Floats = NDArray[np.float64]
 
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
 _P_OF_NAME = NORMS | {"l1": 1, "cityblock": 1, "l2": 2, "nan_euclidean": 2, "infinity": np.inf}
@@ -93,7 +91,7 @@ class ArcSearch:
         metres = Layout.of([Kind.ARC], [3], [1], [1 / EARTH_RADIUS_M], 2)
         self._search = algorithm(unit_vectors(*points.T), metres)
 
-    def query(self, queries: Floats, k: int) -> tuple[Floats, NDArray[np.int64]]:
+    def query(self, queries: Floats, k: int) -> tuple[Floats, Ints]:
         return self._search.query(unit_vectors(*queries.T), k)
 
 

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from geoknn.errors import InputError, listed, missing_column
 from geoknn.locations import Locations, locate
 from geoknn.neighbors import encoding
+from geoknn.neighbors.encoding import Floats
 from geoknn.neighbors.layout import Kind
 from geoknn.refusals import Refusals
 from geoknn.search.sphere import EARTH_RADIUS_M, unit_vectors
 
-Floats = NDArray[np.float64]
 Scale = str | float  # the name of a scaling, or the user's own scale
 
 GEO = "geo"
@@ -185,7 +185,7 @@ def _numbers(frame: pd.DataFrame, name: Hashable, refusals: Refusals | None) -> 
     values = encoding.to_floats(column)
     if np.isnan(values).any():
         unreadable = np.isnan(values) & ~encoding.is_blank(column)
-        remedy = "Clear that cell, or list the column as categorical or ordinal."
+        remedy = "Convert or clear such cells, or list the column as categorical or ordinal."
         _refuse(column, unreadable, "is not a finite number", remedy, refusals)
     return values
 

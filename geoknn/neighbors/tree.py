@@ -1,12 +1,13 @@
 """Exact nearest neighbours under any `Layout`, with gaps, from a wide tree of boxes."""
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from geoknn.errors import InputError
 from geoknn.neighbors import tree_kernels
+from geoknn.neighbors.encoding import Floats, Ints
 from geoknn.neighbors.layout import Kind, Layout
-from geoknn.neighbors.tree_kernels import LANES, Blocks, Floats, Ints, Scratch, Singles
+from geoknn.neighbors.tree_kernels import LANES, Blocks, Scratch, Singles
 from geoknn.search.pool import map_slices
 
 # Bounds are clipped to this, so that their squares stay within float32.
@@ -158,7 +159,7 @@ def _pack(coarse: Singles, split_depth: Ints, cap: Singles, layout: Layout) -> B
         low=np.ascontiguousarray(np.concatenate(lows)),
         high=np.ascontiguousarray(np.concatenate(highs)),
         first=np.concatenate(firsts),
-        count=np.concatenate(counts),
+        n_lanes=np.concatenate(counts),
         n_leaves=n_leaves,
         height=len(lows),
         cap=cap,
@@ -168,7 +169,7 @@ def _pack(coarse: Singles, split_depth: Ints, cap: Singles, layout: Layout) -> B
     )
 
 
-def _subtree_starts(split_depth: Ints) -> NDArray[np.int64]:
+def _subtree_starts(split_depth: Ints) -> Ints:
     """Where each of the largest subtrees that fit one block begins."""
     starts, pending = [], [(0, len(split_depth))]
     while pending:

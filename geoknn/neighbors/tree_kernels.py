@@ -10,12 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from geoknn.neighbors.encoding import Floats, Ints
 from geoknn.neighbors.layout import Kind, Layout
-from geoknn.search.jit import kernel, lean_helper, lean_kernel
+from geoknn.search.jit import inlined, kernel, lean_helper, lean_kernel
 
-Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
-Ints = NDArray[np.int64]
 
 LANES = 32
 _CATEGORY, _ARC, _COSINE = int(Kind.CATEGORY), int(Kind.ARC), int(Kind.COSINE)
@@ -31,7 +30,7 @@ class Blocks(NamedTuple):
     low: Singles  # (blocks, columns, LANES); NaN where a box holds a gap
     high: Singles  # the same for the blocks from `n_leaves` on
     first: Ints  # the block, or the point, in a block's first lane
-    count: Ints  # lanes in use
+    n_lanes: Ints  # in use
     n_leaves: int
     height: int
     cap: Singles  # the most that a column can add
@@ -53,9 +52,12 @@ class Scratch(NamedTuple):
     @classmethod
     def fitting(cls, layout: Layout, blocks: Blocks) -> "Scratch":
         depth = blocks.height * LANES + 1
-        lanes, stack = np.empty((2, LANES), np.float32), np.empty(depth, np.float32)
+        # Lanes that straddle cache lines make a search half as slow again.
+        spare = np.empty(3 * LANES, np.float32)
+        bound, squares = spare[-spare.ctypes.data % 64 // 4 :][: 2 * LANES].reshape(2, LANES)
         passed, pending = np.empty(LANES, np.int64), np.empty(depth, np.int64)
-        return cls(np.empty(len(layout.kind)), lanes[0], lanes[1], passed, pending, stack)
+        terms, pending_bound = np.empty(len(layout.kind)), np.empty(depth, np.float32)
+        return cls(terms, bound, squares, passed, pending, pending_bound)
 
 
 @kernel
@@ -110,7 +112,7 @@ def partition(points: Singles, cap: Singles) -> tuple[Ints, Ints]:
     return order, split_depth
 
 
-@lean_helper
+@inlined
 def _distance(a: Floats, b: Floats, layout: Layout, terms: Floats) -> float:
     """The distance between two rows. Each weighted term is left in `terms`, NaN for a gap."""
     total = 0.0
@@ -213,7 +215,7 @@ def nearest(
     for q in range(len(queries)):
         point_limit = box_limit = np.float32(np.inf)
         pending[0], pending_bound[0] = len(blocks.first) - 1, 0
-        n_pending = 1
+        n_pending, n_found = 1, 0
         while n_pending:
             n_pending -= 1
             if pending_bound[n_pending] >= box_limit:
@@ -250,7 +252,12 @@ def nearest(
 
             limit = point_limit if is_leaf else box_limit
             n_passed = 0
-            for lane in range(blocks.count[block]):
+            for lane in range(LANES):
+                n_passed += bound[lane] < limit
+            if n_passed == 0:
+                continue
+            n_passed = 0
+            for lane in range(blocks.n_lanes[block]):
                 passed[n_passed] = lane
                 n_passed += bound[lane] < limit
             first = blocks.first[block]
@@ -271,7 +278,8 @@ def nearest(
                 exact = _distance(queries[q], points[first + passed[i]], layout, terms)
                 if not exact < distance[q, k - 1]:
                     continue
-                place = k - 1
+                place = min(n_found, k - 1)
+                n_found += 1
                 while place > 0 and distance[q, place - 1] > exact:
                     distance[q, place] = distance[q, place - 1]
                     index[q, place] = index[q, place - 1]

@@ -128,6 +128,15 @@ def test_the_curve_is_what_refitting_without_each_row_gives(cloud):
     assert model.k_ == model.k_curve_.idxmin() == errors.argmin() + 1
 
 
+def test_auto_looks_further_only_while_the_error_still_falls():
+    rng = np.random.default_rng(0)
+    X = rng.random((800, 1))
+    assert len(KNNRegressor(k="auto").fit(X, X[:, 0]).k_curve_) == 24
+    assert KNNRegressor(k="auto").fit(X, rng.normal(size=800)).k_ > 24
+    with pytest.raises(LimitError, match="at most 500"):
+        KNNRegressor(k="auto", max_k=700).fit(X, X[:, 0])
+
+
 def test_auto_takes_more_neighbours_for_noisier_labels():
     rng = np.random.default_rng(0)
     X = rng.random((600, 2))
@@ -208,6 +217,8 @@ def test_threads_and_forks(cloud, options):
         ({"k": 0}, {}, "at least 1"),
         ({"metric": "crow"}, {}, "Unknown metric"),
         ({"metric": "minkowski", "p": -1}, {}, "positive"),
+        ({"p": 1}, {}, "no effect"),
+        ({"k": "auto", "max_k": 0}, {}, "max_k"),
         ({"algorithm": "fast"}, {}, "ball_tree"),
         ({"statistic": "mode"}, {}, "median"),
         ({"metric": "cosine", "learn_scales": True}, {}, "no scales to learn"),

@@ -96,6 +96,18 @@ def test_a_mixed_distance_fills_levels_with_levels(mixed_table, every_kind):
     assert imputer.fit_transform(frame[::-1])[::-1].equals(filled)
 
 
+def test_codes_and_words_are_voted_on_and_dates_left_alone(homes):
+    frame = homes[["lat", "lon"]][:3].assign(
+        zip=["06037", "06037", None],
+        pool=["no", "no", None],
+        sold=pd.to_datetime(["2020-01-01", "2020-01-03", None]),
+    )
+    for metric in ("haversine", MixedDistance()):
+        filled = KNNImputer(metric=metric).fit_transform(frame)
+        assert filled.loc["b", ["zip", "pool"]].tolist() == ["06037", "no"]
+        assert filled["sold"].equals(frame["sold"])
+
+
 def test_a_lone_column_and_an_empty_one():
     assert_array_equal(KNNImputer().fit_transform([[1], [nan], [5]]), [[1], [3], [5]])
     with pytest.warns(UserWarning, match="No row has a value for '1'"):
