@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, replace
 from numbers import Real
 from typing import Any, Self
 
@@ -16,6 +16,7 @@ from geoknn.neighbors.encoding import Floats
 from geoknn.neighbors.layout import Layout
 from geoknn.neighbors.terms import GEO, Scale, Term
 from geoknn.neighbors.tree import BoxTree, all_distances
+from geoknn.parameters import Parameters
 from geoknn.refusals import Refusals
 from geoknn.search.index import MAX_PAIRS
 from geoknn.search.pool import map_slices
@@ -24,7 +25,7 @@ NORMS = {"manhattan": 1.0, "euclidean": 2.0, "chebyshev": np.inf}
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class MixedDistance:
+class MixedDistance(Parameters):
     """The p-norm of one term a column or group: its weight times its difference over its scale.
 
     Terms that either row lacks are left out, and the rest are scaled up to the whole by their
@@ -59,24 +60,6 @@ class MixedDistance:
     scaling: str = "standard"
     scales: Mapping[Any, Scale] | None = None
     p: float | str = 2
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:  # noqa: ARG002
-        """The constructor's arguments, as scikit-learn's `clone` and searches expect."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
-
-    def set_params(self, **params: Any) -> Self:
-        """Change arguments; they take effect at the next `fit`."""
-        if unknown := params.keys() - self.get_params().keys():
-            raise InputError(
-                f"MixedDistance has no {listed(unknown)}. Choose from {listed(self.get_params())}."
-            )
-        vars(self).update(params)
-        return self
-
-    def __repr__(self) -> str:
-        shown = [(field.name, getattr(self, field.name), field.default) for field in fields(self)]
-        changed = (f"{name}={value!r}" for name, value, default in shown if value is not default)
-        return f"MixedDistance({', '.join(changed)})"
 
     def fit(self, X: Any, y: Any = None) -> Self:  # noqa: ARG002
         """Take the scales and categories from the rows of `X`."""
