@@ -40,7 +40,7 @@ def cases(bench: Bench) -> Iterator[Case]:
         return partial(run, _city(bench, coarse=True))
 
     yield Case(
-        "80 districts to a surface 1,000 cells high (tobler: 40,000 cells)",
+        "80 districts to a surface of 1M cells (tobler: 40,000 cells)",
         partial(to_grid, _surface),
         {"tobler pycno": partial(to_grid, _pycno)},
         target=10,
@@ -107,8 +107,8 @@ def _estimate(districts: Any, addresses: Any) -> object:
 
 
 def _surface(districts: Any) -> object:
-    _, south, _, north = districts.total_bounds
-    return _fit(districts).surface(cell_m=(north - south) / 1000)
+    west, south, east, north = districts.total_bounds
+    return _fit(districts).surface(cell_m=np.sqrt((east - west) * (north - south) / M))
 
 
 def _pycno(districts: Any) -> object:

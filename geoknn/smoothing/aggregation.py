@@ -157,7 +157,7 @@ def _on_pieces(
     variable = layer.variable
 
     def integrate(run: slice) -> Floats:
-        samples = area_samples(shapes[run], mesh)
+        samples = area_samples(shapes[run], mesh, snapped=variable.kind == "count")
         km2 = np.bincount(samples.owner, samples.weight, run.stop - run.start)
         if model.support is not None:
             samples = _with_support(samples, shapes[run], district[run], districts, model.support)

@@ -38,21 +38,35 @@ def cell_of_key(key: Ints) -> tuple[Ints, Ints, Ints]:
     return key >> 58, (key >> 30) & (2**28 - 1), key & (2**30 - 1)
 
 
+def cell_centres(key: Ints) -> tuple[Floats, Floats]:
+    level, column, row = cell_of_key(key)
+    return np.ldexp(column + 0.5, -level), np.ldexp(row + 0.5, -level)
+
+
 _cell_key = kernel(cell_key)
 
 
 def cut_to_levels(polygons: Shapes, inner: Ints, border: Ints) -> Cuts:
     """Cut each polygon into cells of its `inner` level, and of its `border` level on its edge."""
-    return _cut_polygons(polygons, inner, border, np.zeros(1, np.int64))
+    return _cut_polygons(polygons, border, inner, border, np.zeros(1, np.int64))
 
 
-def cut_to_quarters(polygons: Shapes, split: Ints) -> Cuts:
-    """Cut into the quarters of the leaves of a tree. `split` is its other cells' sorted keys."""
-    levels = np.zeros(len(polygons), np.int64)
-    return _cut_polygons(polygons, levels, levels, split)
+def cut_to_quarters(polygons: Shapes, split: Ints, *, snapped: bool) -> Cuts:
+    """Cut into the quarters of the leaves of a tree. `split` is its other cells' sorted keys.
+
+    If `snapped`, a piece stands at its cell's centre and not at its own. Sums over pieces are then
+    less exact, but those over the parts of a polygon add up to that over the whole.
+    """
+    unused = np.zeros(len(polygons), np.int64)
+    cuts = _cut_polygons(
+        polygons, unused + (0 if snapped else DEEPEST_LEVEL), unused, unused, split
+    )
+    x, y = cell_centres(cuts.cell) if snapped else (cuts.x, cuts.y)
+    return cuts._replace(x=x, y=y)
 
 
-def _cut_polygons(polygons: Shapes, inner: Ints, border: Ints, split: Ints) -> Cuts:
+def _cut_polygons(polygons: Shapes, first: Ints, inner: Ints, border: Ints, split: Ints) -> Cuts:
+    """Cutting starts from cells about as wide as the polygon, but no finer than level `first`."""
     parts, owner = polygon_parts(polygons)
     rings, part_of_ring = shapely.get_rings(shapely.orient_polygons(parts), return_index=True)
     points, ring = shapely.get_coordinates(rings, return_index=True)
@@ -64,7 +78,7 @@ def _cut_polygons(polygons: Shapes, inner: Ints, border: Ints, split: Ints) -> C
 
     west, south, east, north = shapely.bounds(parts).T
     extent = np.maximum(np.maximum(east - west, north - south), 2.0**-DEEPEST_LEVEL)
-    level = np.maximum(-np.log2(extent), 0).astype(np.int64)
+    level = np.clip(-np.log2(extent), 0, first[owner]).astype(np.int64)
     column, row = (np.ldexp(side, level).astype(np.int64) for side in (west, south))
     plan = np.column_stack([level, column, row, inner[owner], border[owner]])
     pieces, keys = _cut(paths, starts.astype(np.int64), plan, split)

@@ -60,9 +60,14 @@ class Textbook:
             choices = self.errors.loc[_LEAST_CONTINUOUS_K:].dropna()
             k = choices.idxmin() if len(choices) else _LEAST_CONTINUOUS_K
         self.k = min(int(k), len(self._neighbours))
+        self._factor = 1.0
         self.means = self.at(points).value
+
+    def rescale(self, factor: float) -> None:
+        self._factor *= factor
+        self.means = self.means * factor
 
     def at(self, points: Floats) -> Readings:
         found = self._neighbours.predict(points, k=self.k, kernel=self._kernel, n_jobs=1)
         within_m = found.nearest if self._is_on_ground else np.full(len(points), np.inf)
-        return Readings(found.value[:, 0], within_m, found.weight)
+        return Readings(self._factor * found.value[:, 0], within_m, found.weight)

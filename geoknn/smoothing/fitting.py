@@ -1,8 +1,9 @@
 """From a frame of districts and a smoother's options to a fitted model."""
 
 import warnings
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,15 +13,15 @@ import shapely
 from geoknn import progress
 from geoknn.errors import InputError, LocationError, listed
 from geoknn.locations import Floats, locate
-from geoknn.neighbors.encoding import to_floats
+from geoknn.search.pool import map_slices
 from geoknn.smoothing import plane
 from geoknn.smoothing.districts import Districts, PointDistricts, PolygonDistricts
 from geoknn.smoothing.fields import Field, Textbook
 from geoknn.smoothing.guides import Guides
 from geoknn.smoothing.kept_means import KeptMeans
-from geoknn.smoothing.layout import Layout
+from geoknn.smoothing.layout import Layout, base_mesh
 from geoknn.smoothing.model import Layer, Model
-from geoknn.smoothing.nodes import Samples
+from geoknn.smoothing.nodes import Samples, area_samples
 from geoknn.smoothing.variables import Variable, numbers
 
 NODES_AVERAGED = 8
@@ -90,25 +91,24 @@ def fit_model(
         metric = metric.fitted(X)
         points = metric.encode(X)[districts.rows]
         attributes = pd.DataFrame(X)[metric.columns_].iloc[districts.rows]
-
-    smooth: Callable[[Variable], Field]
+    model = Model(districts, [], support, metric, attributes)
+    layout = None
     if keeps_means and isinstance(districts, PolygonDistricts):
         layout = Layout(districts, support, NODES_AVERAGED if k == "auto" else k, kernel, n_jobs)
-        km2 = layout.km2
+    km2 = layout.km2 if layout else _areas(districts, variables)
 
-        def smooth(variable: Variable) -> Field:
+    def smooth(variable: Variable, k: Any) -> Field:
+        if layout:
             return KeptMeans(layout, variable)
-    else:
-        km2 = _areas(districts, variables)
+        weight = km2 if variable.kind == "count" else variable.population
+        search = metric and metric.search
+        field = Textbook(
+            points, variable.level, weight, k=k, kernel=kernel, search=search, n_jobs=n_jobs
+        )
+        if variable.kind == "count" and isinstance(districts, PolygonDistricts):
+            _keep_total(field, variable, districts, model, n_jobs)
+        return field
 
-        def smooth(variable: Variable) -> Field:
-            weight = km2 if variable.kind == "count" else variable.population
-            search = metric and metric.search
-            return Textbook(
-                points, variable.level, weight, k=k, kernel=kernel, search=search, n_jobs=n_jobs
-            )
-
-    layers = []
     with progress.task("Fitting surfaces", len(variables)) as advance:
         for given in variables:
             variable = given.take(districts.rows)
@@ -116,16 +116,31 @@ def fit_model(
                 raise InputError(f"No district has both a location and a '{variable.name}'.")
             if variable.kind == "count":
                 variable = replace(variable, level=variable.level / km2)
-            field = smooth(variable)
+            field = smooth(variable, k)
             _warn_of_gap(field, variable)
             guiding = None
             if len(guides.columns):
-                values = np.column_stack([to_floats(c) for _, c in guides.items()])[districts.rows]
-                guiding = Guides(list(guides.columns), values, variable, districts, smooth)
+                alike = partial(smooth, k=field.k if isinstance(field, Textbook) else k)
+                values = guides.to_numpy()[districts.rows]
+                guiding = Guides(list(guides.columns), values, variable, districts, alike)
             level = np.where(variable.filled, field.means, variable.level)
-            layers.append(Layer(replace(variable, level=level), field, guiding))
+            model.layers.append(Layer(replace(variable, level=level), field, guiding))
             advance(1)
-    return Model(districts, layers, support, metric, attributes)
+    return model
+
+
+def _keep_total(
+    field: Textbook, count: Variable, districts: PolygonDistricts, model: Model, n_jobs: int | None
+) -> None:
+    """Scale a textbook density so that it adds up to the districts' grand total."""
+    mesh, known = base_mesh(districts, n_jobs), np.flatnonzero(~count.filled)
+
+    def integrate(run: slice) -> float:
+        owner, lat, lon, km2 = area_samples(districts.flat[known[run]], mesh)
+        return (km2 * field.at(model.points_within(known[run][owner], lat, lon)).value).sum()
+
+    if total := sum(map_slices(integrate, len(known), size=256, n_jobs=n_jobs)):
+        field.rescale(count.published[known].sum() / total)
 
 
 def _areas(districts: Districts, variables: Sequence[Variable]) -> Floats:

@@ -164,13 +164,16 @@ def _close_fit(layout: Layout, variable: Variable) -> tuple[_Problem, _Fit]:
     for done in range(1, _MOST_REFINEMENTS + 1):
         if fit.gap <= _GOOD_GAP:
             break
-        if len(layout.nodes) <= _MOST_NODES_TO_REFINE:
+        has_room = len(layout.nodes) <= _MOST_NODES_TO_REFINE
+        if has_room:
             layout = layout.refined(np.flatnonzero(fit.misses > _GOOD_GAP**2 / len(fit.misses)))
-        finer = _Problem(layout, variable, _TRUST * 2**done)
+        finer = _Problem(layout, variable, _TRUST * 2 ** (done if has_room else done + 3))
         closer = finer.solve(finer.start)
         if closer.gap > 0.95 * fit.gap:
             break
         problem, fit = finer, closer
+        if not has_room:
+            break
     return problem, fit
 
 

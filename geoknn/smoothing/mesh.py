@@ -10,7 +10,14 @@ from scipy import sparse
 from geoknn.locations import Floats
 from geoknn.search.pool import map_slices
 from geoknn.smoothing import plane
-from geoknn.smoothing.cutting import DEEPEST_LEVEL, Ints, cell_key, cell_of_key, cut_to_levels
+from geoknn.smoothing.cutting import (
+    DEEPEST_LEVEL,
+    Ints,
+    cell_centres,
+    cell_key,
+    cell_of_key,
+    cut_to_levels,
+)
 
 _FIRST_LEVEL = 2
 _MOST_ELONGATION = 16  # a sliver is meshed as if it were no thinner than this
@@ -64,11 +71,7 @@ class Mesh:
         self, polygons: plane.Shapes, inner: Ints, border: Ints, n_jobs: int | None
     ) -> None:
         def parents(rows: slice) -> Ints:
-            levels = inner[rows] - 1, border[rows] - 1
-            cuts = cut_to_levels(polygons[rows], *levels)
-            level, column, row = cell_of_key(cuts.cell)
-            up = np.maximum(level - levels[1][cuts.owner], 0)  # islets come back in finer cells
-            return cell_key(level - up, column >> up, row >> up)
+            return cut_to_levels(polygons[rows], inner[rows] - 1, border[rows] - 1).cell
 
         wanted = map_slices(parents, len(polygons), size=2000, n_jobs=n_jobs)
         self.split = _balanced(np.concatenate(wanted))
@@ -86,11 +89,6 @@ class Mesh:
     def width(self) -> Floats:
         return 0.5 ** cell_of_key(self.leaves)[0]
 
-    def centres(self) -> tuple[Floats, Floats]:
-        """The nodes' x and y."""
-        level, column, row = cell_of_key(self.leaves)
-        return np.ldexp(column + 0.5, -level), np.ldexp(row + 0.5, -level)
-
     def links(self) -> Links:
         level, column, row = cell_of_key(self.leaves)
         firsts, seconds = [], []
@@ -102,7 +100,7 @@ class Mesh:
             firsts.append(np.flatnonzero(beside >= 0).astype(np.int32))
             seconds.append(beside[beside >= 0].astype(np.int32))
         first, second = np.concatenate(firsts), np.concatenate(seconds)
-        width_m = self.width * plane.metres_per_unit(self.centres()[1])
+        width_m = self.width * plane.metres_per_unit(cell_centres(self.leaves)[1])
         return Links(first, second, width_m[first])
 
 

@@ -9,7 +9,7 @@ from geoknn.locations import Floats
 from geoknn.neighbors.kernels import kernel_code, weigh
 from geoknn.search.index import GeoIndex
 from geoknn.smoothing import plane
-from geoknn.smoothing.cutting import Ints, cut_to_quarters
+from geoknn.smoothing.cutting import Ints, cell_centres, cut_to_quarters
 from geoknn.smoothing.mesh import Mesh
 
 _PAIRS_PER_SLICE = 1 << 19
@@ -24,9 +24,9 @@ class Samples(NamedTuple):
     weight: Floats
 
 
-def area_samples(polygons: plane.Shapes, mesh: Mesh) -> Samples:
+def area_samples(polygons: plane.Shapes, mesh: Mesh, *, snapped: bool = False) -> Samples:
     """Points spread over polygons in the plane as finely as the mesh, each with its km²."""
-    cuts = cut_to_quarters(polygons, mesh.split)
+    cuts = cut_to_quarters(polygons, mesh.split, snapped=snapped)
     km2 = cuts.area * plane.km2_per_unit(cuts.y)
     return Samples(cuts.owner, *plane.to_degrees(cuts.x, cuts.y), km2)
 
@@ -36,7 +36,7 @@ class Nodes:
 
     def __init__(self, mesh: Mesh, k: int, kernel: str) -> None:
         self.mesh = mesh
-        self.lat, self.lon = plane.to_degrees(*mesh.centres())
+        self.lat, self.lon = plane.to_degrees(*cell_centres(mesh.leaves))
         self._index = GeoIndex(lat=self.lat, lon=self.lon, n_jobs=1)
         self._k, self._kernel = min(k, len(mesh) - 1), kernel_code(kernel)
 

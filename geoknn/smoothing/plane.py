@@ -63,8 +63,10 @@ def polygons_in_degrees(geometry: Any) -> tuple[Shapes, int]:
     A ring that crosses the date line is cut there, and one round a pole takes the pole in.
     """
     shapes = np.array(geometry.array, dtype=object)
+    crs, repaired = geometry.crs, np.zeros(len(shapes), bool)
+    if crs.is_projected:  # in degrees, a ring may look invalid only for crossing the date line
+        repaired = _repair(shapes)
     parts, owner = polygon_parts(shapes)
-    crs = geometry.crs
     if crs.is_projected:
         parts = _with_short_edges(parts, 111_000 / crs.axis_info[0].unit_conversion_factor)
     if not crs.equals("EPSG:4326", ignore_axis_order=True):
@@ -80,9 +82,9 @@ def polygons_in_degrees(geometry: Any) -> tuple[Shapes, int]:
     polygons = np.full(len(shapes), None, dtype=object)
     if len(parts):
         shapely.multipolygons(parts, indices=owner[on_earth][whole], out=polygons)
-    n_repaired = _repair(polygons)
+    repaired |= _repair(polygons)
     polygons[~(shapely.area(polygons) > 0)] = None
-    return polygons, n_repaired
+    return polygons, int(repaired.sum())
 
 
 def best_west(polygons: Shapes) -> float:
@@ -126,16 +128,20 @@ def polygons_in_plane(polygons: Shapes) -> Shapes:
 
 
 def _with_short_edges(shapes: Shapes, units_per_degree: float) -> Shapes:
-    outline = np.nansum(shapely.length(shapes))
-    return shapely.segmentize(shapes, max(_STRAIGHT_DEGREES * units_per_degree, outline / 500_000))
+    outline = shapely.length(shapes)
+    longest = max(_STRAIGHT_DEGREES * units_per_degree, np.nansum(outline) / 500_000)
+    result, large = shapes.copy(), outline > 2 * longest
+    result[large] = shapely.segmentize(shapes[large], longest)
+    return result
 
 
-def _repair(polygons: Shapes) -> int:
+def _repair(polygons: Shapes) -> NDArray[np.bool_]:
+    """Mend the invalid ones in place, and tell which they were."""
     invalid = ~(shapely.is_valid(polygons) | shapely.is_missing(polygons))
     polygons[invalid] = shapely.make_valid(
         polygons[invalid], method="structure", keep_collapsed=False
     )
-    return int(invalid.sum())
+    return invalid
 
 
 def _unwrapped(polygon: Any, longest_step: float, *, keeps_bands: bool) -> Any:

@@ -207,6 +207,17 @@ class Smoother(RegressorMixin, BaseEstimator):
         check_is_fitted(self)
         return draw_surface(self._model, cell_m, size, crs, self._crs, self.n_jobs)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² over the rows that have figures. A refused row counts as given their mean."""
+        from sklearn.metrics import r2_score
+
+        truth = np.asarray(y, dtype=np.float64).reshape(len(X), -1)
+        weight = np.ones(len(X)) if sample_weight is None else np.asarray(sample_weight, float)
+        known = np.isfinite(truth).all(axis=1) & (weight > 0)
+        truth, value = truth[known], self.predict(X).reshape(len(X), -1)[known]
+        value = np.where(np.isnan(value), np.average(truth, axis=0, weights=weight[known]), value)
+        return float(r2_score(truth, value, sample_weight=weight[known]))
+
     def _check_options(self) -> None:
         if self.k != "auto":
             check_k(self.k)

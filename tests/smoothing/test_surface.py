@@ -1,0 +1,89 @@
+import geopandas
+import numpy as np
+import pytest
+import rasterio
+import shapely
+
+import geoknn as gk
+from geoknn.errors import LimitError
+
+
+@pytest.fixture(scope="module")
+def holed(districts):
+    """The town without one of its inner districts, in degrees, with two variables."""
+    rest = districts.drop(14).to_crs(4326)
+    smoother = gk.Smoother(kind={"people": "count"})
+    return smoother.fit(rest, rest[["share", "people"]], rest["people"])
+
+
+@pytest.mark.parametrize("crs", [None, 2154, 3857, 4326])
+def test_the_geotiff_holds_what_predict_gives(tmp_path, town, holed, crs):
+    holed.surface(cell_m=100, crs=crs).to_file(tmp_path / "town.tif")
+    with rasterio.open(tmp_path / "town.tif") as raster:
+        assert raster.crs.to_epsg() == (crs or 32631)
+        assert raster.descriptions == ("share", "people")
+        assert np.isnan(raster.nodata)
+        x, y = raster.xy(*np.indices(raster.shape).reshape(2, -1)[:, ::7])
+        sampled = np.array(list(raster.sample(zip(x, y, strict=True))))
+    centres = geopandas.GeoSeries.from_xy(x, y, crs=raster.crs)
+    inside = (holed.estimate(centres)["nearest_m"] == 0).to_numpy()
+    assert 0.5 < inside.mean() < 1
+    assert sampled[inside] == pytest.approx(holed.predict(centres)[inside], rel=1e-4)
+    assert np.isnan(sampled[~inside]).all()
+
+
+def test_the_grid_is_in_the_districts_own_crs(districts, smoother):
+    surface = smoother.surface(cell_m=250)
+    assert (surface.crs, surface.values.shape) == (districts.crs, (24, 24))
+    assert surface.bounds == pytest.approx(districts.total_bounds, abs=0.2)
+    assert surface.district[[0, -1], [0, -1]].tolist() == [5, 30]
+    assert np.asarray(smoother.surface(size=10)).shape == (10, 10)
+
+
+def test_cells_are_metres_in_a_crs_of_feet(town_at):
+    districts = town_at(2263, (980_000, 190_000)).districts(2)
+    surface = gk.Smoother().fit(districts, districts["share"]).surface(cell_m=30.48)
+    assert surface.transform.a == pytest.approx(100, rel=1e-5)
+
+
+@pytest.mark.parametrize("crs", [None, 3857, 4326])
+def test_a_grid_across_the_date_line_is_one_piece(town_at, crs):
+    districts = town_at(32660, (800_000, 100_000)).districts(4, width=20_000).to_crs(4326)
+    surface = gk.Smoother().fit(districts, districts["share"]).surface(size=50, crs=crs)
+    assert np.isfinite(surface.values).mean() > 0.9
+    assert len(np.unique(surface.district[surface.district >= 0])) == 16
+
+
+def test_a_grid_round_points_is_masked_to_their_surroundings(town):
+    x, y = np.array([0, 1000, 9000, 10_000]), 0
+    surface = gk.Smoother().fit(town.points(x, y), [1, 2, 3, 4]).surface(cell_m=100)
+    middle = surface.values[len(surface.values) // 2]
+    assert np.isfinite(middle[[15, 60, 105]]).tolist() == [True, False, True]
+
+
+@pytest.mark.parametrize("levels", [6, [0.3, 0.4]])
+def test_contour_bands_tile_the_districts_and_hold_their_values(holed, levels):
+    bands = holed.surface(cell_m=50).contours(levels).query("variable == 'share'")
+    assert bands.is_valid.all()
+    assert bands.area.sum() == pytest.approx(35e6, rel=0.01)
+    assert shapely.union_all(bands.geometry).area == pytest.approx(bands.area.sum())
+    value = holed.predict(bands)[:, 0]
+    assert ((bands["low"] - 0.005 <= value) & (value <= bands["high"] + 0.005)).all()
+
+
+def test_a_flat_surface_is_one_band(town):
+    bands = gk.Smoother().fit(town.frame(town.grid(1)), [7]).surface(size=10).contours()
+    assert bands[["low", "high"]].to_numpy().tolist() == [[7, 7]]
+
+
+def test_too_many_cells_are_refused_at_once(smoother):
+    with pytest.raises(LimitError, match=r"100,000,000 cells. Use cells of 0\.61"):
+        smoother.surface(cell_m=0.001)
+
+
+@pytest.mark.parametrize(
+    "options", [{"cell_m": 0}, {"size": 0}, {"cell_m": 5, "size": 5}, {"crs": "x"}, {"cell_m": 1e6}]
+)
+def test_bad_grids(smoother, options):
+    with pytest.raises(gk.InputError):
+        smoother.surface(**options)
