@@ -58,6 +58,10 @@ class Pairs:
     right: Ints
     results: pd.DataFrame
 
+    def part(self, rows: slice) -> "Pairs":
+        """Some of the joined rows."""
+        return Pairs(self.left[rows], self.right[rows], self.results.iloc[rows])
+
     def right_columns(
         self, columns: Iterable[tuple[Hashable, Any]], *, taken: Iterable[Hashable]
     ) -> pd.DataFrame:
