@@ -1,0 +1,65 @@
+"""Text cells as Arrow arrays: tidying them, and telling which are empty."""
+
+import unicodedata
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+# In any column, these mean that the value is unknown.
+MISSING = (
+    *("", "?", "N/A", "n/a", "N/a", "NA", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "\\N", "-"),
+    *("#N/A", "#VALUE!", "#DIV/0!", "#REF!", "#NAME?", "#NUM!", "#NULL!"),
+)
+# These, in lower case, mean so only among numbers or dates: elsewhere "none" is a category.
+_NO_FIGURE = (
+    *("none", "na", "n.a.", "n/a", "nan", "null", "nil", "nd", "n.d.", "n/d", "nc", "ns", "k.a."),
+    *("unknown", "missing", "inconnu", "tbd", "s", "x", "(x)", ".", "..", "...", "--", "–", "—"),
+    *("*", "**", "inf", "-inf", "infinity", "-infinity", "0000-00-00"),
+)
+
+
+def is_text(column: Any) -> bool:
+    return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
+
+
+def as_text(values: pd.Series) -> Any:
+    """A series of any type as tidy text."""
+    return tidied(pa.array(values.astype("string"), pa.large_string(), from_pandas=True))
+
+
+def tidied(column: Any) -> Any:
+    """Trimmed text, null where missing, without the apostrophe that guards against formulas."""
+    text = pc.utf8_trim_whitespace(column)
+    if isinstance(text, pa.ChunkedArray):
+        text = text.combine_chunks()
+    if count(pc.starts_with(text, "'")):
+        text = pc.replace_substring_regex(text, r"^'([-=+@])", r"\1")
+    return _without(text, pc.is_in(text, pa.array(MISSING, text.type)))
+
+
+def figures(text: Any) -> Any:
+    """Tidy text made ready for reading as numbers or dates: lower case, in plain characters."""
+    text = pc.utf8_lower(text)
+    unusual = pc.invert(pc.string_is_ascii(text))
+    if count(unusual):
+        spelt = text.filter(unusual).dictionary_encode()
+        plain = [unicodedata.normalize("NFKC", cell) for cell in spelt.dictionary.to_pylist()]
+        text = pc.replace_with_mask(text, unusual, pa.array(plain, text.type).take(spelt.indices))
+    return _without(text, pc.is_in(text, pa.array(_NO_FIGURE, text.type)))
+
+
+def matches(text: Any, pattern: str) -> NDArray[np.bool_]:
+    found = pc.match_substring_regex(text, pattern).fill_null(False)
+    return np.asarray(found.to_numpy(zero_copy_only=False))
+
+
+def count(mask: Any) -> int:
+    return int(pc.sum(mask).as_py() or 0)
+
+
+def _without(text: Any, mask: Any) -> Any:
+    return pc.if_else(mask, pa.scalar(None, text.type), text) if count(mask) else text

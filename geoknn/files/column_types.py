@@ -1,0 +1,260 @@
+"""What a column of text holds. Evidence adds up over chunks, so any chunking gives one answer."""
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from geoknn.errors import InputError
+from geoknn.files import numbers
+from geoknn.files.cells import count, figures, matches, tidied
+from geoknn.files.columns import is_identifier_name
+from geoknn.files.dates import LOOKS_LIKE_DATE, choose_styles, read_day, split_stamps
+from geoknn.files.options import ReadOptions
+from geoknn.locations import coordinate_columns
+
+_TRUE, _FALSE = ("true", "vrai", "wahr"), ("false", "faux", "falsch")
+_CODE = r"^(0\d+|\d{16,})$"  # A leading zero, or more digits than a float keeps.
+_ODD_SHARE = 0.1
+_GLANCE = 64
+
+
+@dataclass(frozen=True)
+class ColumnType:
+    """How to convert a column. `is_exact` says that doing so loses nothing that the text has."""
+
+    kind: Literal["text", "integer", "number", "boolean", "date"] = "text"
+    is_exact: bool = True
+    is_plain: bool = False
+    has_gaps: bool = False
+    has_time: bool = False
+    decimal: str | None = None
+    styles: tuple[str, ...] = ()
+    date_format: str | None = None
+    ambiguity: str | None = None
+    warning: str | None = None
+
+    def convert(self, column: Any) -> Any:
+        """The typed Arrow array for a column of text."""
+        if self.is_plain:
+            return _blanks_as_null(column).cast("int64" if self.kind == "integer" else "float64")
+        text = tidied(column)
+        if self.kind == "text":
+            return text
+        text = figures(text)
+        if self.kind == "boolean":
+            return pc.if_else(text.is_valid(), pc.is_in(text, pa.array(_TRUE)), None)
+        if self.kind == "date":
+            times = split_stamps(text, self.date_format).times(self.styles)
+            return pa.array(times, from_pandas=True)
+        values = pa.array(numbers.read_numbers(text).values(self.decimal), from_pandas=True)
+        return values.cast(pa.int64()) if self.kind == "integer" else values
+
+    def for_output(self, column: Any, values: Any) -> Any:
+        """The column for a format that has types: its `values`, unless they lose something."""
+        if self.kind == "text" or not self.is_exact:
+            return _blanks_as_null(column)
+        return values.cast(pa.date32()) if self.kind == "date" and not self.has_time else values
+
+
+@dataclass
+class Survey:
+    """What has been seen of one column."""
+
+    name: str
+    date_format: str | None = None
+    is_named_date: bool = False
+    n_rows: int = 0
+    n_filled: int = 0
+    n_figures: int = 0
+    n_numbers: int = 0
+    n_booleans: int = 0
+    is_plain: bool = True
+    is_whole: bool = True
+    has_fraction: bool = False
+    has_code: bool = False
+    has_time: bool = False
+    has_zone: bool = False
+    lengths: set[int] = field(default_factory=set)
+    marks: set[str] = field(default_factory=set)
+    units: set[str] = field(default_factory=set)
+    days: Counter[str] = field(default_factory=Counter)
+    doubtful: str | None = None
+    odd: tuple[int, str] | None = None
+
+    def add(self, column: Any) -> None:
+        """Take in the next rows."""
+        if self.is_named_date or not self._add_plain(_blanks_as_null(column)):
+            self.is_plain = False
+            self._add_spelt(tidied(column))
+        self.n_rows += len(column)
+
+    def _add_plain(self, text: Any) -> bool:
+        """The quick way, for numbers as programs write them."""
+        text = text.drop_null()
+        if not len(text):
+            return True
+        try:
+            text[:_GLANCE].cast(pa.float64())  # A cast is slow to fail on a whole column.
+            values = text.cast(pa.float64()).to_numpy()
+        except pa.ArrowInvalid:
+            return False
+        lengths = pc.binary_length(text).to_numpy()
+        is_whole = count(pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))) == len(text)
+        if not (np.abs(values) < 1e15).all() or count(pc.starts_with(text, "+")):
+            return False
+        suspects = text.filter(pc.and_(pc.starts_with(text, "0"), pa.array(lengths > 1)))
+        self.has_code |= bool(matches(suspects, _CODE).any())
+        self._add_lengths(lengths)
+        self.n_filled += len(text)
+        self.n_figures += len(text)
+        self.n_numbers += len(text)
+        if not is_whole:
+            self.is_whole = False
+            self.has_fraction |= bool((values % 1).any() or matches(text, "[eE]").any())
+            for part in (text[:_GLANCE], text):
+                if "." not in self.marks:
+                    self._add_marks(part, numbers.read_numbers(pc.utf8_lower(part)))
+        return True
+
+    def _add_spelt(self, cells: Any) -> None:
+        text = figures(cells)
+        is_figure = np.asarray(text.is_valid())
+        self.n_filled += len(cells) - cells.null_count
+        self.n_figures += int(is_figure.sum())
+        self.n_booleans += count(pc.is_in(text, pa.array(_TRUE + _FALSE)))
+        is_date = is_figure if self.is_named_date else matches(text, LOOKS_LIKE_DATE)
+        if is_date.any():
+            stamps = split_stamps(text.filter(is_date), self.date_format)
+            self.days.update(stamps.day_counts())
+            self.has_time |= bool(stamps.seconds.any())
+            self.has_zone |= stamps.has_zone
+        if self.is_named_date:
+            return
+        readings = numbers.read_numbers(text)
+        is_number = readings.is_number
+        self._add_lengths(pc.binary_length(text.drop_null()).to_numpy())
+        if self.odd is None and (is_odd := is_figure & ~is_number & ~is_date).any():
+            self.odd = (self.n_rows + int(is_odd.argmax()) + 1, cells[is_odd.argmax()].as_py())
+        if is_number.any():
+            self.n_numbers += int(is_number.sum())
+            self.units |= readings.units
+            self.has_code |= bool(matches(text, _CODE).any())
+            self.is_whole &= bool(matches(text.filter(is_number), r"^-?\d+$").all())
+            values = readings.values(".")[is_number]
+            self.has_fraction |= bool((values % 1).any() or matches(text, r"\de|[ ,+(]").any())
+            self._add_marks(text, readings)
+
+    def _add_lengths(self, lengths: NDArray[np.integer]) -> None:
+        if len(lengths):
+            self.lengths |= {int(lengths.min()), int(lengths.max())}
+
+    def _add_marks(self, text: Any, readings: numbers.Readings) -> None:
+        self.marks |= readings.marks
+        if self.doubtful is None and (is_ambiguous := readings.is_ambiguous).any():
+            self.doubtful = text[is_ambiguous.argmax()].as_py()
+
+    @property
+    def is_fixed_width(self) -> bool:
+        return self.is_whole and len(self.lengths) == 1 and min(self.lengths) >= 5
+
+    @property
+    def is_code(self) -> bool:
+        return self.is_numeric and (self.is_fixed_width or is_identifier_name(self.name))
+
+    @property
+    def is_numeric(self) -> bool:
+        n_odd = self.n_figures - self.n_numbers
+        if self.has_code or len(self.units) > 1 or not self._is_mostly(self.n_numbers):
+            return False
+        if is_identifier_name(self.name):
+            return self.n_numbers == self.n_filled and not (self.has_fraction or self.units)
+        return not (n_odd and self.is_fixed_width)
+
+    def _is_mostly(self, n_cells: int) -> bool:
+        n_odd = self.n_figures - n_cells
+        return n_cells > 0 and n_odd <= max(_ODD_SHARE * self.n_figures, n_cells >= 4)
+
+    def column_type(self, place: str, decimal: str | None) -> ColumnType:
+        """The verdict. `decimal` settles numbers that can be read both ways."""
+        has_gaps = self.n_figures < self.n_rows
+        if not self.n_filled:
+            return ColumnType("number", is_exact=False, has_gaps=True)
+        if self.is_numeric:
+            if self.doubtful and not decimal:
+                return ColumnType(ambiguity=numbers.ambiguous_number(place, self.doubtful))
+            return ColumnType(
+                "integer" if self.is_whole else "number",
+                is_exact=self.n_numbers == self.n_figures,
+                is_plain=self.is_plain and not (self.doubtful and decimal == ","),
+                has_gaps=self.n_numbers < self.n_rows,
+                decimal=decimal,
+                warning=self._warning(place, self.n_numbers, "number"),
+            )
+        if 0 < self.n_booleans == self.n_filled:
+            return ColumnType("boolean", has_gaps=has_gaps)
+        if self.is_named_date and 2 * self.days.total() >= self.n_figures:
+            return self._date_type(place)
+        if self._is_mostly(self.days.total()) and not is_identifier_name(self.name):
+            return self._date_type(place)
+        if len(self.units) > 1 and self._is_mostly(self.n_numbers):
+            units = " and ".join(sorted(self.units))
+            return ColumnType(ambiguity=f"{place} mixes {units}. Convert it to one unit.")
+        return ColumnType()
+
+    def _date_type(self, place: str) -> ColumnType:
+        try:
+            styles = choose_styles(self.days, self.date_format, place)
+        except InputError as error:
+            return ColumnType(ambiguity=str(error))
+        n_dates = sum(n for text, n in self.days.items() if read_day(text, styles))
+        is_bare = any(text.isdigit() and len(text) < 8 for text in self.days)
+        return ColumnType(
+            "date",
+            is_exact=n_dates == self.n_figures and not (self.has_zone or is_bare),
+            has_time=self.has_time,
+            styles=styles,
+            date_format=self.date_format,
+            warning=self._warning(place, n_dates, "date"),
+        )
+
+    def _warning(self, place: str, n_read: int, kind: str) -> str | None:
+        if not (n_odd := self.n_figures - n_read):
+            return None
+        cells = f"1 cell that is no {kind}" if n_odd == 1 else f"{n_odd:,} cells that are no {kind}"
+        example = f" ('{self.odd[1][:40]}' in data row {self.odd[0]:,})" if self.odd else ""
+        return f"{place} has {cells}{example}, taken as missing."
+
+
+def column_types(
+    surveys: Collection[Survey], table: str, options: ReadOptions, *, expects_commas: bool
+) -> dict[str, ColumnType]:
+    """The type of each column. One that leaves its decimal mark open follows the others."""
+    names = pd.DataFrame(columns=[survey.name for survey in surveys])
+    degrees = coordinate_columns(names) or (options.lat, options.lon)
+    marks = {mark for survey in surveys if survey.is_numeric for mark in survey.marks}
+    types = {}
+    for survey in surveys:
+        decimal = numbers.sole(survey.marks)
+        if (cell := survey.doubtful) and not decimal:
+            if survey.name in degrees and options.crs is None:  # Degrees have no thousands.
+                decimal = "," if "," in cell else "."
+            elif options.decimal or survey.marks:
+                decimal = options.decimal
+            else:
+                doubts_point = expects_commas or "," in marks
+                custom = numbers.likely_mark(cell, expects_commas=doubts_point)
+                decimal = numbers.sole(marks) or custom
+        types[survey.name] = survey.column_type(f"Column '{survey.name}' of {table}", decimal)
+    return types
+
+
+def _blanks_as_null(column: Any) -> Any:
+    is_blank = pc.equal(pc.binary_length(column), 0)
+    return pc.if_else(is_blank, pa.scalar(None, column.type), column) if count(is_blank) else column

@@ -1,0 +1,269 @@
+"""CSV and its kin, as columns of text."""
+
+import csv
+import glob
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+import pyarrow as pa
+
+from geoknn.errors import InputError
+from geoknn.files.layout import NOTE, SAMPLE_ROWS, Layout, body, find_layout
+from geoknn.files.options import SEPARATORS, ReadOptions
+from geoknn.files.source import Source
+
+_ENCODINGS = [
+    *("ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
+    *("cp1252", "cp1251", "gb18030"),
+]
+_BLOCK = 1 << 16
+_MAX_CELL = 1 << 26
+# Below this, the csv module has finished before DuckDB has been imported.
+_SMALL_BYTES = 1 << 20
+_PYTHON_ROWS = 20_000
+_NO_SEPARATOR = "\x1f"
+
+
+class _IrregularError(Exception):
+    """DuckDB met a row that needs a closer look."""
+
+
+def open_delimited(path: Path, name: str, options: ReadOptions) -> Source:
+    """Work out the encoding, separator and header of the text file at `path`."""
+    csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL))
+    encoding = options.encoding or _encoding(path, name)
+    head = list(islice(_lines(path, encoding, name), SAMPLE_ROWS + (options.header or 0)))
+    if any("\0" in line for line in head):
+        raise _not_text(name)
+    if head and re.match(r"\s*<(!doctype|html|\?xml)", head[0], re.I):
+        raise InputError(f"{name} is a web page or XML, not a table. Save it as CSV or .xlsx.")
+    declared = re.fullmatch(r'"?sep=(.)"?\W*', head[0], re.I) if head else None
+    if declared:
+        head[0] = "\n"
+    separator = options.separator or (declared[1] if declared else _separator(head))
+    is_spaced = _is_spaced(list(csv.reader(head, delimiter=separator))) or separator == " "
+    reader = csv.reader(head, delimiter=separator, skipinitialspace=is_spaced)
+    grid: list[list[str]] = []
+    for row in reader:  # One row a line, so that positions are line numbers.
+        grid += [row] + [[]] * (reader.line_num - len(grid) - 1)
+    layout = find_layout(grid, options.header, name)
+    is_plain = encoding in ("ascii", "utf_8", "utf-8") and not is_spaced
+    is_large = path.stat().st_size > _SMALL_BYTES
+    text = _Text(path, name, encoding, separator, is_spaced, layout, is_plain and is_large)
+    words = {mark: word for word, mark in SEPARATORS.items()} | {_NO_SEPARATOR: "none"}
+    source = Source(
+        lambda rows: body(text.batches(rows), layout, source.footer),
+        "none",
+        notes={
+            "format": "CSV",
+            "encoding": encoding.replace("_", "-"),
+            "separator": words.get(separator, f"'{separator}'"),
+            "header": "none" if layout.header is None else f"line {layout.header + 1}",
+        },
+        warnings=layout.warnings(name, was_given=options.header is not None),
+        unnamed=layout.unnamed,
+        expects_commas=separator == ";",
+    )
+    return source
+
+
+def _encoding(path: Path, name: str) -> str:
+    match = charset_normalizer.from_bytes(
+        _telling_sample(path),
+        steps=1,
+        chunk_size=2 * _BLOCK,
+        threshold=1.0,
+        cp_isolation=_ENCODINGS,
+        preemptive_behaviour=False,
+    ).best()
+    if match is None:
+        raise _not_text(name)
+    return match.encoding
+
+
+def _telling_sample(path: Path) -> bytes:
+    """The first block of lines that is not all ASCII, since a large file cannot be shown whole."""
+    with path.open("rb") as file:
+        first = b""
+        while block := file.read(_BLOCK) + file.readline(_BLOCK):
+            if file.peek(1)[:1] == b"\0" and len(block) % 2:  # The rest of a UTF-16 line end.
+                block += file.read(1)
+            if not block.isascii() or b"\0" in block:
+                return block
+            first = first or block
+    return first
+
+
+def _not_text(name: str) -> InputError:
+    return InputError(
+        f"{name} is not text in a usual encoding, nor another format that geoknn reads. "
+        "Name its encoding with --encoding, or save it as CSV, Excel, Parquet or GeoPackage."
+    )
+
+
+def _lines(path: Path, encoding: str, name: str) -> Iterator[str]:
+    with path.open(encoding=encoding, newline="") as file:
+        try:
+            yield file.readline().removeprefix("\ufeff")
+            yield from file
+        except UnicodeError as error:
+            raise InputError(
+                f"{name} is not all in {encoding.replace('_', '-')} ({error}). Name its "
+                "encoding with --encoding, such as cp1252, cp1251 or gb18030."
+            ) from None
+
+
+def _separator(lines: list[str]) -> str:
+    """The separator that splits most lines, the top ones above all, into as many cells."""
+    used = [line for line in lines if line.strip()]
+    if used and re.fullmatch(r'"?(\w+ )?(add?ress?e?s?|direcci.n)"?\s*', used[0], re.I):
+        return _NO_SEPARATOR  # A list of addresses, commas and all.
+
+    def score(separator: str) -> tuple[int, bool, int]:
+        widths = Counter(len(row) for row in csv.reader(used, delimiter=separator))
+        width, n_rows = max(widths.items(), key=lambda item: (item[0] > 1, item[1]), default=(1, 0))
+        if separator != "," and used and used[0].count(separator) >= width - 1:
+            n_rows = sum(n for other, n in widths.items() if other > 1)
+        return (n_rows if width > 1 else 0), separator != "," and width > 1, width
+
+    return max(SEPARATORS.values(), key=score)
+
+
+def _is_spaced(rows: list[list[str]]) -> bool:
+    """Whether separators are followed by a space, which is then no part of the cell."""
+    cells = [cell for row in rows for cell in row[1:] if cell]
+    is_all = bool(cells) and all(cell[0] == " " for cell in cells)
+    return is_all or any(cell.startswith(' "') for cell in cells)
+
+
+@dataclass
+class _Text:
+    path: Path
+    name: str
+    encoding: str
+    separator: str
+    is_spaced: bool
+    layout: Layout
+    is_regular: bool
+
+    def batches(self, rows: int) -> Iterator[Any]:
+        """DuckDB reads while every row is regular; the csv module can name the line that is not."""
+        done = 0
+        if self.is_regular:
+            try:
+                for batch in self._duckdb_batches(rows):
+                    done += len(batch)
+                    yield batch
+                if done:
+                    return
+            except _IrregularError:
+                self.is_regular = False
+        records = islice(self._records(), done, None)
+        while True:
+            parts = []
+            for start in range(0, rows, _PYTHON_ROWS):
+                parts.append(self._table(islice(records, min(_PYTHON_ROWS, rows - start))))
+                if not len(parts[-1]):
+                    break
+            yield pa.concat_tables(parts)
+            if not len(parts[-1]):
+                return
+
+    def _table(self, records: Iterable[list[str]]) -> Any:
+        columns = list(zip(*records, strict=True)) or [()] * len(self.layout.names)
+        return pa.table([pa.array(cells, pa.string()) for cells in columns], self.layout.names)
+
+    def _duckdb_batches(self, rows: int) -> Iterator[Any]:
+        import duckdb
+
+        width = len(self.layout.names)
+        if width == 1 or any("\n" in label for label in self.layout.labels):
+            return
+        config: Any = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+        # The spare column shows a long row, and padding with nulls a short one.
+        columns = {f"c{i}": "VARCHAR" for i in range(width + 1)}
+        path = glob.escape(str(self.path.absolute())).replace("'", "''")
+        separator = self.separator.replace("'", "''")
+        query = f"""from read_csv('{path}', columns={columns}, delim='{separator}', quote='"',
+            escape='"', header=false, skip={self.layout.start}, auto_detect=false, parallel=false,
+            null_padding=true, nullstr='\n', allow_quoted_nulls=false, strict_mode=true,
+            compression='none', hive_partitioning=false)"""
+        with duckdb.connect(config={**config, "threads": 1, "memory_limit": "512MB"}) as database:
+            try:
+                database.execute("set enable_progress_bar = false")
+                for batch in database.sql(query).to_arrow_reader(rows):
+                    if batch.column(width - 1).null_count or batch[width].null_count < len(batch):
+                        raise _IrregularError
+                    yield pa.table(batch.columns[:width], self.layout.names)
+            except (duckdb.Error, pa.ArrowException, OSError) as error:
+                if "interrupt" in str(error).lower()[:40]:
+                    raise KeyboardInterrupt from None
+                raise _IrregularError from None
+
+    def _records(self) -> Iterator[list[str]]:
+        """Rows of the header's width. A file may leave off, or add, empty cells at the ends."""
+        width = len(self.layout.names)
+        named = max((i for i, label in enumerate(self.layout.labels, 1) if label), default=width)
+        uneven: tuple[int, int] | None = None
+        n_short = n_uneven = n_open_ended = 0
+        for line, row in self._numbered_rows():
+            if len(row) == width:
+                n_open_ended += not row[named - 1] and any(row)
+            elif any(cell.strip() for cell in row[width:]):
+                raise self._ragged(line, len(row))
+            else:
+                is_filler = not "".join(row).strip() or (len(row) == 1 and NOTE.match(row[0]))
+                if not (is_filler or named <= len(row) <= width):
+                    uneven = uneven or (line, len(row))
+                    n_uneven += 1
+                    n_short += len(row) < width
+                row = (row + [""] * width)[:width]
+            yield row
+        if uneven and (n_open_ended or n_short == n_uneven == 1):
+            raise self._ragged(*uneven)
+
+    def _numbered_rows(self) -> Iterator[tuple[int, list[str]]]:
+        taken: list[str] = []
+
+        def lines() -> Iterator[str]:
+            for line in islice(_lines(self.path, self.encoding, self.name), start, None):
+                taken.append(line)
+                yield line
+
+        start = self.layout.start + sum(label.count("\n") for label in self.layout.labels)
+        dialect: Any = {"delimiter": self.separator, "skipinitialspace": self.is_spaced}
+        line = start + 1
+        try:
+            for row in csv.reader(lines(), **dialect):
+                if len(taken) > 1 or (row and row[-1].endswith("\n")):
+                    next(
+                        csv.reader(io.StringIO("".join(taken), newline=""), strict=True, **dialect)
+                    )
+                if row:
+                    yield line, row
+                line += len(taken)
+                taken.clear()
+        except csv.Error:
+            raise InputError(
+                f'Line {line:,} of {self.name} opens a quote (") that is not closed. '
+                "Close it or remove it."
+            ) from None
+
+    def _ragged(self, line: int, n_cells: int) -> InputError:
+        width = len(self.layout.names)
+        remedy = (
+            f"Put quotes around a cell that contains '{self.separator}'"
+            if n_cells > width
+            else "Add the missing cells or remove the line"
+        )
+        return InputError(
+            f"{self.name} is ragged: line {line} has {n_cells} cells, but the table has {width} "
+            f"columns. {remedy}; if the layout was misread, set --separator or --header."
+        )

@@ -1,0 +1,96 @@
+"""Between Arrow tables and pandas frames."""
+
+import json
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from geoknn.errors import InputError
+from geoknn.files.cells import is_text
+
+
+def for_estimators(column: Any, *, has_gaps: bool) -> Any:
+    """A column in pandas' usual types. `has_gaps` is about the whole file, not this chunk."""
+    kind = column.type
+    if pa.types.is_boolean(kind) and has_gaps:
+        return column.to_pandas(types_mapper={kind: pd.BooleanDtype()}.get)
+    is_gappy_integer = pa.types.is_integer(kind) and has_gaps
+    if is_gappy_integer or pa.types.is_decimal(kind) or pa.types.is_null(kind):
+        column = column.cast(pa.float64(), safe=False)
+    elif pa.types.is_date(kind):
+        column = column.cast(pa.timestamp("us"), safe=False)
+    values = column.to_pandas()
+    return values.copy() if values.dtype.kind in "iufM" else values  # Arrow's are read-only.
+
+
+def for_output(table: Any, index: pd.Index) -> pd.DataFrame:
+    """A frame that turns back into the same Arrow columns."""
+    columns = {
+        name: column.to_pandas() if is_text(column) else pd.arrays.ArrowExtensionArray(column)
+        for name, column in zip(table.column_names, table.columns, strict=True)
+    }
+    return pd.DataFrame(columns, copy=False).set_axis(index)
+
+
+def with_geometry(frames: list[Any], table: Any, geometry: dict[str, Any]) -> list[Any]:
+    """The frames as GeoDataFrames, given the CRS of each of the table's columns of WKB."""
+    if not geometry:
+        return frames
+    import geopandas
+
+    shapes = {
+        name: geopandas.array.from_wkb(
+            table[name].to_numpy(zero_copy_only=False), crs=crs, on_invalid="fix"
+        )
+        for name, crs in geometry.items()
+    }
+    active = next(iter(geometry))
+    return [geopandas.GeoDataFrame(frame.assign(**shapes), geometry=active) for frame in frames]
+
+
+def to_arrow(frame: pd.DataFrame) -> Any:
+    """A frame without geometry as an Arrow table. A column of mixed types becomes text."""
+    names = [str(name) for name in frame.columns]
+    if len(set(names)) < len(names):
+        repeated = next(name for name in names if names.count(name) > 1)
+        raise InputError(f"Several columns are named '{repeated}'. Rename all but one.")
+    return pa.table([_array(values) for _, values in frame.items()], names)
+
+
+def flattened(table: Any) -> Any:
+    """The table in the few types that every format has. Lists and records become JSON."""
+    return pa.table([_flat(column) for column in table.columns], table.column_names)
+
+
+def _array(values: pd.Series) -> Any:
+    if isinstance(values.dtype, pd.PeriodDtype | pd.IntervalDtype):
+        values = values.astype("string")
+    try:
+        array = pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        array = pa.array(values.astype("string"), from_pandas=True)
+    if pa.types.is_dictionary(array.type):
+        if isinstance(array.type.value_type, pa.ExtensionType):  # The intervals of pd.cut.
+            return _array(values.astype("string"))
+        return array.cast(pa.dictionary(pa.int32(), array.type.value_type, array.type.ordered))
+    is_untyped = pa.types.is_null(array.type)
+    return array.cast(pa.large_string()) if is_untyped or is_text(array) else array
+
+
+def _flat(column: Any) -> Any:
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        return _flat(column.cast(kind.value_type))
+    if pa.types.is_decimal(kind):
+        return column.cast(pa.string()).cast(pa.float64())
+    checks = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_date)
+    if is_text(column) or pa.types.is_timestamp(kind) or any(check(kind) for check in checks):
+        return column
+    return pa.array([_spelt(cell) for cell in column.to_pylist()], pa.large_string())
+
+
+def _spelt(cell: Any) -> str | None:
+    if isinstance(cell, list | dict):
+        return json.dumps(cell, default=str, ensure_ascii=False)
+    return None if cell is None else cell.hex() if isinstance(cell, bytes) else str(cell)

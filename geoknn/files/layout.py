@@ -1,0 +1,163 @@
+"""Where the table is in a grid of cells: under any title, and above any totals or notes."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import takewhile
+from statistics import median_low
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from geoknn.errors import InputError, LimitError
+from geoknn.files.cells import MISSING, is_text
+from geoknn.files.columns import header_names
+
+SAMPLE_ROWS = 200
+MAX_COLUMNS = 20_000
+_FOOTER_ROWS = 10
+_FIGURE = re.compile(r"[-+−($€£ ]*\.?\d[\d.,:/ \xa0\u202fTeE+-]*[€%)Z]?")
+_TOTAL = re.compile(r"(grand |sub-? ?)?(totals?|totaux|sum|summe|gesamt|итого|合计)\W*", re.I)
+NOTE = re.compile(r"(sources?|notes?|quelle|fuente|champ)\s*:|```|©|[*#] |\x1a|\(\d+ rows", re.I)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The column names, the header's cells, and the positions of the header and first data row."""
+
+    names: list[str]
+    labels: list[str]
+    header: int | None
+    start: int
+
+    @property
+    def unnamed(self) -> list[str]:
+        return [name for name, label in zip(self.names, self.labels, strict=True) if not label]
+
+    def warnings(self, table: str, *, was_given: bool) -> list[str]:
+        if self.header is None and not was_given:
+            return [
+                f"{table} seems to have no header, so its columns are named column_1, column_2 "
+                "and so on. If it has one, give its line with --header."
+            ]
+        if self.header is not None and self.start > self.header + 1:
+            return [f"The row under the header of {table} was skipped as units or labels."]
+        return []
+
+
+def find_layout(grid: list[list[str]], header: int | None, table: str) -> Layout:
+    """Find the header among the first rows. `header` is its number from 1, or 0 for none."""
+    rows = [[cell.strip() for cell in row] for row in grid]
+    if not any(map(any, rows)):
+        raise InputError(f"{table} is empty. Check that it was saved or downloaded whole.")
+    if (width := max(map(len, rows))) > MAX_COLUMNS:
+        raise LimitError(f"{table} has {width:,} columns; the limit is {MAX_COLUMNS:,}.")
+    if header and (header > len(rows) or not any(rows[header - 1])):
+        raise InputError(f"Row {header} of {table} is empty, so it cannot be the --header.")
+    top = header - 1 if header else _top_row(rows)
+    below = [row for row in rows[top + 1 :] if any(row)]
+    if header == 0 or (header is None and _is_data(rows[top], below)):
+        blanks = [""] * len(rows[top])
+        return Layout(header_names(blanks), blanks, None, top)
+    has_units = header is None and bool(below) and below[0] is rows[top + 1] and _is_units(below)
+    return Layout(header_names(rows[top]), rows[top], top, top + 1 + has_units)
+
+
+def body(batches: Iterable[Any], layout: Layout, skipped: list[str]) -> Iterator[Any]:
+    """Arrow tables less their blank rows, repeated headers and footer, which go to `skipped`."""
+    held = None
+    for batch in batches:
+        rows = _without_filler(batch, layout)
+        if held is not None:
+            yield held[: max(len(held) - _FOOTER_ROWS, 0)]
+            rows = pa.concat_tables([held[max(len(held) - _FOOTER_ROWS, 0) :], rows])
+        held = rows
+    if held is None:
+        return
+    tail = held[max(len(held) - _FOOTER_ROWS, 0) :].to_pylist()
+    skipped[:] = footer_of([list(row.values()) for row in tail])
+    yield held[: len(held) - len(skipped)]
+
+
+def footer_of(rows: list[list[Any]]) -> list[str]:
+    """The first words of the last rows, as far as those are totals or notes."""
+    texts = takewhile(bool, map(_footer_text, reversed(rows[-_FOOTER_ROWS:])))
+    return list(texts)[::-1]
+
+
+def _filled(row: list[str]) -> int:
+    """Cells in use. A table's first column often has no name."""
+    n_filled = sum(map(bool, row))
+    return n_filled + (n_filled > 1 and not row[0])
+
+
+def _is_figure(cell: str) -> bool:
+    return _FIGURE.fullmatch(cell) is not None
+
+
+def _top_row(rows: list[list[str]]) -> int:
+    """The fullest row above the figures; failing that, the first row of figures."""
+    used = [i for i, row in enumerate(rows) if any(row) and not row[0].startswith("```")] or [0]
+    usual = median_low(_filled(rows[i]) for i in used[len(used) // 2 :])
+    full = (i for i in used if _filled(rows[i]) >= 0.7 * usual and any(map(_is_figure, rows[i])))
+    first = next(full, None)
+    above = [i for i in used if first is None or i < first]
+    most = max((_filled(rows[i]) for i in above), default=0)
+    if first is not None and most < 0.6 * usual:
+        return first
+    top = next(i for i in above if _filled(rows[i]) >= 0.8 * most)
+    is_group_row = len(set(rows[top])) < 0.7 * len(set(rows[above[-1]]))
+    return above[-1] if is_group_row and first == top + 2 else top
+
+
+def _figure_columns(rows: list[list[str]]) -> set[int]:
+    votes: dict[int, int] = {}
+    for row in rows[:30]:
+        for column, cell in enumerate(row):
+            if cell not in MISSING:
+                votes[column] = votes.get(column, 0) + (1 if _is_figure(cell) else -1)
+    return {column for column, vote in votes.items() if vote > 0}
+
+
+def _is_data(row: list[str], below: list[list[str]]) -> bool:
+    """Whether the top row has figures wherever the rest do, and they are no years or numbering."""
+    numeric = _figure_columns(below or [row])
+    cells = [cell for i, cell in enumerate(row) if i in numeric and cell not in MISSING]
+    are_periods = all(re.fullmatch(r"(19|20)\d\d([-/]\d\d){0,2}", cell) for cell in cells)
+    is_numbering = len(cells) > 1 and cells == [str(i) for i in range(len(cells))]
+    return all(map(_is_figure, cells)) and not (are_periods or is_numbering)
+
+
+def _is_units(rows: list[list[str]]) -> bool:
+    numeric = _figure_columns(rows[1:])
+    used = [column for column, cell in enumerate(rows[0]) if cell not in MISSING]
+    over_figures = [column for column in used if column in numeric]
+    is_worded = not any(map(_is_figure, rows[0]))
+    return is_worded and len(rows) > 2 and 2 * len(over_figures) > len(used)
+
+
+def _without_filler(batch: Any, layout: Layout) -> Any:
+    blank = repeated = np.arange(len(batch))
+    for column, label in zip(batch.columns, layout.labels, strict=True):
+        if not is_text(column):
+            blank, repeated = blank[np.asarray(column.take(blank).is_null())], repeated[:0]
+            continue
+        blank = blank[_equal(column, blank, "")]
+        repeated = repeated[_equal(column, repeated, label)]
+    keep = np.ones(len(batch), dtype=bool)
+    keep[blank] = False
+    keep[repeated] = batch.num_columns == 1 and any(layout.labels)
+    return batch if keep.all() else batch.filter(keep)
+
+
+def _equal(column: Any, rows: Any, text: str) -> Any:
+    cells = pc.utf8_trim_whitespace(column.take(rows)).fill_null("")
+    return np.asarray(pc.equal(cells, text), dtype=bool)
+
+
+def _footer_text(row: list[Any]) -> str:
+    cells = [text for cell in row if cell is not None and (text := str(cell).strip())]
+    is_note = len(cells) == 1 < len(row) and NOTE.match(cells[0])
+    return cells[0] if cells and (is_note or _TOTAL.fullmatch(cells[0])) else ""

@@ -1,0 +1,221 @@
+"""Reading a table, whole or in chunks. A first pass settles the types that every chunk gets."""
+
+import os
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from geoknn import progress
+from geoknn.files.cells import is_text
+from geoknn.files.column_types import ColumnType, Survey, column_types
+from geoknn.files.columns import find_column, match_column
+from geoknn.files.formats import AnyPath
+from geoknn.files.frames import for_estimators, for_output, with_geometry
+from geoknn.files.opening import name_of, open_source
+from geoknn.files.options import ReadOptions
+from geoknn.files.placing import Placement, find_placement
+from geoknn.files.source import Source
+from geoknn.files.stacking import stacked
+from geoknn.files.table import Table
+
+CHUNK_ROWS = 200_000
+_NO_OPTIONS = ReadOptions()
+
+
+def read(
+    source: AnyPath | Sequence[AnyPath],
+    *,
+    columns: Sequence[str] | None = None,
+    layer: str | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    header: int | None = None,
+    decimal: str | None = None,
+    date_format: str | None = None,
+    lat: str | None = None,
+    lon: str | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    crs: Any = None,
+) -> pd.DataFrame:
+    """Read a table as a DataFrame, or as a GeoDataFrame if it has a geometry.
+
+    Parameters
+    ----------
+    source
+        A CSV, Excel, Parquet or GIS file, a folder of Parquet files, "-" for standard input, or a
+        list of those to stack.
+    columns
+        The columns to keep. Others are left out, and may be ambiguous.
+    layer
+        The layer, sheet or zipped file to read, if there are several.
+    encoding, separator, header
+        For text: an encoding such as "cp1250", the character between cells, and the header's line
+        number from 1, or 0 if there is none. By default they are found from the contents.
+    decimal, date_format
+        "point" or "comma", and a format such as "%d/%m/%Y". They are needed only if the file
+        leaves `1,234` or `3/4/2016` open, which is then an `InputError`.
+    lat, lon, x, y, crs
+        Columns of degrees, or of projected coordinates with their CRS; they become `lat` and
+        `lon`. `crs` alone is the CRS of a geometry that has none.
+    """
+    options = ReadOptions(
+        layer=layer,
+        encoding=encoding,
+        separator=separator,
+        header=header,
+        decimal=decimal,
+        date_format=date_format,
+        lat=lat,
+        lon=lon,
+        x=x,
+        y=y,
+        crs=crs,
+    )
+    table = read_table(source, options)
+    if not table.located_by_options:
+        for name in filter(None, (lat, lon, x, y)):
+            find_column(table.frame, name, table.name)
+    frame = table.frame if columns is None else table.frame[list(map(table.column, columns))]
+    table.require(frame.columns)
+    for warning in table.warnings:
+        warnings.warn(warning, stacklevel=2)
+    return frame
+
+
+def read_table(
+    source: AnyPath | Sequence[AnyPath],
+    options: ReadOptions = _NO_OPTIONS,
+    *,
+    dates: Iterable[str | None] = (),
+) -> Table:
+    """Read one file whole, or stack several. `dates` are columns of dates, whatever their look."""
+    if not isinstance(source, str | os.PathLike):
+        named = list(dates)
+        return stacked([read_table(path, options, dates=named) for path in source])
+    with open_source(source, options) as opened:
+        whole = pa.concat_tables(opened.batches(CHUNK_ROWS))
+        in_memory = replace(opened, batches=lambda _rows: iter([whole]))
+        return next(iter(Chunks(in_memory, name_of(source), options, dates, CHUNK_ROWS)))
+
+
+@contextmanager
+def read_chunks(
+    source: AnyPath,
+    options: ReadOptions = _NO_OPTIONS,
+    *,
+    dates: Iterable[str | None] = (),
+    rows: int = CHUNK_ROWS,
+) -> Iterator["Chunks"]:
+    """Open a file to be read in tables of at most `rows` rows, typed as a whole read types them."""
+    with open_source(source, options) as opened:
+        yield Chunks(opened, name_of(source), options, dates, rows, is_split=True)
+
+
+class Chunks:
+    """The `n_rows` rows of a file as one or more tables, whose index runs on."""
+
+    def __init__(
+        self,
+        source: Source,
+        name: str,
+        options: ReadOptions,
+        dates: Iterable[str | None],
+        rows: int,
+        *,
+        is_split: bool = False,
+    ) -> None:
+        self.name = name
+        self.n_rows = 0
+        self._source, self._options, self._rows, self._is_split = source, options, rows, is_split
+        self._only_batch: Any = None
+        self._gappy: set[str] = set()
+        self._placement: Placement | None = None
+        surveys = self._survey([name for name in dates if name is not None])
+        self._empty = [c for c in source.unnamed if c in surveys and not surveys[c].n_filled]
+        types = column_types(surveys.values(), name, options, expects_commas=source.expects_commas)
+        if source.typing == "loose":  # Digits that were stored as text on purpose.
+            types |= {c: ColumnType() for c, survey in surveys.items() if survey.is_code}
+        self._types = {column: kind for column, kind in types.items() if column not in self._empty}
+
+    def __iter__(self) -> Iterator[Table]:
+        start = 0
+        is_held = self._only_batch is not None
+        for batch in [self._only_batch] if is_held else self._source.batches(self._rows):
+            step = self._rows if self._is_split else max(len(batch), 1)
+            for offset in range(0, len(batch), step):
+                yield self._table(batch[offset : offset + step], start + offset)
+            start += len(batch)
+        if not start:
+            yield self._table(batch, 0)
+
+    def _survey(self, dates: list[str]) -> dict[str, Survey]:
+        surveys: dict[str, Survey] = {}
+        with progress.task(f"Reading {self.name}") as advance:
+            for number, batch in enumerate(self._source.batches(self._rows)):
+                if number == 0:
+                    surveys = self._new_surveys(batch, dates)
+                self._only_batch = None if number else batch
+                for name, survey in surveys.items():
+                    for offset in range(0, len(batch), CHUNK_ROWS):
+                        survey.add(_text_of(batch[name][offset : offset + CHUNK_ROWS]))
+                self._gappy.update(name for name in batch.column_names if batch[name].null_count)
+                self.n_rows += len(batch)
+                advance(len(batch))
+        return surveys
+
+    def _new_surveys(self, batch: Any, dates: list[str]) -> dict[str, Survey]:
+        named = {match_column(batch.column_names, name) for name in dates}
+        surveys = {}
+        for name, column in zip(batch.column_names, batch.columns, strict=True):
+            is_number = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
+            is_open = is_text(column) and self._source.typing != "strict"
+            if is_open or (name in named and (is_number or is_text(column))):
+                surveys[name] = Survey(name, self._options.date_format, name in named)
+        return surveys
+
+    def _table(self, batch: Any, start: int) -> Table:
+        source = self._source
+        batch = batch.drop_columns(self._empty)
+        index = pd.RangeIndex(start, start + len(batch))
+        working, typed = {}, {}
+        for name, column in zip(batch.column_names, batch.columns, strict=True):
+            kind = self._types.get(name)
+            values = column if kind is None else kind.convert(_text_of(column))
+            has_gaps = name in self._gappy or (kind is not None and kind.has_gaps)
+            working[name] = for_estimators(values, has_gaps=has_gaps)
+            is_retyped = kind is not None and source.typing == "none" and not source.is_sheet
+            typed[name] = kind.for_output(column, values) if kind and is_retyped else column
+        frame = pd.DataFrame(working, copy=False).set_axis(index)
+        frames = [frame, for_output(batch, index), for_output(pa.table(typed), index)]
+        frame, original, retyped = with_geometry(frames, batch, source.geometry)
+        if self._placement is None:
+            self._placement = find_placement(frame, self._options)
+        table = Table(
+            self.name,
+            frame,
+            original,
+            retyped,
+            notes=source.notes,
+            warnings=self._warnings(),
+            ambiguous={c: kind.ambiguity for c, kind in self._types.items() if kind.ambiguity},
+            sources=[(self.name, self.n_rows)],
+        )
+        return self._placement.apply(table)
+
+    def _warnings(self) -> list[str]:
+        footer = [
+            f"The row '{text[:40]}' at the end of {self.name} was skipped as a total or a note."
+            for text in self._source.footer
+        ]
+        odd_cells = [kind.warning for kind in self._types.values() if kind.warning]
+        return [*self._source.warnings, *footer, *odd_cells]
+
+
+def _text_of(column: Any) -> Any:
+    return (column if is_text(column) else column.cast(pa.string())).combine_chunks()

@@ -1,0 +1,66 @@
+"""A table that was read: typed for the estimators, and as it went in for the output."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from geoknn.errors import InputError
+from geoknn.files.columns import find_column, free_name
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The same rows in three forms, and how the file was understood.
+
+    `frame` is for the estimators: typed, and located as the options say. `original` has the cells
+    as they went in, for CSV. `typed` has them in the types that lose nothing, for other formats.
+    `ambiguous` has a message for each column that could not be typed safely, and `sources` the
+    name and row count of each file that went in.
+    """
+
+    name: str
+    frame: pd.DataFrame
+    original: pd.DataFrame
+    typed: pd.DataFrame
+    notes: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    ambiguous: dict[str, str] = field(default_factory=dict)
+    sources: list[tuple[str, int]] = field(default_factory=list)
+    located_by_options: bool = False
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def column(self, name: Hashable) -> Any:
+        """The label of the column that `name` means, which must not be ambiguous."""
+        label = find_column(self.frame, name, self.name)
+        self.require([label])
+        return label
+
+    def require(self, columns: Iterable[Hashable]) -> None:
+        """Stop if any of these columns is ambiguous."""
+        for column in columns:
+            if column in self.ambiguous:
+                raise InputError(self.ambiguous[str(column)])
+
+    def take(self, rows: Any) -> "Table":
+        """The rows at these positions or under this mask. They keep their index labels."""
+        rows = np.asarray(rows)
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.intp)
+        frame, original, typed = (f.take(rows) for f in (self.frame, self.original, self.typed))
+        return replace(self, frame=frame, original=original, typed=typed)
+
+    def with_results(self, results: pd.DataFrame) -> "Table":
+        """The table to write: the user's columns, then `results`, row for row by position."""
+        names = list(self.original.columns)
+        for name in results.columns:
+            names.append(free_name(name, names))
+        added = results.set_axis(names[self.original.shape[1] :], axis=1)
+        original, typed = (
+            pd.concat([part, added.set_axis(part.index)], axis=1)
+            for part in (self.original, self.typed)
+        )
+        return replace(self, original=original, typed=typed)
