@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pandas as pd
+
 from geoknn.cli import console
 from geoknn.cli.options import SalesOptions
 from geoknn.cli.pairing import Pair, Pairing, listed_features
@@ -11,7 +13,9 @@ from geoknn.files.columns import find_column, match_column
 from geoknn.valuation.valuer import Valuer
 
 
-def load_model(path: Path, options: SalesOptions, n_jobs: int | None) -> Valuer:
+def load_model(
+    path: Path, options: SalesOptions, as_of: pd.Timestamp | None, n_jobs: int | None
+) -> Valuer:
     """The saved valuer, with any limits on comparables that the options set."""
     valuer = Valuer.load(path)
     needs = {
@@ -26,9 +30,15 @@ def load_model(path: Path, options: SalesOptions, n_jobs: int | None) -> Valuer:
                 f"{option} cannot apply: {path} was fitted without {fit_option}. "
                 f"Run 'geoknn fit' again with {fit_option} COL."
             )
-    same = [find_column(valuer.sales_, name, str(path)) for name in options.same]
-    valuer.set_params(n_jobs=n_jobs, **comparable_limits(options, same))
-    return valuer
+    sales = valuer.sales_
+    same = [find_column(sales, name, str(path)) for name in options.same]
+    console.say(f"{path} holds {console.counted(len(sales), 'sale')}.")
+    if as_of is not None and valuer.last_sale_ is not None and as_of < valuer.last_sale_:
+        console.warn(
+            f"{path} has learned from sales after {as_of:%Y-%m-%d}. For values without hindsight, "
+            "give --as-of to 'geoknn fit'."
+        )
+    return valuer.set_params(n_jobs=n_jobs, **comparable_limits(options, same))
 
 
 def pair_with_model(pairing: Pairing, valuer: Valuer, options: SalesOptions, name: str) -> None:
@@ -50,7 +60,6 @@ def pair_with_model(pairing: Pairing, valuer: Valuer, options: SalesOptions, nam
             pairing.add(column, None if is_namesake else pair.homes or pair.sales)
     pairing.require([*valuer.features_, *(valuer.same or [])], name)
 
-    console.say(f"{name} holds {console.counted(len(valuer.sales_), 'sale')}.")
     say_attributes(valuer.features_)
     pairing.identifier = pairing.homes_column.get(valuer.id)
     if valuer.id is not None and pairing.identifier is None and not valuer.own_sales:

@@ -122,7 +122,7 @@ class Look:
     classification: Annotated[str | None, Parameter(metavar="NAME", allow_leading_hyphen=True)] = (
         None
     )
-    "quantiles (the default), equal, jenks, continuous, or breaks such as 10,20,50."
+    "auto (the default), quantiles, equal, jenks, continuous, or breaks such as 10,20,50."
     classes: Annotated[int | None, Parameter(metavar="N")] = None
     "Number of colour classes."
     palette: Annotated[str | None, Parameter(metavar="NAME")] = None

@@ -56,7 +56,7 @@ class Sales:
         tally = Tally()
         tally.add(verdicts)
         hint = " List the rest with --rejected OUT." if len(rows) and not rejected else ""
-        console.say(f"Learned from {len(valuer.sales_):,} of {len(self.X):,} sales.{hint}")
+        console.say(f"Learned from {len(self.X) - len(rows):,} of {len(self.X):,} sales.{hint}")
         tally.say_refusals()
         if rejected:
             rows = np.sort(rows)

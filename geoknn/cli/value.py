@@ -95,9 +95,9 @@ def value(
     with writing(outputs, [homes, *sales, model, geocoding.addresses]), ExitStack() as stack:
         drawings = Drawings(map, report, look)
         inputs = Inputs(reading)
-        settings = {"level": level, "as_of": parse_as_of(options, inputs)}
+        as_of = parse_as_of(options, inputs)
         cluster = stack.enter_context(connect(scheduler))
-        valuer = load_model(model, options, running.jobs) if model else None
+        valuer = load_model(model, options, as_of, running.jobs) if model else None
         dates = homes_dates(options, valuer.date if valuer else None)
         rows = SMALL_CHUNK_ROWS if comps or cluster else CHUNK_ROWS
         chunks = stack.enter_context(inputs.chunks(homes, dates=dates, rows=rows))
@@ -126,7 +126,7 @@ def value(
         with naming(chunks.first.name):
             tally = stream(
                 chunks,
-                Call(valuer, method, settings),
+                Call(valuer, method, {"level": level, "as_of": as_of}),
                 output,
                 label="Valuing homes",
                 geocoder=geocoder,

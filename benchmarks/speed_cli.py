@@ -1,0 +1,102 @@
+"""Whole runs of the `geoknn` command, from the start of the process to the last byte written.
+
+The cases named "scale" take long, so they run only when asked for: `--only scale`.
+"""
+
+import subprocess
+import sys
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from benchmarks.harness import GEOKNN, ROOT, Bench, Case
+from benchmarks.synthetic import sales
+
+KING_COUNTY = ROOT / "data"
+SALES_OPTIONS = ("--price", "price", "--date", "date")
+_ROWS_AT_ONCE = 500_000
+
+
+def cases(bench: Bench) -> Iterator[Case]:
+    out = bench.scratch / "cli-out.csv"
+    yield Case(
+        "geoknn --help",
+        lambda: [*GEOKNN, "--help"],
+        {"import geopandas": lambda: [sys.executable, "-c", "import geopandas"]},
+        target=1 / 0.6,
+    )
+    n_sales = bench.size(20_000)
+    yield Case(
+        f"value one home from a saved model of {n_sales:,} sales",
+        partial(_value, bench, 1, n_sales, ".csv"),
+        {"import geopandas, sklearn, lightgbm": _importing_the_usual_stack},
+        target=1,
+    )
+    king_county = [
+        *(*GEOKNN, "value", KING_COUNTY / "king_county_homes.csv", "-o", out),
+        *("--sales", KING_COUNTY / "king_county_sales.csv", *SALES_OPTIONS),
+    ]
+    yield Case("fit and value King County", lambda: king_county)
+    yield Case(
+        "fit and value King County, with a map",
+        lambda: [*king_county, "--map", bench.scratch / "cli-map.html"],
+    )
+    for suffix in (".csv", ".parquet"):
+        n_homes = bench.size(500_000)
+        yield Case(
+            f"value {n_homes:,} homes from that model, {suffix} to {suffix}",
+            partial(_value, bench, n_homes, n_sales, suffix),
+        )
+    for n_points in (1_000, bench.size(1_000_000)):
+        yield Case(f"smooth 506 tracts to {n_points:,} points", partial(_smooth, bench, n_points))
+    yield from _scale_cases(bench)
+
+
+def _scale_cases(bench: Bench) -> Iterator[Case]:
+    """The larger run should peak under 4 GB, and take at most 12 times as long as the smaller."""
+    n_sales = bench.size(1_000_000)
+    for n_homes in (bench.size(1_000_000), bench.size(10_000_000)):
+        yield Case(
+            f"scale: value {n_homes:,} homes from a model of {n_sales:,} sales, .csv to .csv",
+            partial(_value, bench, n_homes, n_sales, ".csv"),
+            on_request=True,
+        )
+
+
+def _importing_the_usual_stack() -> list[object]:
+    return [sys.executable, "-c", "import geopandas, sklearn, lightgbm"]
+
+
+def _value(bench: Bench, n_homes: int, n_sales: int, suffix: str) -> list[object]:
+    homes = bench.file(f"cli-homes-{n_homes}{suffix}", partial(_write_homes, n_homes))
+    model = bench.file(f"cli-{n_sales}.geoknn", partial(_write_model, n_sales))
+    return [*GEOKNN, "value", homes, "--model", model, "-o", bench.scratch / f"cli-out{suffix}"]
+
+
+def _smooth(bench: Bench, n_points: int) -> list[object]:
+    tracts = ROOT / "data" / "boston_tracts.geojson"
+    points = bench.file(f"cli-boston-{n_points}.csv", partial(_write_points, tracts, n_points))
+    options = ["--value", "home_value", "--population", "population", "--at", points]
+    return [*GEOKNN, "smooth", tracts, *options, "-o", bench.scratch / "cli-out.csv"]
+
+
+def _write_homes(n: int, path: Path) -> None:
+    from geoknn.files.writing import chunk_writer
+
+    with chunk_writer(path) as append:
+        for seed, start in enumerate(range(0, n, _ROWS_AT_ONCE), start=2):
+            append(sales(min(_ROWS_AT_ONCE, n - start), seed).drop(columns=["price", "date"]))
+
+
+def _write_model(n: int, path: Path) -> None:
+    table = path.with_suffix(".parquet")
+    sales(n, seed=1).to_parquet(table)
+    subprocess.run([*GEOKNN, "fit", table, *SALES_OPTIONS, "--id", "id", "-o", path], check=True)
+
+
+def _write_points(districts: Path, n: int, path: Path) -> None:
+    import geopandas
+
+    shapes = geopandas.read_file(districts).geometry
+    points = shapes.sample_points(n // len(shapes) + 1, rng=0).get_coordinates()
+    points.sample(n, random_state=0).set_axis(["lon", "lat"], axis=1).to_csv(path, index=False)
