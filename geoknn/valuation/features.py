@@ -28,6 +28,7 @@ _LIVING = (
     "|finished|above|carrez|feet|meters|metres|in|usable|util|heated"
 )
 _FLOOR_AREA = re.compile(rf"(?=.*\b({_SIZE})\b)(({_SIZE}|{_LIVING})( |$))+")
+_MAYBE_NUMBER = re.compile(r"(?i)^\W*(\d|(true|false|yes|no)\s*$)")
 _SAMPLE_ROWS = 2_000
 
 
@@ -74,6 +75,10 @@ def is_floor_area(name: Hashable) -> bool:
 def holds_numbers(column: pd.Series) -> bool:
     """Whether the column is a quantity. Postcodes and the like are categories, digits or not."""
     if _ZONE.search(words(column.name)) or isinstance(column.dtype, pd.CategoricalDtype):
+        return False
+    if column.dtype.kind in "biufmM":
+        return bool(np.isfinite(to_floats(column)).any())
+    if not any(_MAYBE_NUMBER.search(str(cell)) for cell in column.unique().tolist()):
         return False
     given = (~is_blank(column)).sum()
     return bool(given and np.isfinite(to_floats(column)).sum() >= 0.8 * given)

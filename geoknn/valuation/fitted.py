@@ -53,8 +53,10 @@ def fit_sales(
     rows = _enough(sales, screen_records(sales, last_day))
     # BLAS sums in another order on more threads, which would change the fit.
     with threadpool_limits(1, "blas"):
-        rows = _enough(sales, screen_prices(sales, rows, _encoding(sales, rows)))
-        encoding = _encoding(sales, rows)
+        encoding, n_before = _encoding(sales, rows), len(rows)
+        rows = _enough(sales, screen_prices(sales, rows, encoding))
+        if len(rows) < n_before:
+            encoding = _encoding(sales, rows)
         if metric is not None:
             metric = _fit_metric(metric, sales, rows)
         stock = _stock(sales, rows, encoding, [*same, *(metric.columns_ if metric else [])])

@@ -29,10 +29,12 @@ from geoknn.valuation.surprises import N_SHAPES, Verdicts
 
 MAX_SIMILARITY_ATTRIBUTES = 20
 N_ROUNDS = 3
-_STEPS_PER_ROUND = 40
+_STEPS_PER_ROUND = (12, 25)  # Fewer for few sales, which would be seen over and over.
+_SALES_PER_STEP = 100
 _BATCH = 2 * BLOCK
-_RATE = 0.1
+_RATE = 0.14
 _SLICE = 2048
+_FEWEST_SUBJECTS = 20
 _MAX_STUDY_SALES = 100_000
 _MAX_STUDY_CELLS = 30_000_000
 # How fast a parameter moves, and the precision of its prior, on which small markets lean.
@@ -80,9 +82,13 @@ class Learner:
         self._random = np.random.default_rng(0)
         self._every = np.arange(len(sales))
         self._turn = self._random.permutation(len(sales))
+        # Every sale can be a comparable, but it is learned from with a chance that is its weight.
+        full_weight = np.sort(sale_weight)[-max(len(sales) // 10, _FEWEST_SUBJECTS)]
+        self._subjects = np.flatnonzero(self._random.random(len(sales)) < sale_weight / full_weight)
         self._fitter = RateFitter(encoding, sales, log_price)
         self._verdicts: Verdicts | None = None
         self._steps_done = 0
+        self._steps = int(np.clip(len(sales) / _SALES_PER_STEP, *_STEPS_PER_ROUND))
         self.ground = Ground(sales, self._every)
         self._around = Nearest.join(
             self._map(lambda rows: padded(self.ground.around(sales.take(rows))), self._every)
@@ -92,7 +98,7 @@ class Learner:
 
     def learn(self) -> Study:
         """Afterwards `market` and `noise` are final."""
-        lesson = self._sample(_STEPS_PER_ROUND * _BATCH)
+        lesson = self._sample(self._steps * _BATCH)
         study = self._sample(min(_MAX_STUDY_SALES, _MAX_STUDY_CELLS // self._fitter.size))
         self._choose(lesson)
         with progress.task("Learning what makes homes alike", N_ROUNDS) as advance:
@@ -114,7 +120,7 @@ class Learner:
 
     def _begin(self) -> None:
         """Start from plain averages of the nearest sales."""
-        rows = self._sample(_STEPS_PER_ROUND * _BATCH)
+        rows = self._sample(self._steps * _BATCH)
         near = np.ascontiguousarray(self._around.sale[rows, :N_NEAREST])
         rates = self._fitter.fit(rows, near, np.full(near.shape, 1 / N_NEAREST), np.ones(len(rows)))
         effects = rates.effects(self._sales)
@@ -135,9 +141,9 @@ class Learner:
         self._traits = market.traits(self._sales, market.worth, near, self._spacing_m)
 
     def _sample(self, most: int) -> Ints:
-        if most >= len(self._every):
-            return self._every
-        return np.sort(self._random.choice(self._every, most, replace=False))
+        if most >= len(self._subjects):
+            return self._subjects
+        return np.sort(self._random.choice(self._subjects, most, replace=False))
 
     def _map(self, work: Callable[[Ints], Result], rows: Ints) -> list[Result]:
         return map_slices(lambda run: work(rows[run]), len(rows), size=_SLICE, n_jobs=self._n_jobs)
@@ -206,13 +212,13 @@ class Learner:
     def _descend(self, rows: Ints) -> None:
         pace, stiffness = _tuning(self._start)
         batch = min(_BATCH, len(rows))
-        laps = _STEPS_PER_ROUND * batch // len(rows) + 1
+        laps = self._steps * batch // len(rows) + 1
         order = np.concatenate([self._random.permutation(rows) for _ in range(laps)])
         start = self._start.to_vector()
-        for sales in np.split(order[: _STEPS_PER_ROUND * batch], _STEPS_PER_ROUND):
+        for sales in np.split(order[: self._steps * batch], self._steps):
             self._steps_done += 1
-            left = 1 - self._steps_done / (N_ROUNDS * _STEPS_PER_ROUND + 1)
-            prior = stiffness * (self._adam.parameters - start) / len(self._every)
+            left = 1 - self._steps_done / (N_ROUNDS * self._steps + 1)
+            prior = stiffness * (self._adam.parameters - start) / len(self._subjects)
             gradient = self.loss_gradient(sales)[1] / batch + prior
             vector = self._adam.step(gradient, _RATE * min(1, 2 * left + 0.05) * pace)
             self.use(self._start.with_vector(vector))
@@ -235,8 +241,7 @@ class Learner:
         has_any = (earlier >= 0).any(axis=1)
         rows, earlier = rows[has_any], earlier[has_any]
         kriged = self._krige(rows, earlier)
-        variance = kriged.prior_variance / self._sale_weight[rows]
-        rates = self._fitter.fit(rows, earlier, kriged.weights, variance)
+        rates = self._fitter.fit(rows, earlier, kriged.weights, kriged.prior_variance)
         self._set(Market(self._sales, self._log_price, rates, self.market.similarity, self._metric))
 
     def _study(self, rows: Ints) -> Study:

@@ -43,7 +43,7 @@ def gather_clues(market: Market, homes: Homes, around: Nearest, comparison: Comp
     """What the trees may look at, one row a home. Saved trees rely on the order of the columns."""
     weights, level = comparison.weights, comparison.level
     sale = np.where(comparison.sale < 0, comparison.sale[:, :1], comparison.sale)
-    return np.column_stack(
+    clues = np.column_stack(
         [
             homes.z[:, market.similarity.attributes],
             homes.z[:, -1],
@@ -53,8 +53,8 @@ def gather_clues(market: Market, homes: Homes, around: Nearest, comparison: Comp
             level,
             comparison.worth,
             comparison.clipped,
-            comparison.variance,
-            comparison.prior_variance,
+            np.log(comparison.variance),
+            np.log(comparison.prior_variance),
             *_agreement(market.level[sale] - level[:, None], comparison),
             *_rings(market.level[around.sale] - level[:, None]),
             *_rings(market.log_price[around.sale] - comparison.log_value[:, None])[2:-2],
@@ -63,6 +63,7 @@ def gather_clues(market: Market, homes: Homes, around: Nearest, comparison: Comp
             _contrast(market, homes, comparison, np.full((1, 15), 1 / 15), around.sale[:, :15]),
         ]
     )
+    return clues.round(7)  # Or the trees would split on rounding errors.
 
 
 def _agreement(above: Floats, comparison: Comparison) -> list[Floats]:
@@ -71,7 +72,7 @@ def _agreement(above: Floats, comparison: Comparison) -> list[Floats]:
     central = weights / (1 + above**2 / comparison.prior_variance[:, None]) + 1e-300
     heaviest = weights.argmax(axis=1)[:, None]
     return [
-        (weights * above**2).sum(axis=1),
+        np.sqrt((weights * above**2).sum(axis=1)),
         (central * above).sum(axis=1) / central.sum(axis=1),
         above.mean(axis=1),
         np.sort(above, axis=1)[:, [3, 8, 16, 23, 28]],

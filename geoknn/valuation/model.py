@@ -56,6 +56,7 @@ class Model:
         covariance = market.similarity.covariance
         return (
             len(market.sales.z) == len(self.noise) > 0
+            and len(market.rates.curves) == len(self.encoding.terms)
             and covariance.column_scales.shape == (n_columns,)
             and covariance.stretch.shape == PARTS.shape
             and covariance.sill.shape == (len(PARTS),)
@@ -101,7 +102,7 @@ class Model:
             values.local[rows] = local = by_fold.mean(axis=1)
             has_any = comparison.sale[:, 0] >= 0
             values.log_value[rows] = np.where(has_any, comparison.log_value + local, np.nan)
-            values.spread[rows] = self.ranges.spread.of(comparison)
+            values.spread[rows] = np.where(has_any, self.ranges.spread.of(comparison), np.nan)
             values.nearest_m[rows] = self.market.nearest_m(part, comparison)
             values.sale[rows] = comparison.sale[:, :width]
             values.weights[rows] = comparison.weights[:, :width]
@@ -126,7 +127,7 @@ class Model:
             return
         sales = self.market.sales
         own_kind, their_kind = kinds or (np.zeros(len(homes)), np.zeros(len(sales)))
-        period_days = min(max(limits.age_days // 4, 1), 1e6)
+        period_days = max(min(limits.age_days, 1e6) // 4, 1)
         keys = np.column_stack([own_kind, homes.day // period_days])
         for (kind, period), rows in pd.DataFrame(keys).groupby([0, 1]).indices.items():
             apart = np.abs(sales.day - (period + 0.5) * period_days) - period_days / 2

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,7 @@ class Sales:
     features: list[Hashable]
     left_out: dict[Hashable, str]
 
+    @cached_property
     def attribute_codes(self) -> list[Floats]:
         return [sortable(self.table[name]) for name in self.features]
 
@@ -48,7 +50,7 @@ class Sales:
         """Sorted by what they hold, so that their order in the file changes nothing. Near sales
         stay near in memory, and of those on one spot the newest comes first."""
         lat, lon = self.where.lat.round(7), self.where.lon.round(7)
-        keys = [lat.round(2), lon, lat, -self.day, *self.attribute_codes(), self.price]
+        keys = [lat.round(2), lon, lat, -self.day, *self.attribute_codes, self.price]
         keys += [] if self.id is None else [sortable(self.table[self.id])]
         return rows[np.argsort(content_ranks(*(key[rows] for key in keys)), kind="stable")]
 

@@ -98,7 +98,7 @@ def _spot(sales: Sales) -> tuple[Floats, Floats]:
 
 def _copies(sales: Sales, rows: Ints) -> None:
     """Identifiers are no help here: the same sale has different ones in different files."""
-    groups = _groups(rows, *_spot(sales), sales.price, sales.day, *sales.attribute_codes())
+    groups = _groups(rows, *_spot(sales), sales.price, sales.day, *sales.attribute_codes)
     copies = rows[pd.Series(groups).duplicated().to_numpy()]
     reason = "a copy of another sale: same place, date, price and attributes"
     sales.where.refusals.add(copies, "duplicate", reason)

@@ -1,0 +1,72 @@
+"""`Valuer` beside five LightGBM fold models."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from benchmarks import synthetic
+from benchmarks.harness import ROOT, Bench, Case
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Sales = Callable[[], tuple["pd.DataFrame", "pd.Series"]]
+
+
+def cases(bench: Bench) -> Iterator[Case]:
+    king_county = partial(_read, ROOT / "data" / "king_county_sales.csv")
+    markets = {"King County": king_county, "50k synthetic": partial(_made_up, bench.size(50_000))}
+    if bench.data:
+        for name in ("sacramento", "ames", "paris"):
+            markets[name.title()] = partial(_read, bench.data / "markets" / f"{name}.parquet")
+    for name, sales in markets.items():
+        peers = {"LightGBM": partial(_fit, _lightgbm, sales)}
+        yield Case(f"Valuer.fit, {name}", partial(_fit, _geoknn, sales), peers, target=1 / 1.5)
+    for name, n in (("King County", 100_000), ("Paris", 100_000), ("King County", 100)):
+        if name in markets:
+            ours, peer = (partial(_value, f, markets[name], bench.size(n)) for f in _MODELS)
+            target = 2 if n > 100 else None
+            yield Case(f"Valuer.appraise, {n:,} homes, {name}", ours, {"LightGBM": peer}, target)
+
+
+def _read(path: object) -> tuple["pd.DataFrame", "pd.Series"]:
+    import geoknn as gk
+
+    sales = gk.read(str(path))
+    return sales.drop(columns=["price", *sales.filter(like="test_")]), sales["price"]
+
+
+def _made_up(n: int) -> tuple["pd.DataFrame", "pd.Series"]:
+    sales = synthetic.sales(n, seed=1)
+    return sales.drop(columns=["id", "price"]), sales["price"]
+
+
+def _geoknn(X: "pd.DataFrame", price: "pd.Series") -> Callable:
+    import geoknn as gk
+
+    return gk.Valuer(date="date" if "date" in X else None).fit(X, price).appraise
+
+
+def _lightgbm(X: "pd.DataFrame", price: "pd.Series") -> Callable:
+    from benchmarks.valuation_peers import lightgbm_folds
+
+    return lightgbm_folds(X, price)
+
+
+_MODELS = (_geoknn, _lightgbm)
+
+
+def _fit(model: Callable, sales: Sales) -> Callable[[], object]:
+    X, price = sales()
+    model(X[:400], price[:400])  # Imports and compiled code are loaded before the clock starts.
+    return partial(model, X, price)
+
+
+def _value(model: Callable, sales: Sales, n: int) -> Callable[[], object]:
+    """Homes are the sales drawn again, each moved by some 100 m."""
+    X, price = sales()
+    homes = X.sample(n, replace=True, random_state=0)
+    homes["lat"] += np.random.default_rng(0).normal(0, 0.001, n)
+    return partial(model(X, price), homes)

@@ -1,0 +1,89 @@
+from dataclasses import replace
+
+import lightgbm
+import numpy as np
+import pytest
+
+from geoknn.valuation import forest
+from geoknn.valuation.covariance import PARTS
+from geoknn.valuation.learning import Learner
+from geoknn.valuation.surprises import Verdicts
+
+
+@pytest.fixture(scope="module")
+def learner(fitted):
+    model = fitted.fitted_.model
+    sales, log_price = model.market.sales.take(slice(300)), model.market.log_price[:300]
+    learner = Learner(model.encoding, sales, log_price, np.linspace(0.5, 2, 300), None, 1)
+    learner.learn()
+    return learner
+
+
+def test_gradient_against_finite_differences(learner):
+    rows, covariance = np.arange(0, 300, 7), learner.market.similarity.covariance
+    vector, gradient = covariance.to_vector(), learner.loss_gradient(rows)[1]
+
+    def loss(shift):
+        learner.use(covariance.with_vector(vector + shift))
+        return learner.loss_gradient(rows)[0]
+
+    slopes = [(loss(step) - loss(-step)) / 2e-5 for step in 1e-5 * np.eye(len(vector))]
+    learner.use(covariance)
+    assert (np.abs(gradient) > 1e-3).sum() > 0.8 * len(vector)
+    np.testing.assert_allclose(gradient, slopes, rtol=2e-3, atol=2e-4)
+
+
+def test_weights_solve_the_textbook_equations(learner):
+    market, random = learner.market, np.random.default_rng(0)
+    covariance = market.similarity.covariance
+    chosen = np.array([random.permutation(np.arange(5, 300))[:32] for _ in range(5)])
+    chosen[0, 3:] = -1
+    noise = random.uniform(0.001, 0.01, chosen.shape)
+    homes = market.traits(market.sales.take(slice(5)), market.worth[:5], chosen, np.full(5, 90.0))
+    kriged = market.krige(homes, chosen, noise)
+    for i, sales in enumerate(chosen):
+        sales = sales[sales >= 0]
+        k = len(sales)
+        points = market.points[[*sales, i]] * covariance.column_scales
+        squares = np.add.reduceat((points[:, None] - points) ** 2, [0, 3, 4], axis=2)
+        stretch = np.exp(covariance.stretch) * PARTS
+        stretch[:, 0] *= np.exp(covariance.stretch_by_setting @ homes.setting[i])
+        d = np.sqrt(squares @ stretch.T)
+        sill = np.exp(covariance.sill + covariance.sill_by_setting @ homes.setting[i])
+        full = ((1 + d * [1, 0, 0]) * np.exp(-d)) @ sill
+        system = np.ones((k + 1, k + 1))
+        system[:k, :k], system[k, k] = full[:k, :k] + np.diag(noise[i, :k]), 0
+        weights = np.linalg.solve(system, [*full[:k, k], 1])[:k]
+        np.testing.assert_allclose(kriged.weights[i], np.pad(weights, (0, 32 - k)), atol=2e-5)
+
+
+def test_a_price_does_not_decide_which_of_its_comparables_look_odd():
+    comparables = np.array([[1, 2], [0, 2], [0, 1]])
+    weights = np.array([[0.7, 0.3], [0.6, 0.4], [0.2, 0.8]])
+
+    def shapes(own_level):
+        level = np.array([own_level, 1.0, 1.5])
+        estimate = (weights * level[comparables]).sum(axis=1)
+        parcels = comparables.astype(np.int32)
+        verdicts = Verdicts(level, estimate, np.ones(3), comparables, parcels, weights)
+        return verdicts.shapes(comparables[:1], np.array([0]))
+
+    np.testing.assert_allclose(shapes(1.0), shapes(9.0))
+    assert shapes(1.0)[0, 0, 1] == pytest.approx(np.log1p(0.5**2 / 4))
+
+
+def test_the_forest_predicts_as_lightgbm_does(monkeypatch):
+    boosters, train = [], lightgbm.train
+
+    def remembered(*args, **options):
+        boosters.append(train(*args, **options))
+        return boosters[-1]
+
+    monkeypatch.setattr(lightgbm, "train", remembered)
+    features = np.random.default_rng(0).normal(size=(900, 6)).round(1)
+    grown = forest.Forest.grow(features, np.sin(2 * features[:, 0]) * features[:, 1], n_jobs=1)
+    assert len(grown.fold) > 30
+    expected = np.column_stack([booster.predict(features) for booster in boosters])
+    np.testing.assert_allclose(grown.by_fold(features), expected, atol=1e-12)
+    with pytest.raises(ValueError, match="incomplete"):
+        replace(grown, leaf=grown.leaf[:, :5])

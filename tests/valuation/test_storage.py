@@ -1,0 +1,118 @@
+import json
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal, assert_series_equal
+
+import geoknn as gk
+from geoknn.valuation import storage
+
+MODELS = Path(__file__).parent / "models"
+
+
+@pytest.fixture
+def saved(fitted, tmp_path):
+    fitted.save(tmp_path / "town.geoknn")
+    return tmp_path / "town.geoknn"
+
+
+def rewrite(path, change):
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    document = json.loads(members["model.json"])
+    change(document)
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in (members | {"model.json": json.dumps(document)}).items():
+            archive.writestr(name, content)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"features": []},
+        {"date": "date", "id": "parcel", "as_of": "2021-09-30", "same": ["type"]},
+        {"metric": gk.MixedDistance(geo=("lat", "lon"), ordinal={"type": ["flat", "house"]})},
+    ],
+)
+def test_a_loaded_model_is_the_saved_one(town, tmp_path, options):
+    X, price = town(450)
+    X = X.assign(parcel=range(450), lift=X["paint"] > 0, type=X["type"].astype("category"))
+    X["rooms"] = ["?" if i % 9 == 0 else str(i % 4) for i in range(450)]
+    X[3] = np.arange(450) % 7
+    price.iloc[0] = 0
+    valuer = gk.Valuer(**options).fit(X, price)
+    valuer.save(tmp_path / "model")
+    loaded = gk.Valuer.load(tmp_path / "model")
+    for before, after in zip(valuer.explain(X), loaded.explain(X), strict=True):
+        assert_frame_equal(before, after, check_exact=True, check_dtype=False)
+    for name in ("sales_", "rejected_", "adjustment_rates_"):
+        assert_frame_equal(getattr(valuer, name), getattr(loaded, name), check_dtype=False)
+    assert_series_equal(valuer.market_index_, loaded.market_index_)
+    assert loaded.left_out_ == valuer.left_out_
+    assert repr(loaded.set_params(metric=None)) == repr(valuer.set_params(metric=None))
+
+
+@pytest.mark.parametrize("number", range(1, storage.FORMAT + 1))
+def test_a_file_of_each_format_gives_the_values_it_always_gave(number):
+    valuer = gk.Valuer.load(MODELS / f"format_{number}.geoknn")
+    homes = pd.read_csv(MODELS / f"format_{number}.csv")
+    columns = ["value", "low", "high", "fsd"]
+    np.testing.assert_allclose(valuer.appraise(homes)[columns], homes[columns], rtol=1e-7)
+    assert len(valuer.sales_) + len(valuer.rejected_) == 500
+
+
+def test_one_home_needs_no_heavy_library(saved):
+    script = (
+        "import sys, geoknn as gk; valuer = gk.Valuer.load(sys.argv[1]);"
+        "valuer.appraise(valuer.sales_[:1]);"
+        "print({'sklearn', 'lightgbm', 'geopandas'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script, saved], text=True) == "set()\n"
+
+
+def test_a_newer_file(saved):
+    rewrite(saved, lambda document: document.update(format=storage.FORMAT + 1))
+    with pytest.raises(gk.InputError, match=r"town\.geoknn has format .* Upgrade geoknn"):
+        gk.Valuer.load(saved)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda document: document.pop("rates"),
+        lambda document: document["rates"]["curves"].pop(),
+        lambda document: document["similarity"]["attributes"].update(shape=[1], values=[0]),
+        lambda document: document["local"]["forest"]["fold"].update(shape=[1], values=[99]),
+    ],
+)
+def test_parts_that_do_not_fit(saved, change):
+    rewrite(saved, change)
+    with pytest.raises(gk.InputError, match="damaged"):
+        gk.Valuer.load(saved)
+
+
+def test_damaged_and_missing_files(saved):
+    whole = saved.read_bytes()
+    middle = len(whole) // 2
+    for content in (
+        b"",
+        b"lat,lon\n",
+        whole[:middle],
+        whole[:middle] + b"oops" + whole[middle + 4 :],
+    ):
+        saved.write_bytes(content)
+        with pytest.raises(gk.InputError, match=r"town\.geoknn is damaged"):
+            gk.Valuer.load(saved)
+    with pytest.raises(gk.InputError, match="Cannot open"):
+        gk.Valuer.load(saved.with_name("absent"))
+
+
+def test_a_file_past_the_limit(saved, monkeypatch):
+    monkeypatch.setattr(storage, "MAX_UNPACKED_BYTES", 10_000)
+    with pytest.raises(gk.InputError, match="past the limit"):
+        gk.Valuer.load(saved)
