@@ -1,6 +1,5 @@
 """The surface summed or averaged over other polygons."""
 
-import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +17,7 @@ from geoknn.smoothing.layout import EMPTY_LAND, base_mesh
 from geoknn.smoothing.mesh import Mesh
 from geoknn.smoothing.model import Layer, Model
 from geoknn.smoothing.nodes import Samples, area_samples
+from geoknn.smoothing.outlines import Outlines
 from geoknn.smoothing.variables import Variable, column_name
 
 _PIECES_PER_SLICE = 256
@@ -197,10 +197,9 @@ def _with_support(
     """The support points in each shape, and its land, which counts only where there are none."""
     starts, ends = np.searchsorted(support.owner, [district, district + 1])
     groups = [land._replace(weight=land.weight * EMPTY_LAND)]
-    for owner, (shape, start, end) in enumerate(zip(shapes, starts, ends, strict=True)):
+    for owner, (start, end) in enumerate(zip(starts, ends, strict=True)):
         lat, lon, weight = (column[start:end] for column in support[1:])
-        # A copy, since preparing a shape that another thread reads is not safe.
-        inside = shapely.intersects_xy(copy.copy(shape), *districts.to_plane(lat, lon))
+        inside = Outlines(shapes[[owner]]).containing(*districts.to_plane(lat, lon)) >= 0
         groups.append(
             Samples(np.full(inside.sum(), owner), lat[inside], lon[inside], weight[inside])
         )

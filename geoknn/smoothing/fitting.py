@@ -11,8 +11,8 @@ import pandas as pd
 import shapely
 
 from geoknn import progress
-from geoknn.errors import InputError, LocationError, listed
-from geoknn.locations import Floats, locate
+from geoknn.errors import InputError, LimitError, LocationError, listed
+from geoknn.locations import Floats, Locations, locate
 from geoknn.search.pool import map_slices
 from geoknn.smoothing import plane
 from geoknn.smoothing.districts import Districts, PointDistricts, PolygonDistricts
@@ -24,13 +24,15 @@ from geoknn.smoothing.model import Layer, Model
 from geoknn.smoothing.nodes import Samples, area_samples
 from geoknn.smoothing.variables import Variable, numbers
 
-NODES_AVERAGED = 8
+LEAST_NODES_AVERAGED = 8  # fewer leave steps, as many nodes of a mesh are equally far
+MAX_NODES_AVERAGED = 64
 _LAWFUL_GAP = 0.05
 
 
-def read_districts(X: Any, contents: Floats, max_distance_m: float | None) -> tuple[Districts, int]:
+def read_districts(
+    X: Any, where: Locations, contents: Floats, max_distance_m: float | None
+) -> tuple[Districts, int]:
     """The districts, as polygons unless most rows are points, and how many were repaired."""
-    where = locate(X, table="the districts")
     if not where.refusals.ok.any():
         raise LocationError("No district has a usable location.")
     districts: Districts
@@ -94,7 +96,13 @@ def fit_model(
     model = Model(districts, [], support, metric, attributes)
     layout = None
     if keeps_means and isinstance(districts, PolygonDistricts):
-        layout = Layout(districts, support, NODES_AVERAGED if k == "auto" else k, kernel, n_jobs)
+        n_nodes = max(0 if k == "auto" else k, LEAST_NODES_AVERAGED)
+        if n_nodes > MAX_NODES_AVERAGED:
+            raise LimitError(
+                f"Where means are kept, k is at most {MAX_NODES_AVERAGED}. To average {k:,} "
+                "districts, add --no-preserve-means (in Python, preserve_means=False)."
+            )
+        layout = Layout(districts, support, n_nodes, kernel, n_jobs)
     km2 = layout.km2 if layout else _areas(districts, variables)
 
     def smooth(variable: Variable, k: Any) -> Field:

@@ -17,6 +17,7 @@ from geoknn.search.sphere import EARTH_RADIUS_M
 Shapes = NDArray[np.object_]
 
 _LAST_LATITUDE = 89.9995
+_THINNEST_DEGREES = 1e-9
 _STRAIGHT_DEGREES = 0.02  # an edge this short bends by a decimetre from one projection to another
 _WGS84_RADIUS_M, _WGS84_ECCENTRICITY_SQUARED = 6_378_137.0, 0.00669438
 
@@ -83,7 +84,7 @@ def polygons_in_degrees(geometry: Any) -> tuple[Shapes, int]:
     if len(parts):
         shapely.multipolygons(parts, indices=owner[on_earth][whole], out=polygons)
     repaired |= _repair(polygons)
-    polygons[~(shapely.area(polygons) > 0)] = None
+    polygons[~(shapely.area(polygons) > _THINNEST_DEGREES * shapely.length(polygons))] = None
     return polygons, int(repaired.sum())
 
 

@@ -1,19 +1,18 @@
 """`Smoother`: district figures to any point, grid or other polygons."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Literal, Self
 
 import geopandas
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_is_fitted
 
 from geoknn.errors import InputError
 from geoknn.locations import Floats, Locations, locate
 from geoknn.neighbors.kernels import check_k, kernel_code
+from geoknn.parameters import Regressor
 from geoknn.partitions import is_dask_frame, map_partitions
 from geoknn.smoothing.aggregation import aggregate
 from geoknn.smoothing.districts import PolygonDistricts
@@ -28,7 +27,8 @@ from geoknn.smoothing.variables import Variable, column_name, read_variables
 Bounds = tuple[float | None, float | None]
 
 
-class Smoother(RegressorMixin, BaseEstimator):
+@dataclass(kw_only=True, eq=False, repr=False)
+class Smoother(Regressor):
     """A continuous surface from one figure for each district.
 
     Polygons get a surface whose mean over each district is that district's figure. Points get the
@@ -38,7 +38,7 @@ class Smoother(RegressorMixin, BaseEstimator):
     ----------
     k : int or "auto"
         Neighbours in each average. In the textbook form they are districts, and "auto" is the k
-        with the least leave-one-out error. Otherwise they are nodes of a fine mesh: 8 by default.
+        with the least leave-one-out error. Otherwise they are nodes of a fine mesh, 8 to 64.
     kernel : "bisquare", "gaussian", "inverse_distance" or "uniform"
         Only the bisquare gives a surface without steps.
     preserve_means : bool or "auto"
@@ -80,32 +80,17 @@ class Smoother(RegressorMixin, BaseEstimator):
         For each variable and guide the `rate`, `per` unit or per log, and the share `explained`.
     """
 
-    def __init__(
-        self,
-        *,
-        k: int | Literal["auto"] = "auto",
-        kernel: str = "bisquare",
-        preserve_means: bool | Literal["auto"] = "auto",
-        kind: str | Mapping[Any, str] = "value",
-        support: Any = None,
-        support_weight: Hashable | None = None,
-        guides: Sequence[Hashable] | str | None = None,
-        metric: Any = None,
-        bounds: Bounds | Mapping[Any, Bounds] | None = None,
-        max_distance_m: float | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.k = k
-        self.kernel = kernel
-        self.preserve_means = preserve_means
-        self.kind = kind
-        self.support = support
-        self.support_weight = support_weight
-        self.guides = guides
-        self.metric = metric
-        self.bounds = bounds
-        self.max_distance_m = max_distance_m
-        self.n_jobs = n_jobs
+    k: int | Literal["auto"] = "auto"
+    kernel: str = "bisquare"
+    preserve_means: bool | Literal["auto"] = "auto"
+    kind: str | Mapping[Any, str] = "value"
+    support: Any = None
+    support_weight: Hashable | None = None
+    guides: Sequence[Hashable] | str | None = None
+    metric: Any = None
+    bounds: Bounds | Mapping[Any, Bounds] | None = None
+    max_distance_m: float | None = None
+    n_jobs: int | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Smooth `y`, one column or a frame of several, over the districts `X`.
@@ -114,9 +99,7 @@ class Smoother(RegressorMixin, BaseEstimator):
         no figure or no people are filled from those around them.
         """
         self._check_options()
-        index = getattr(X, "index", None)
-        if not isinstance(index, pd.Index):
-            locate(X, table="the districts")  # raises, saying what is expected
+        where = locate(X, table="the districts")
         variables = read_variables(y, sample_weight, self.kind, self.bounds, X.index)
         names = [self.guides] if isinstance(self.guides, str) else self.guides
         self._guides = [] if names is None else list(names)
@@ -124,7 +107,7 @@ class Smoother(RegressorMixin, BaseEstimator):
         contents = np.column_stack(
             [guides, *(a for v in variables for a in (v.published, v.population))]
         )
-        districts, self.n_repaired_ = read_districts(X, contents, self.max_distance_m)
+        districts, self.n_repaired_ = read_districts(X, where, contents, self.max_distance_m)
         self.has_polygons_ = isinstance(districts, PolygonDistricts)
         self.preserves_means_ = self._keeps_means()
         support = None
@@ -161,7 +144,7 @@ class Smoother(RegressorMixin, BaseEstimator):
         a lazy Dask frame.
         """
         if is_dask_frame(X):
-            check_is_fitted(self)
+            self._check_fitted("variables_")
             return map_partitions(self, "estimate", X)
         answers, where = self._answer(X, in_full=True)
         ok, layers = where.refusals.ok, self._model.layers
@@ -190,7 +173,7 @@ class Smoother(RegressorMixin, BaseEstimator):
         district gives back its own figure. `attrs["outside"]` is, by variable, the part of each
         count that lies in no polygon.
         """
-        check_is_fitted(self)
+        self._check_fitted("variables_")
         guides = np.full((len(polygons), len(self._guides)), np.nan)
         if any(name in getattr(polygons, "columns", ()) for name in self._guides):
             guides = guide_columns(polygons, self._guides, "the target polygons")
@@ -204,7 +187,7 @@ class Smoother(RegressorMixin, BaseEstimator):
         Cells are `cell_m` metres wide, or `size` of them (1,000 by default) span the longer side.
         The `crs` is by default the districts' own if that is projected, and else a local one.
         """
-        check_is_fitted(self)
+        self._check_fitted("variables_")
         return draw_surface(self._model, cell_m, size, crs, self._crs, self.n_jobs)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -266,7 +249,7 @@ class Smoother(RegressorMixin, BaseEstimator):
         self.guides_ = pd.concat(guided, names=["variable"]) if guided else pd.DataFrame()
 
     def _answer(self, X: Any, *, in_full: bool) -> tuple[Answers, Locations]:
-        check_is_fitted(self)
+        self._check_fitted("variables_")
         model, where = self._model, locate(X, table="the points")
         guides = guide_columns(X, self._guides, "the points")
         encoded = model.metric and model.metric.encode(X, where.refusals)

@@ -27,6 +27,8 @@ RASTER_SUFFIXES = (".tif", ".tiff")
 
 _DEFAULT_SIZE = 1000
 _CELLS_PER_SLICE = 1 << 16
+_STRIDE = 8
+_STRAIGHT_DEGREES = 1e-7  # a second difference that leaves about a millimetre of error
 _WEB_MERCATOR_LATITUDE = 85.0511
 
 
@@ -149,9 +151,9 @@ def draw_surface(
     back = pyproj.Transformer.from_crs(crs, 4326, always_xy=True)
 
     def fill(run: slice) -> None:
-        cells = np.arange(run.start, run.stop)
-        row, column = np.divmod(cells, shape[1])
-        lon, lat = back.transform(west + (column + 0.5) * cell, north - (row + 0.5) * cell)
+        cells = np.arange(run.start * shape[1], run.stop * shape[1])
+        y = north - (np.arange(run.start, run.stop) + 0.5) * cell
+        lon, lat = _degrees(back, west + cell / 2, cell, shape[1], y)
         on_earth = np.abs(lat) <= 90
         cells, lat, lon = cells[on_earth], lat[on_earth], (lon[on_earth] + 180) % 360 - 180
         district = districts.containing(lat, lon)
@@ -162,13 +164,27 @@ def draw_surface(
         for band, layer in zip(bands, model.layers, strict=True):
             band[cells] = layer.field.at(points).value
 
-    map_slices(fill, len(position), size=_CELLS_PER_SLICE, n_jobs=n_jobs, label="Drawing the grid")
+    n_rows = 1 + _CELLS_PER_SLICE // shape[1]
+    map_slices(fill, shape[0], size=n_rows, n_jobs=n_jobs, label="Drawing the grid")
     if position.max() < 0:
         raise InputError("No cell's centre lies in a district. Choose smaller cells.")
     names = [layer.variable.name for layer in model.layers]
     return Surface(
         bands.reshape(-1, *shape), position.reshape(shape), names, crs, west, north, cell
     )
+
+
+def _degrees(back: pyproj.Transformer, x: float, step: float, n: int, y: Floats) -> Floats:
+    """Longitudes and latitudes of `n` cells eastwards from `x` in each row.
+
+    Projecting costs more than smoothing, so where rows run straight most cells are interpolated.
+    """
+    knots = x + step * _STRIDE * np.arange(n // _STRIDE + 3)
+    few = np.array(back.transform(*np.meshgrid(knots, y)))
+    if not (np.isfinite(few).all() and np.abs(np.diff(few, 2)).max() < _STRAIGHT_DEGREES):
+        return np.reshape(back.transform(*np.meshgrid(x + step * np.arange(n), y)), (2, -1))
+    between = few[..., :-1, None] + np.diff(few)[..., None] * np.arange(_STRIDE) / _STRIDE
+    return between.reshape(2, len(y), -1)[..., :n].reshape(2, -1)
 
 
 def _cells(
