@@ -17,13 +17,15 @@ class Adam:
         self._square = np.zeros_like(self.parameters)
         self._steps = 0
 
-    def step(self, gradient: NDArray[np.float64], rate: float | None = None) -> NDArray[np.float64]:
+    def step(
+        self, gradient: NDArray[np.float64], rate: ArrayLike | None = None
+    ) -> NDArray[np.float64]:
         """Move against `gradient`, at `rate` for this step if given. Returns the new parameters."""
         self._steps += 1
         self._mean += (1 - _MEAN_DECAY) * (gradient - self._mean)
         self._square += (1 - _SQUARE_DECAY) * (gradient**2 - self._square)
         mean = self._mean / (1 - _MEAN_DECAY**self._steps)
         size = np.sqrt(self._square / (1 - _SQUARE_DECAY**self._steps))
-        move = (self.rate if rate is None else rate) * mean / (size + 1e-12)
+        move = np.asarray(self.rate if rate is None else rate) * mean / (size + 1e-12)
         self.parameters = self.parameters - move
         return self.parameters

@@ -194,7 +194,7 @@ class Encoding:
         for j, term in enumerate(self.terms):
             if isinstance(term, Quantity):
                 place[:, j] = term.place(z[:, j])
-        return Encoded(*(np.ascontiguousarray(part) for part in (z, place, unknown)))
+        return Encoded(z.copy(order="C"), place.copy(order="C"), unknown.copy(order="C"))
 
     def refuse_unusable(self, table: pd.DataFrame, refusals: Refusals) -> None:
         for term in self.attributes:

@@ -105,8 +105,9 @@ def _rates(fitted: Fitted, j: int) -> Iterator[tuple[Hashable, Any, float]]:
         spelt = dict(zip(level_codes(spellings, term.levels), spellings, strict=True))
         yield from ((term.name, spelt[i], factors[i]) for i in range(len(term.levels)))
     else:
+        values = term.natural(term.knots).round(9)
         for i in np.flatnonzero(term.is_seen):
-            yield term.name, float(f"{round(term.natural(term.knots[i]), 9):.10g}"), factors[i]
+            yield term.name, float(f"{values[i]:.10g}"), factors[i]
 
 
 def _typical_row(term: Attribute, place: Floats, unknown: Any) -> int:

@@ -44,7 +44,7 @@ def choose_features(
     Location columns and those in `exclude` are in neither.
     """
     passed_over = {*exclude, *location_columns(sales)}
-    columns = {name: sales[name] for name in sales.columns if name not in passed_over}
+    columns = {name: column for name, column in sales.items() if name not in passed_over}
     left_out = {name: why for name, column in columns.items() if (why := _unfit(column))}
     usable = {name: column for name, column in columns.items() if name not in left_out}
     numbers = {name: to_floats(column) for name, column in usable.items() if holds_numbers(column)}

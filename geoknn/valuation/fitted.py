@@ -119,7 +119,7 @@ def _stock(sales: Sales, rows: Ints, encoding: Encoding, also: list[Hashable]) -
     columns = {name: storable(table[name]) for name in [*labels, *also]}
     columns |= {term.name: term.tidy(table[term.name]) for term in encoding.attributes}
     kept = pd.DataFrame({name: column.array for name, column in columns.items()}, table.index)
-    numbers = (
-        values[rows] for values in (sales.where.lat, sales.where.lon, sales.day, sales.price)
+    lat, lon, day, price = (
+        x[rows] for x in (sales.where.lat, sales.where.lon, sales.day, sales.price)
     )
-    return Stock(kept, *numbers, rows, sales.price_name, sales.date, sales.id)
+    return Stock(kept, lat, lon, day, price, rows, sales.price_name, sales.date, sales.id)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from geoknn.search.pool import map_slices
 from geoknn.valuation.attributes import Encoding
 from geoknn.valuation.candidates import N_COMPARABLES, Candidates, Ground, Limits
 from geoknn.valuation.covariance import PARTS
-from geoknn.valuation.homes import Homes, Ints, Rows
+from geoknn.valuation.homes import Homes, Ints
 from geoknn.valuation.local import LocalAdjustment, gather_clues
 from geoknn.valuation.market import N_SETTING, Comparison, Market, mean_spacing_m, padded
 from geoknn.valuation.ranges import Ranges
@@ -22,7 +22,7 @@ SLICE = 2048
 
 
 @dataclass(frozen=True)
-class Values(Rows):
+class Values:
     """The outcome for each home. A home without comparables has a NaN `log_value`."""
 
     log_value: Floats
@@ -31,6 +31,12 @@ class Values(Rows):
     nearest_m: Floats
     sale: Ints  # These two have no columns unless the comparables were asked for.
     weights: Floats
+
+    @classmethod
+    def blank(cls, n: int, width: int) -> "Values":
+        log_value, local, spread, nearest_m = np.full((4, n), np.nan)
+        sale, weights = np.full((n, width), -1), np.zeros((n, width))
+        return cls(log_value, local, spread, nearest_m, sale, weights)
 
 
 class Model:
@@ -93,10 +99,11 @@ class Model:
     ) -> Values:
         """With `kinds` of the homes and of the sales, a comparable is of its home's kind."""
         n, width = len(homes), N_COMPARABLES if explain else 0
-        values = Values(*np.full((4, n), np.nan), np.full((n, width), -1), np.zeros((n, width)))
+        values = Values.blank(n, width)
         context = self.everywhere.ground
 
-        def fill(rows: Ints, among: Candidates) -> None:
+        def fill(ordered: Ints, among: Candidates, run: slice) -> None:
+            rows = ordered[run]
             part = homes.take(rows)
             comparison, by_fold = self.compare(part, context, among, limits)
             values.local[rows] = local = by_fold.mean(axis=1)
@@ -110,7 +117,7 @@ class Model:
         for rows, among in self._groups(homes, limits, kinds):
             ordered = rows[spatial_order(homes.lat[rows], homes.lon[rows])]
             map_slices(
-                lambda run, rows=ordered, among=among: fill(rows[run], among),  # type: ignore[misc]
+                partial(fill, ordered, among),
                 len(rows),
                 size=SLICE,
                 n_jobs=n_jobs,
@@ -129,7 +136,8 @@ class Model:
         own_kind, their_kind = kinds or (np.zeros(len(homes)), np.zeros(len(sales)))
         period_days = max(min(limits.age_days, 1e6) // 4, 1)
         keys = np.column_stack([own_kind, homes.day // period_days])
-        for (kind, period), rows in pd.DataFrame(keys).groupby([0, 1]).indices.items():
+        for rows in map(np.asarray, pd.DataFrame(keys).groupby([0, 1]).indices.values()):
+            kind, period = keys[rows[0]]
             apart = np.abs(sales.day - (period + 0.5) * period_days) - period_days / 2
             members = np.flatnonzero((their_kind == kind) & (apart <= limits.age_days))
             if len(members):

@@ -59,7 +59,7 @@ class RateFitter:
             blocks.append(block)
             groups.append(4 * j + kinds)
         self._starts = np.cumsum([0, *(len(block) for block in blocks)])
-        self._basis = csr_array(block_diag([csr_array(block) for block in blocks]))
+        self._basis: Any = csr_array(block_diag([csr_array(block) for block in blocks]))
         self._group = np.unique(np.concatenate(groups), return_inverse=True)[1]
         self._design = self._sparse_design()
         self._coefficients = np.zeros(len(self._group))

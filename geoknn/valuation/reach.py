@@ -16,7 +16,7 @@ _MOST_LOCAL_M = 25_000.0
 
 @dataclass(frozen=True)
 class Reach:
-    """Four times the gap that all but 1% of sold spots have to the next; in a thin part of the
+    """Several times the gap that nearly all sold spots have to the next; in a thin part of the
     market, twice the gap there."""
 
     spots: GeoIndex
@@ -31,7 +31,8 @@ class Reach:
         index = GeoIndex(lat=lat, lon=lon)
         if usual_m is None:
             gaps = index.query(lat=lat, lon=lon, k=min(2, len(spots))).distance_m[:, -1]
-            usual_m = max(4 * float(np.quantile(gaps, 0.99)), _LEAST_M)
+            most, nearly_all = np.quantile(gaps, [0.9, 0.99])
+            usual_m = float(max(min(4 * nearly_all, 15 * most), _LEAST_M))
         return cls(index, lat, lon, usual_m)
 
     def refuse_far(self, where: Locations, limit_m: float | None, n_jobs: int | None) -> Floats:

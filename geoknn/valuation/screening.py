@@ -147,10 +147,9 @@ def _shared_prices(sales: Sales, rows: Ints) -> None:
 
     If just one of them has a floor area, the others are its cellar or garage and it stays.
     """
-    if sales.date is None:
-        return
-    # Where only the month is known, two flats of one block often fetch the same price by chance.
-    is_monthly = pd.DatetimeIndex(to_dates(np.unique(sales.day[rows]))).day.nunique() == 1
+    # Unless the very day is known, two flats of one block often fetch the same price by chance.
+    days = pd.DatetimeIndex(to_dates(np.unique(sales.day[rows])))
+    is_monthly = days.day.nunique() == 1 or days.is_month_end.all()
     links: list[tuple[Floats, ...]] = [] if is_monthly else [_spot(sales)]
     links += [(_deeds(column),) for _, column in sales.table.items() if _is_deed(column, sales)]
     is_dwelling = np.ones(len(rows), dtype=bool)

@@ -108,8 +108,11 @@ def _read(archive: zipfile.ZipFile, path: Any) -> tuple[dict[str, Any], Fitted]:
     columns = columns.set_axis([_label(name) for name in document["columns"]], axis=1)
     for table in (columns, rejected):
         table.index.names = document["index_names"]
-    arrays = (numbers[name].to_numpy(copy=True) for name in _NUMBERS)
-    stock = Stock(columns, *arrays, *map(_label, document["names"]))
+    fields_of_stock = [
+        *(numbers[name].to_numpy(copy=True) for name in _NUMBERS),
+        *document["names"],
+    ]
+    stock = Stock(columns, *map(_label, fields_of_stock))
     encoding, rates, similarity, local, ranges = (
         _typed(kind, document[name])
         for name, kind in (

@@ -61,7 +61,7 @@ def _aged(model: Model, study: Study, error: Floats) -> Ranges:
         return model.ranges
     later = later[:: len(later) // _FORWARD_SALES.stop + 1]
     homes = market.sales.take(study.rows[later])
-    homes.z[:, -1] = calendar.standard(cutoff)  # They keep their place on the index.
+    homes.z[:, -1] = calendar.standard(np.array(cutoff))  # They keep their place on the index.
     earlier = model.among(np.flatnonzero(market.sales.day <= cutoff))
     comparison, by_fold = model.compare(homes, earlier.ground, earlier, Limits())
     residual = market.log_price[study.rows[later]] - comparison.log_value
