@@ -1,7 +1,7 @@
 """Text cells as Arrow arrays: tidying them, and telling which are empty."""
 
 import unicodedata
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -38,17 +38,15 @@ def tidied(column: Any) -> Any:
         text = text.combine_chunks()
     if count(pc.starts_with(text, "'")):
         text = pc.replace_substring_regex(text, r"^'([-=+@])", r"\1")
+    if count(pc.string_is_ascii(text)) + text.null_count < len(text):
+        text = _normalised(text, matches(text, r"[\x{300}-\x{36f}]"), "NFC")
     return _without(text, pc.is_in(text, pa.array(MISSING, text.type)))
 
 
 def figures(text: Any) -> Any:
     """Tidy text made ready for reading as numbers or dates: lower case, in plain characters."""
-    text = pc.utf8_lower(text)
-    unusual = pc.invert(pc.string_is_ascii(text))
-    if count(unusual):
-        spelt = text.filter(unusual).dictionary_encode()
-        plain = [unicodedata.normalize("NFKC", cell) for cell in spelt.dictionary.to_pylist()]
-        text = pc.replace_with_mask(text, unusual, pa.array(plain, text.type).take(spelt.indices))
+    is_ascii = np.asarray(pc.string_is_ascii(text).fill_null(True))
+    text = _normalised(pc.utf8_lower(text), ~is_ascii, "NFKC")
     return _without(text, pc.is_in(text, pa.array(_NO_FIGURE, text.type)))
 
 
@@ -59,6 +57,16 @@ def matches(text: Any, pattern: str) -> NDArray[np.bool_]:
 
 def count(mask: Any) -> int:
     return int(pc.sum(mask).as_py() or 0)
+
+
+def _normalised(text: Any, rows: NDArray[np.bool_], form: Literal["NFC", "NFKC"]) -> Any:
+    if not rows.any():
+        return text
+    spelt = text.filter(rows).dictionary_encode()
+    plain = [unicodedata.normalize(form, cell) for cell in spelt.dictionary.to_pylist()]
+    return pc.replace_with_mask(
+        text, pa.array(rows), pa.array(plain, text.type).take(spelt.indices)
+    )
 
 
 def _without(text: Any, mask: Any) -> Any:

@@ -23,6 +23,7 @@ _TRUE, _FALSE = ("true", "vrai", "wahr"), ("false", "faux", "falsch")
 _CODE = r"^(0\d+|\d{16,})$"  # A leading zero, or more digits than a float keeps.
 _ODD_SHARE = 0.1
 _GLANCE = 64
+_OPENING_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,7 @@ class Survey:
     n_numbers: int = 0
     n_booleans: int = 0
     is_plain: bool = True
+    is_prose: bool = False
     is_whole: bool = True
     has_fraction: bool = False
     has_code: bool = False
@@ -89,7 +91,17 @@ class Survey:
     odd: tuple[int, str] | None = None
 
     def add(self, column: Any) -> None:
-        """Take in the next rows."""
+        """Take in the next rows. A column that opens with many words needs no closer look."""
+        if self.n_rows < _OPENING_ROWS <= self.n_rows + len(column):
+            cut = _OPENING_ROWS - self.n_rows
+            self._add(column[:cut])
+            n_typed = self.n_numbers + self.n_booleans + self.days.total()
+            self.is_prose = self.n_figures > max(_OPENING_ROWS / 10, 10 * n_typed)
+            column = column[cut:]
+        if not self.is_prose:
+            self._add(column)
+
+    def _add(self, column: Any) -> None:
         if self.is_named_date or not self._add_plain(_blanks_as_null(column)):
             self.is_plain = False
             self._add_spelt(tidied(column))

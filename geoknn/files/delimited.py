@@ -40,7 +40,7 @@ def open_delimited(path: Path, name: str, options: ReadOptions) -> Source:
     csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL))
     encoding = options.encoding or _encoding(path, name)
     head = list(islice(_lines(path, encoding, name), SAMPLE_ROWS + (options.header or 0)))
-    if any("\0" in line for line in head):
+    if 10 * sum("\0" in line for line in head) > len(head):
         raise _not_text(name)
     if head and re.match(r"\s*<(!doctype|html|\?xml)", head[0], re.I):
         raise InputError(f"{name} is a web page or XML, not a table. Save it as CSV or .xlsx.")
@@ -95,7 +95,7 @@ def _telling_sample(path: Path) -> bytes:
         while block := file.read(_BLOCK) + file.readline(_BLOCK):
             if file.peek(1)[:1] == b"\0" and len(block) % 2:  # The rest of a UTF-16 line end.
                 block += file.read(1)
-            if not block.isascii() or b"\0" in block:
+            if not block.isascii() or b"\0" in block[:4]:
                 return block
             first = first or block
     return first

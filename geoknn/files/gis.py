@@ -1,5 +1,6 @@
 """GeoJSON, GeoPackage, Shapefile and FlatGeobuf, in and out."""
 
+import re
 import shutil
 import warnings
 import zipfile
@@ -20,6 +21,7 @@ from geoknn.files.options import ReadOptions
 from geoknn.files.sheets import choose_layer
 from geoknn.files.source import Source
 
+_FEATURE_KEYS = (b"geometry", b"properties", b"type")
 _SHAPEFILE_NAME_BYTES = 10
 _SHAPEFILE_TEXT_BYTES = 254
 
@@ -43,15 +45,21 @@ def open_gis(path: Path, name: str, options: ReadOptions) -> Source:
     except (DataSourceError, DataLayerError, OSError) as error:
         cause = str(error).split("; It might help")[0].replace(str(path), path.name).rstrip(". ")
         raise InputError(f"Cannot read {name}: {cause}. Check that it is whole.") from None
+    if GIS_DRIVERS.get(path.suffix.lower()) == "GeoJSON":
+        _check_features(path, name, len(table))
     columns = dict(zip(table.column_names, map(_storage, table.columns), strict=True))
-    geometry = {}
+    geometry, remarks = {}, []
     shapes = columns.pop(about["geometry_name"] or "wkb_geometry", None)
-    if shapes is not None and (shapes.null_count < len(shapes) or not len(shapes)):
+    if shapes is not None and len(shapes) == shapes.null_count > 0:
+        remarks.append(f"No feature of {name} has a valid geometry.")
+    elif shapes is not None:
         label = "geometry" if "geometry" not in columns else free_name("geometry", columns)
         columns[label], geometry[label] = shapes, about["crs"]
     driver = GIS_DRIVERS.get(path.suffix.lower(), "GIS")
     notes = {"format": driver, "layer": layer}
-    return Source(lambda _rows: iter([pa.table(columns)]), "loose", notes, geometry=geometry)
+    return Source(
+        lambda _rows: iter([pa.table(columns)]), "loose", notes, remarks, geometry=geometry
+    )
 
 
 def write_gis(table: Any, wkb: Any, crs: Any, path: Path, earlier: Path) -> None:
@@ -100,6 +108,17 @@ def write_gis(table: Any, wkb: Any, crs: Any, path: Path, earlier: Path) -> None
             for part in parts:
                 archive.write(part, part.name)
                 part.unlink()
+
+
+def _check_features(path: Path, name: str, n_read: int) -> None:
+    """GDAL passes over a malformed feature without a word."""
+    contents = path.read_bytes()
+    n_written = min(len(re.findall(rb'"%s"\s*:' % key, contents)) for key in _FEATURE_KEYS)
+    if n_written > n_read:
+        raise InputError(
+            f"Only {n_read:,} of the {n_written:,} features of {name} are valid GeoJSON. "
+            'Check that each has "type": "Feature", spelt just so.'
+        )
 
 
 def _storage(column: Any) -> Any:

@@ -40,7 +40,9 @@ class Placement:
             return table
         table.require(label for key, label in self.named.items() if key != "crs")
         table = replace(
-            table, frame=with_location(table.frame, **self.named), located_by_options=True
+            table,
+            frame=with_location(table.frame, **self.named),
+            located_by_options=len(self.named) > 1,
         )
         if has_geometry(table.frame):  # The outputs' geometry needs the CRS too.
             original, typed = (
@@ -62,7 +64,7 @@ def find_placement(frame: Any, options: ReadOptions) -> Placement:
             return Placement({**labels, "crs": options.crs})
     by_crs = None if options.crs is None else {"crs": options.crs}
     if has_geometry(frame):
-        return Placement(None if frame.crs else by_crs)
+        return Placement(by_crs)
     head = frame.head(_GLANCE)
     degrees = coordinate_columns(frame)
     if (wkt := _wkt_column(head, is_located=degrees is not None)) is not None:
@@ -74,6 +76,13 @@ def find_placement(frame: Any, options: ReadOptions) -> Placement:
         size = head[list(degrees)].apply(pd.to_numeric, errors="coerce").abs().max(axis=1)
         return Placement(by_crs if (size > 360).sum() > (size <= 360).sum() else None)
     return Placement(by_crs if len(location_columns(frame)) >= 2 else None)
+
+
+def check_located(table: Table, options: ReadOptions) -> None:
+    """For a file that is read alone: it must have the location columns that were named."""
+    if not table.located_by_options:
+        for name in filter(None, (options.lat, options.lon, options.x, options.y)):
+            table.column(name)
 
 
 def _wkt_column(head: pd.DataFrame, *, is_located: bool) -> str | None:

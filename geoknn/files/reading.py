@@ -13,12 +13,12 @@ import pyarrow as pa
 from geoknn import progress
 from geoknn.files.cells import is_text
 from geoknn.files.column_types import ColumnType, Survey, column_types
-from geoknn.files.columns import find_column, match_column
+from geoknn.files.columns import match_column
 from geoknn.files.formats import AnyPath
 from geoknn.files.frames import for_estimators, for_output, with_geometry
 from geoknn.files.opening import name_of, open_source
 from geoknn.files.options import ReadOptions
-from geoknn.files.placing import Placement, find_placement
+from geoknn.files.placing import Placement, check_located, find_placement
 from geoknn.files.source import Source
 from geoknn.files.stacking import stacked
 from geoknn.files.table import Table
@@ -78,9 +78,7 @@ def read(
         crs=crs,
     )
     table = read_table(source, options)
-    if not table.located_by_options:
-        for name in filter(None, (lat, lon, x, y)):
-            find_column(table.frame, name, table.name)
+    check_located(table, options)
     frame = table.frame if columns is None else table.frame[list(map(table.column, columns))]
     table.require(frame.columns)
     for warning in table.warnings:

@@ -25,7 +25,7 @@ def open_sheet(path: Path, name: str, options: ReadOptions) -> Source:
 
     try:
         with path.open("rb") as file:
-            book = calamine.CalamineWorkbook.from_filelike(file)
+            book = calamine.CalamineWorkbook.from_filelike(file, load_merged_cells=False)
         shown = calamine.SheetVisibleEnum.Visible
         names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == shown]
         if options.layer is None and len(names) > 1:
