@@ -18,7 +18,7 @@ Classification = str | Sequence[float]
 
 # Lightness falls steadily along the first two, and away from the middle of the third, so they
 # survive colour blindness and a grey printer.
-TEALS = ("#f7f6cf", "#cfe9b5", "#8fd0b4", "#4db0bd", "#2784b3", "#27549b", "#1b2a66")
+TEALS = ("#f3efb9", "#c9e5ad", "#8fd0b4", "#4db0bd", "#2784b3", "#27549b", "#1b2a66")
 EMBERS = ("#fbd66f", "#f8a84f", "#ee7548", "#d2485a", "#a02d6e", "#652070", "#2a1450")
 BLUE_TO_RED = ("#1f5a9e", "#5b9bcb", "#a9cde3", "#dedbd3", "#f5b98f", "#dd7350", "#a82328")
 NO_FIGURE = "#c9c7c2"

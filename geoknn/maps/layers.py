@@ -18,7 +18,7 @@ from geoknn.maps.mercator import Box, Grid
 _POSITION_STEP_M = 0.25
 _MOST_VERTICES = 400_000
 _SURFACE_BITS = 11
-_FOOTPRINT_CELLS = 500
+_FOOTPRINT_CELLS = 640
 
 
 @dataclass(frozen=True)
@@ -76,6 +76,11 @@ class Surface:
     grid: Grid
     values: Floats
 
+    def under(self, x: Floats, y: Floats) -> Floats:
+        """The values of the cells that these points fall in; points off the grid give none."""
+        within = self.grid.box.holds(x, y)
+        return self.values.flat[self.grid.cells_of(x[within], y[within])]
+
     def marked(self, x: Floats, y: Floats, values: Floats) -> "Surface":
         """With `values` at the points whose cells are empty, as those of tiny districts are."""
         within = self.grid.box.holds(x, y)
@@ -114,8 +119,11 @@ def positions(x: Floats, y: Floats) -> dict[str, Any]:
     return {"x": packing.fixed(x, _POSITION_STEP_M), "y": packing.fixed(y, _POSITION_STEP_M)}
 
 
-def footprint(x: Floats, y: Floats, box: Box) -> NDArray[np.object_]:
-    """Polygons round the ground where the points within `box` lie: lakes and parks stay out."""
+def footprint(x: Floats, y: Floats, box: Box, *, joined: float = 0.91) -> NDArray[np.object_]:
+    """Polygons round the ground where the points within `box` lie: lakes and parks stay out.
+
+    About the share `joined` of the points run together with their neighbours.
+    """
     within = box.holds(x, y)
     if not within.any():
         return np.empty(0, dtype=object)
@@ -126,7 +134,7 @@ def footprint(x: Floats, y: Floats, box: Box) -> NDArray[np.object_]:
     empty.flat[grid.cells_of(x, y)] = False
     taken = np.argwhere(~empty)
     spacing = cKDTree(taken).query(taken[:: len(taken) // 5000 + 1], k=[4])[0]
-    reach = np.clip(1.3 * np.quantile(spacing, 0.95, method="lower"), 3, _FOOTPRINT_CELLS / 14)
+    reach = np.clip(1.3 * np.quantile(spacing, joined, method="lower"), 3.5, _FOOTPRINT_CELLS / 14)
     # Growing, then shrinking part of the way, closes the gaps between neighbours.
     depth = ndimage.distance_transform_edt(ndimage.distance_transform_edt(empty) <= reach)
     lines = contourpy.contour_generator(
@@ -138,5 +146,6 @@ def footprint(x: Floats, y: Floats, box: Box) -> NDArray[np.object_]:
     polygons = []
     for points, offsets in zip(*found, strict=True):
         shell, *holes = np.split(points, offsets[1:-1])
-        polygons.append(shapely.Polygon(shell, holes))
+        wide = [hole for hole in holes if Box.around(*hole.T).size > 2.5 * reach * grid.cell]
+        polygons.append(shapely.Polygon(shell, wide))
     return shapely.simplify(np.array(polygons, dtype=object), grid.cell / 25)

@@ -1,6 +1,8 @@
 """A valuer's sales as the backdrop of a map, and the value of a typical home among them."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -15,6 +17,7 @@ from geoknn.maps.look import Look
 from geoknn.maps.mercator import Box, Grid, Plane, to_degrees
 from geoknn.maps.names import Naming
 from geoknn.maps.units import Unit, counted, day, number
+from geoknn.search.index import GeoIndex
 
 if TYPE_CHECKING:
     from geoknn.valuation.valuer import Valuer
@@ -80,7 +83,10 @@ class Market:
         return rows[:: len(rows) // _MOST_BACKDROP_SALES + 1]
 
     def typical_values(self, land: NDArray[np.object_], as_of: Any) -> Surface | None:
-        """The value of one and the same home at each cell of the `land`, if it has any."""
+        """The value of one and the same home at each cell of the `land`, if it has any.
+
+        A postcode or the like goes with the place, so it is that of the nearest sale.
+        """
         if not len(land):
             return None
         outline = Shapes.of(land)
@@ -91,6 +97,9 @@ class Market:
         lat, lon = to_degrees(x[on_land], y[on_land])
         homes = self._typical_home().iloc[np.zeros(len(lat), dtype=np.intp)].reset_index(drop=True)
         homes = homes.assign(lat=lat, lon=(lon + 180) % 360 - 180)
+        if self._zones:
+            nearest = self._index.query(lat=homes["lat"], lon=homes["lon"]).index[:, 0]
+            homes[self._zones] = self._spots[self._zones].iloc[nearest].reset_index(drop=True)
         values = np.full(grid.shape, np.nan)
         with part_of_batch():
             values[on_land] = self.valuer.appraise(homes, as_of=as_of)["value"]
@@ -98,9 +107,34 @@ class Market:
 
     def describe_typical(self) -> str:
         home: pd.Series = self._typical_home().astype(object).iloc[0].dropna()
-        facts = [f"{name} {number(value)}" for name, value in home.items()]
-        more = ", …" if len(facts) > _ATTRIBUTES_NAMED else "."
-        return f"The typical home: {', '.join(facts[:_ATTRIBUTES_NAMED])}{more}" if facts else ""
+        facts = [
+            f"{name} {number(value)}" for name, value in home.items() if name not in self._zones
+        ]
+        more = " and so on." if len(facts) > _ATTRIBUTES_NAMED else "."
+        return f"The typical home has {', '.join(facts[:_ATTRIBUTES_NAMED])}{more}" if facts else ""
+
+    @cached_property
+    def _spots(self) -> pd.DataFrame:
+        return self.sales.drop_duplicates(["lat", "lon"])
+
+    @cached_property
+    def _index(self) -> GeoIndex:
+        return GeoIndex(lat=self._spots["lat"], lon=self._spots["lon"])
+
+    @cached_property
+    def _zones(self) -> list[Hashable]:
+        """The attributes that name an area: next door has the same, far beyond chance."""
+        spots = self._spots
+        sample = np.arange(0, len(spots), len(spots) // 5000 + 1)
+        places = {axis: spots[axis].to_numpy()[sample] for axis in ("lat", "lon")}
+        next_door = self._index.query(**places, k=min(2, len(spots))).index[:, -1]
+        zones = []
+        for name in self._typical_home().columns.intersection(spots.columns):
+            codes = pd.factorize(spots[name], use_na_sentinel=False)[0]
+            unlike_by_chance = 1 - np.sum((np.bincount(codes) / len(codes)) ** 2)
+            if np.mean(codes[sample] != codes[next_door]) < 0.2 * unlike_by_chance:
+                zones.append(name)
+        return zones
 
     def _typical_home(self) -> pd.DataFrame:
         """With the commonest value of each column that comparables must share."""

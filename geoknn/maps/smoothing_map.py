@@ -53,7 +53,7 @@ def smoothing(
     x, y = shapely.bounds(shapely.point_on_surface(geometry))[:, :2].T
     on_points = not smoother.has_polygons_
     if on_points:
-        geometry = footprint(x, y, Box.around(x, y))
+        geometry = footprint(x, y, Box.around(x, y), joined=0.97)
     shapes = Shapes.of(geometry)
     view = Box.around(shapes.x, shapes.y)
 

@@ -91,7 +91,7 @@ def values(
     notes = _notes(x, y, view, has_comparables=comparables is not None)
     typical = market.typical_values(land, _common_date(rows, as_of))
     if typical:
-        typical_scale = look.scale(typical.values.ravel(), unit, colours.TEALS)
+        typical_scale = look.scale(typical.under(market.x, market.y), unit, colours.TEALS)
         legends.append(Legend("Value of one typical home", typical_scale))
         data["typical"] = {"scale": typical_scale.to_data(), "surface": typical.to_data()}
         notes.append(market.describe_typical())
@@ -119,13 +119,13 @@ def values(
 
 
 def _view(x: Floats, y: Floats, value: Floats, market: Market, cited: NDArray[np.intp]) -> Box:
-    """Centred on the valued homes; with few of them, wide enough for their comparables."""
-    wanted = np.isfinite(value) if np.isfinite(value).any() else np.isfinite(x)
+    """Centred on the homes among the sales; with few of them, wide enough for their comparables."""
+    wanted = np.isfinite(value) | Box.around(market.x, market.y).holds(x, y)
     if not wanted.any():
-        return Box.around_most(market.x, market.y).at_least(_LEAST_VIEW_M)
+        return Box.around_most(np.append(x, market.x), np.append(y, market.y)).at_least(
+            _LEAST_VIEW_M
+        )
     view = Box.around_most(x[wanted], y[wanted])
-    near = view.grown(view.size / 4).holds(x, y) & np.isnan(value)
-    view = Box.around(np.append(view[::2], x[near]), np.append(view[1::2], y[near]))
     if len(cited) and wanted.sum() < _FEW_HOMES:
         reach = np.abs(np.column_stack([market.x[cited], market.y[cited]]) - view.centre)
         view = view.at_least(2 * np.quantile(reach.max(axis=1), 0.8))
@@ -160,7 +160,9 @@ def _notes(x: Floats, y: Floats, view: Box, *, has_comparables: bool) -> list[st
     if unplaced := int(np.isnan(x).sum()):
         notes.append(f"Not drawn: {counted(unplaced, 'home')} with no location.")
     if strays := int((~view.grown(1).holds(x, y)).sum()) - unplaced:
-        notes.append(f"Outlying: {counted(strays, 'home')} that may be beyond this view.")
+        notes.append(
+            f"{counted(strays, 'home')} {'lies' if strays == 1 else 'lie'} far from the rest."
+        )
     return notes
 
 

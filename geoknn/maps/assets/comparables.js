@@ -3,44 +3,66 @@
   "use strict";
   const { element, figure, percent } = geoknn;
   const INK = "#1c1c1a";
+  const BADGE_PX = 21;
 
-  function badge(at, className, text, zIndexOffset) {
-    const icon = L.divIcon({
-      html: element("span", className, text),
-      className: "gk-mark",
-      iconSize: [0, 0],
-    });
+  function mark(at, zIndexOffset, ...content) {
+    const html = element("div", "", ...content);
+    const icon = L.divIcon({ html, className: "gk-mark", iconSize: [0, 0] });
     return L.marker(at, { icon, zIndexOffset, interactive: false, keyboard: false });
   }
 
-  /** Sales are `{at, weight}`, heaviest first. The first `numbered` places get a number. */
-  geoknn.drawComparables = (group, home, sales, numbered) => {
-    const places = new Map();
-    const lines = sales.map(({ at, weight }, i) => {
-      const key = `${at.lat} ${at.lng}`;
-      places.set(key, [...(places.get(key) ?? []), i]);
-      const style = {
-        color: INK,
-        opacity: i < numbered ? 0.75 : 0.35,
-        weight: 0.7 + 9 * Math.min(weight, 0.5),
-      };
-      return L.polyline([home, at], { ...style, className: "gk-line", interactive: false }).addTo(
-        group,
+  /** Move each number off its sale, on a stem, as far as it takes to clear the home and the rest. */
+  function declutter(map, home, badges) {
+    const centre = map.project(home);
+    const taken = [centre];
+    for (const marker of badges) {
+      const sale = map.project(marker.getLatLng());
+      const outward = Math.atan2(sale.y - centre.y, sale.x - centre.x);
+      const options = [0, 18, 28, 40].flatMap((length) =>
+        [0, 1, -1, 2, -2, 3, -3, 4].map((turn) => {
+          const angle = outward + (turn * Math.PI) / 4;
+          return {
+            length,
+            angle,
+            at: sale.add([length * Math.cos(angle), length * Math.sin(angle)]),
+          };
+        }),
       );
-    });
-    for (const [first, ...rest] of places.values()) {
-      const { at } = sales[first];
-      const text = first < numbered ? `${first + 1}${rest.length ? "+" : ""}` : "";
-      const beside = at.equals(home) ? " gk-beside" : "";
-      badge(
-        at,
-        (text ? "gk-number" : "gk-lesser") + beside,
-        text,
-        text ? 5000 - 100 * first : 0,
-      ).addTo(group);
+      const isClear = ({ at }) => taken.every((other) => other.distanceTo(at) >= BADGE_PX);
+      const { length, angle, at } = options.find(isClear) ?? options[0];
+      taken.push(at);
+      marker.getElement().style.setProperty("--length", `${length}px`);
+      marker.getElement().style.setProperty("--angle", `${angle}rad`);
     }
-    badge(home, "gk-subject", "", 9000).addTo(group);
-    return lines;
+  }
+
+  /**
+   * Draw lines from `home` to `sales`, which are `{at, weight}`, heaviest first; the first
+   * `numbered` get a number. Returns the layer that holds it all, and the lines.
+   */
+  geoknn.drawComparables = (map, home, sales, numbered) => {
+    const lines = sales.map(({ at, weight }, i) => {
+      const pen = { opacity: i < numbered ? 0.75 : 0.3, weight: 0.6 + 14 * Math.min(weight, 0.3) };
+      return L.polyline([home, at], {
+        ...pen,
+        color: INK,
+        className: "gk-line",
+        interactive: false,
+      });
+    });
+    const dots = sales.map(({ at }) => mark(at, 0, element("span", "gk-lesser")));
+    const badges = sales
+      .slice(0, numbered)
+      .map(({ at }, i) =>
+        mark(at, 1000, element("i", "gk-stem"), element("span", "gk-number", `${i + 1}`)),
+      );
+    const subject = mark(home, 2000, element("span", "gk-subject"));
+    const layer = L.layerGroup([...lines, ...dots, ...badges, subject]).addTo(map);
+    const tidy = () => declutter(map, home, badges);
+    map.on("zoomend", tidy);
+    layer.on("remove", () => map.off("zoomend", tidy));
+    tidy();
+    return { layer, lines };
   };
 
   /** Two rows for each sale: which it is, then how its price becomes the adjusted price. */

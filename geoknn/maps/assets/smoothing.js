@@ -24,8 +24,9 @@
     if (across < 6) return;
     context.globalCompositeOperation = "source-atop";
     context.stroke(path);
+    // Under the fill, only the outer edge shows.
     context.globalCompositeOperation = "destination-over";
-    Object.assign(context, { lineWidth: 1.8, strokeStyle: "#9a978f" });
+    Object.assign(context, { lineWidth: 1.6, strokeStyle: "#9a978f" });
     context.stroke(path);
   }
 

@@ -109,7 +109,7 @@
       (context, view) => {
         const shown = dots.within(view, isValued);
         dots.paint(context, view, shown, scale.colours, (i) => homes.classes[i]);
-        const radius = Math.max(2.5, 0.7 * Dots.radius(shown.length, view));
+        const radius = Math.max(3.5, 0.7 * Dots.radius(shown.length, view));
         dots.paintCrosses(
           context,
           view,
@@ -120,11 +120,11 @@
       { depth: 2, className: "gk-homes" },
     );
     const card = root.querySelector(".gk-card");
-    const links = L.featureGroup().addTo(map);
+    let links;
 
     function close() {
       card.hidden = true;
-      links.clearLayers();
+      links?.layer.remove();
       root.classList.remove("gk-chosen");
     }
 
@@ -170,8 +170,8 @@
       close();
       const at = Number.isNaN(homes.x[home]) ? null : dots.latLng(home);
       const sales = at ? comparablesOf(data, saleDots, home, at) : [];
-      const lines = at ? geoknn.drawComparables(links, at, sales, NUMBERED) : [];
-      const highlight = (i, on) => lines[i].getElement().classList.toggle("gk-lit", on);
+      links = at && geoknn.drawComparables(map, at, sales, NUMBERED);
+      const highlight = (i, on) => links.lines[i].getElement().classList.toggle("gk-lit", on);
       const parts = [
         button("gk-close", "Close", close, "×"),
         element("h2", "", homes.names[home], element("span", "gk-quiet", homes.ids[home])),

@@ -1,0 +1,78 @@
+"""Making and saving maps, beside GeoDataFrame.explore, which is folium's quickest way."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from benchmarks.harness import ROOT, Bench, Case
+
+Job = Callable[[], object]
+
+
+def king_county(n_homes: int) -> tuple[Any, Any]:
+    """A valuer, and homes made from its sales: moved a little, each with an address and an id."""
+    import numpy as np
+    import pandas as pd
+
+    import geoknn as gk
+
+    sales = pd.read_csv(ROOT / "data" / "king_county_sales.csv")
+    valuer = gk.Valuer(date="date").fit(sales.drop(columns="price"), sales["price"])
+    rng = np.random.default_rng(0)
+    homes = sales.drop(columns="price").sample(n_homes, replace=True, random_state=0)
+    homes[["lat", "long"]] += rng.normal(0, 0.001, (n_homes, 2))
+    words = ["".join(word).title() for word in rng.choice([*"abdeghilmnoprstu"], (8000, 8))]
+    numbers, streets = rng.integers(1, 9999, n_homes), rng.choice(words, n_homes)
+    homes["address"] = [
+        f"{number} {street} Ave, WA {zipcode}"
+        for number, street, zipcode in zip(numbers, streets, homes["zipcode"], strict=True)
+    ]
+    homes["parcel"] = rng.integers(10**9, 10**10, n_homes)
+    return valuer, homes.reset_index(drop=True)
+
+
+def boston() -> Any:
+    import geoknn as gk
+
+    tracts = gk.read(ROOT / "data" / "boston_tracts.geojson")
+    return gk.Smoother().fit(tracts, tracts["home_value"], tracts["population"])
+
+
+def _values(n_homes: int, path: Path) -> Job:
+    from geoknn import maps
+
+    valuer, homes = king_county(n_homes)
+    appraisal = valuer.appraise(homes)
+
+    def job() -> None:
+        valued = maps.ValuedHomes(valuer)
+        valued.add(homes, appraisal)
+        maps.values(valuer, valued).save(path)
+
+    return job
+
+
+def _explore(n_homes: int, path: Path) -> Job:
+    import geopandas
+
+    valuer, homes = king_county(n_homes)
+    shown = homes[["address", "parcel"]].join(valuer.appraise(homes)[["value", "low", "high"]])
+    points = geopandas.points_from_xy(homes["long"], homes["lat"], crs=4326)
+    frame = geopandas.GeoDataFrame(shown, geometry=points)
+    return lambda: frame.explore("value", popup=True).save(str(path))
+
+
+def _smoothing(path: Path) -> Job:
+    from geoknn import maps
+
+    smoother = boston()
+    return lambda: maps.smoothing(smoother).save(path)
+
+
+def cases(bench: Bench) -> Iterator[Case]:
+    n, page = bench.size(100_000), bench.scratch / "map.html"
+    peers = {"GeoDataFrame.explore": partial(_explore, n, page)}
+    yield Case(f"Map of {n:,} valued homes", partial(_values, n, page), peers, target=2)
+    for path in (page, page.with_suffix(".png")):
+        yield Case(f"Smoothing map of 506 tracts, as {path.suffix}", partial(_smoothing, path))
