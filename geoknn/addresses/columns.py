@@ -20,6 +20,7 @@ PARTS = (*NUMBER_PARTS, *STREET_PARTS, "address", "unit", *PLACE_PARTS)
 
 Columns = str | Sequence[Hashable] | Mapping[str, Hashable] | None
 
+_LIKE_AN_ADDRESS = re.compile(r"\s*\d\S* \S+ \S")
 _WHOLE_NUMBER = re.compile(r"(\d+)\.0+")
 
 
@@ -52,6 +53,11 @@ def address_parts(frame: pd.DataFrame, columns: Columns, table: str) -> dict[str
         named = _recognised(frame.columns)
         if not named and frame.shape[1] == 1:
             named = {"address": frame.columns[0]}
+            if _LIKE_AN_ADDRESS.match(str(frame.columns[0])):
+                raise InputError(
+                    f"The header of {table}, '{frame.columns[0]}', looks like its first address. "
+                    "Add a line that says 'address' above it."
+                )
     if not named:
         raise InputError(
             f"No addresses found in {table}: its columns are {listed(frame.columns)}. Name the "

@@ -84,6 +84,12 @@ def test_address_columns(columns, expected):
     assert address_columns(pd.DataFrame(columns=columns)) == expected
 
 
+def test_a_lone_column_holds_addresses_unless_its_header_is_one(french):
+    assert french.match(pd.DataFrame({"clients": ["14 rue de Rivoli"]}))["book_row"][0] == 1
+    with pytest.raises(gk.InputError, match="looks like its first address"):
+        french.match(pd.DataFrame({"12 rue de Rivoli": ["14 rue de Rivoli"]}))
+
+
 def test_a_frame_of_split_addresses(american, american_rows):
     frame = american_rows.drop(columns=["lat", "lon"])
     assert american.match(frame)["book_row"].tolist() == frame.index.tolist()
