@@ -141,7 +141,7 @@ def _voronoi(lat: Floats, lon: Floats) -> Any:
     import shapely
 
     seeds = geopandas.GeoSeries.from_xy(lon, lat, crs=4326).to_crs(2154)
-    cells = shapely.voronoi_polygons(shapely.multipoints(seeds.array), ordered=True)
+    cells = shapely.voronoi_polygons(shapely.multipoints(seeds.to_numpy()), ordered=True)
     shapes = shapely.clip_by_rect(shapely.get_parts(cells), *seeds.total_bounds)
     rng = np.random.default_rng(2)
     value = 0.3 + 0.15 * np.sin(90 * lat) * np.cos(60 * lon) + rng.normal(0, 0.03, len(lat))

@@ -202,5 +202,5 @@ def _summarise(smoother: Smoother, file: str) -> None:
             told = console.breakdown({cause: number for cause, number in causes.items() if number})
             console.say(f"  Filled {filled.sum():,} from their neighbours: {told}.")
         if smoother.guides:
-            explained = smoother.guides_.loc[name, "explained"].iloc[0]
+            explained = smoother.guides_["explained"][name].iloc[0]
             console.say(f"  Guides explain {explained:.0%} of the differences between neighbours.")

@@ -18,7 +18,7 @@ from geoknn.smoothing.mesh import Mesh
 from geoknn.smoothing.model import Layer, Model
 from geoknn.smoothing.nodes import Samples, area_samples
 from geoknn.smoothing.outlines import Outlines
-from geoknn.smoothing.variables import Variable, column_name
+from geoknn.smoothing.variables import Variable, result_frame
 
 _PIECES_PER_SLICE = 256
 _LEAST_OVERLAP = 1e-6  # of the smaller polygon; less is rounding along a shared edge
@@ -75,20 +75,16 @@ def aggregate(model: Model, polygons: Any, guides: Floats, n_jobs: int | None) -
     alone = np.bincount(pieces.target, minlength=len(targets)) == 0
     refusals.add(np.flatnonzero(alone), "outside", "the polygon touches no district")
 
-    values, details, outside = {}, {}, {}
+    columns, outside = {}, {}
     for (variable, _, _), part in zip(model.layers, parts, strict=True):
-        totals = _totals(variable, pieces, part, len(targets))
-        for name, cells in zip(("value", "population", "filled_share"), totals, strict=True):
-            column = column_name(variable, name, len(parts))
-            (values if name == "value" else details)[column] = np.where(refusals.ok, cells, np.nan)
+        totals = np.where(refusals.ok, _totals(variable, pieces, part, len(targets)), np.nan)
+        names = ("value", "population", "filled_share")
+        columns[variable.name] = dict(zip(names, totals, strict=True))
         if variable.kind == "count":
             taken = np.bincount(pieces.district, part.share, len(model.districts))
             left = np.where(taken > 1 - _LEAST_OVERLAP, 0, 1 - taken)
             outside[variable.name] = float(np.nansum(left * variable.published))
-    notes = {name: cells.array for name, cells in refusals.to_frame(polygons.index).items()}
-    result = pd.DataFrame(
-        {**values, **notes, **details, "coverage": coverage}, index=polygons.index
-    )
+    result = result_frame(columns, refusals.to_frame(polygons.index), coverage=coverage)
     result.attrs["outside"] = outside
     return result
 
@@ -103,7 +99,7 @@ def _totals(
     """Each target's value, people, and the share of its value that was filled."""
 
     def total(weights: Floats) -> Floats:
-        return np.bincount(pieces.target, weights, n)
+        return np.bincount(pieces.target, weights, n).astype(np.float64)
 
     people = part.people * variable.population[pieces.district]
     if variable.kind == "count":
@@ -132,7 +128,7 @@ def _overlaps(targets: plane.Shapes, districts: plane.Shapes, n_jobs: int | None
 
 
 def _points_inside(targets: plane.Shapes, lat: Floats, lon: Floats, west: float) -> _Pieces:
-    points = shapely.points(*plane.to_plane(lat, (lon - west) % 360 + west))
+    points = np.asarray(shapely.points(*plane.to_plane(lat, (lon - west) % 360 + west)))
     target, district = shapely.STRtree(points).query(targets, predicate="intersects")
     order = np.lexsort([target, district])
     return _Pieces(target[order], district[order], points[district[order]])

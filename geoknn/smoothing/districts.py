@@ -66,7 +66,9 @@ class PolygonDistricts:
     def areas_km2(self) -> Floats:
         levels = np.full(len(self), _LEVEL_OF_EVEN_SCALE)
         cuts = cut_to_levels(self.flat, levels, levels)
-        return np.bincount(cuts.owner, cuts.area * plane.km2_per_unit(cuts.y), len(self))
+        return np.bincount(cuts.owner, cuts.area * plane.km2_per_unit(cuts.y), len(self)).astype(
+            float
+        )
 
     def containing(self, lat: Floats, lon: Floats) -> Ints:
         """The district that holds each point, or -1."""
@@ -99,9 +101,8 @@ class PointDistricts:
         self.rows = rows[np.lexsort([*contents[rows].T, lon[rows], lat[rows]])]
         self.lat, self.lon = lat[self.rows], lon[self.rows]
         self.west = plane.compact_west(self.lon, self.lon)
-        self.shapes = np.where(
-            np.isnan(lat), None, shapely.points((lon - self.west) % 360 + self.west, lat)
-        )
+        self.shapes = np.full(len(lat), None)
+        self.shapes[self.rows] = shapely.points((self.lon - self.west) % 360 + self.west, self.lat)
         is_new = (np.diff(self.lat, prepend=np.nan) != 0) | (np.diff(self.lon, prepend=np.nan) != 0)
         self._first_on_spot = np.flatnonzero(is_new)
         self._spots = GeoIndex(lat=self.lat[is_new], lon=self.lon[is_new], n_jobs=1)

@@ -103,7 +103,7 @@ def fit_model(
                 "districts, add --no-preserve-means (in Python, preserve_means=False)."
             )
         layout = Layout(districts, support, n_nodes, kernel, n_jobs)
-    km2 = layout.km2 if layout else _areas(districts, variables)
+    km2: Floats = layout.km2 if layout else _areas(districts, variables)
 
     def smooth(variable: Variable, k: Any) -> Field:
         if layout:

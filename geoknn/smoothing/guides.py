@@ -71,7 +71,7 @@ class Guides:
         self._rates = best[0]
         self.summary = pd.DataFrame(
             {"rate": best[0], "per": np.where(self._logged, "log", "unit"), "explained": best[2]},
-            index=pd.Index(names, name="guide"),
+            index=pd.Index(list(names), name="guide"),
         )
 
         self._surfaces = []

@@ -44,9 +44,9 @@ def join_rows(district_keys: pd.Series, table_keys: pd.Series, values: pd.DataFr
     """
     left, right = _as_text(district_keys), _as_text(table_keys)
     wanted = has_key(table_keys, district_keys)
-    keys = right[wanted].str.casefold()
-    contents = pd.concat([keys, values.set_axis(right.index)[wanted]], axis=1, ignore_index=True)
-    keys = keys[~contents.duplicated()]
+    keys: pd.Series = right.loc[wanted].str.casefold()
+    contents = pd.DataFrame(values).set_axis(right.index).loc[wanted].set_index(keys)
+    keys = keys.loc[~contents.reset_index(allow_duplicates=True).duplicated().to_numpy()]
     if keys.duplicated().any():
         raise InputError(
             f"The table has rows with different figures for the same '{table_keys.name}': "

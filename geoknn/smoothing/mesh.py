@@ -87,7 +87,7 @@ class Mesh:
 
     @property
     def width(self) -> Floats:
-        return 0.5 ** cell_of_key(self.leaves)[0]
+        return np.ldexp(1.0, -cell_of_key(self.leaves)[0])
 
     def links(self) -> Links:
         level, column, row = cell_of_key(self.leaves)

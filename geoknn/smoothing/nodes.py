@@ -57,8 +57,9 @@ class Nodes:
         """The matrix that takes node values to each owner's weighted sum over its samples."""
         total = sparse.csr_array((n_owners, len(self)))
         for start in range(0, len(samples.owner), self._slice_size):
-            owner, lat, lon, mass = (a[start : start + self._slice_size] for a in samples)
-            node, weight, _ = self._weights(lat, lon)
+            rows = slice(start, start + self._slice_size)
+            owner, mass = samples.owner[rows], samples.weight[rows]
+            node, weight, _ = self._weights(samples.lat[rows], samples.lon[rows])
             row = np.arange(len(owner) + 1, dtype=np.int32)
             averages = sparse.csr_array(
                 (weight.ravel(), node.ravel().astype(np.int32), row * node.shape[1]),

@@ -22,7 +22,7 @@ from geoknn.smoothing.guides import guide_columns
 from geoknn.smoothing.kept_means import KeptMeans
 from geoknn.smoothing.model import Answers, Layer, Model
 from geoknn.smoothing.surface import Surface, draw_surface
-from geoknn.smoothing.variables import Variable, column_name, read_variables
+from geoknn.smoothing.variables import Variable, read_variables, result_frame
 
 Bounds = tuple[float | None, float | None]
 
@@ -147,23 +147,16 @@ class Smoother(Regressor):
             self._check_fitted("variables_")
             return map_partitions(self, "estimate", X)
         answers, where = self._answer(X, in_full=True)
-        ok, layers = where.refusals.ok, self._model.layers
-        values, details = {}, {}
-        for column, (variable, _, _) in enumerate(layers):
-            filled = variable.filled[answers.district] & ok
-            values[column_name(variable, "value", len(layers))] = answers.value[:, column]
-            for name, cells in (
-                (
-                    "district_value",
-                    np.where(ok & ~filled, variable.level[answers.district], np.nan),
-                ),
-                ("filled", filled),
-                ("population", variable.people(answers.population[:, column])),
-            ):
-                details[column_name(variable, name, len(layers))] = cells
-        notes = {name: cells.array for name, cells in where.refusals.to_frame(X.index).items()}
-        columns = {**values, **notes, **details, "nearest_m": answers.nearest_m}
-        return pd.DataFrame(columns, index=X.index, copy=False)
+        ok, district, columns = where.refusals.ok, answers.district, {}
+        for position, (variable, _, _) in enumerate(self._model.layers):
+            filled = variable.filled[district] & ok
+            columns[variable.name] = {
+                "value": answers.value[:, position],
+                "district_value": np.where(ok & ~filled, variable.level[district], np.nan),
+                "filled": filled,
+                "population": variable.people(answers.population[:, position]),
+            }
+        return result_frame(columns, where.refusals.to_frame(X.index), nearest_m=answers.nearest_m)
 
     def aggregate(self, polygons: Any) -> pd.DataFrame:
         """Each polygon's mean weighted by people or, for a count, its total.

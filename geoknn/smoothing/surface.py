@@ -106,7 +106,7 @@ class Surface:
 
         inside = self.district >= 0
         patches = shapes(inside.view(np.uint8), mask=inside, transform=self.transform)
-        outline = shapely.MultiPolygon([shapely.geometry.shape(patch) for patch, _ in patches])
+        outline = shapely.multipolygons([shapely.geometry.shape(patch) for patch, _ in patches])
         # Contours join the cells' centres, so the values are first carried out past the edge.
         nearest = tuple(
             distance_transform_edt(~inside, return_distances=False, return_indices=True)

@@ -103,9 +103,21 @@ def numbers(column: pd.Series, label: str, *, negative: bool = True) -> Floats:
     return values
 
 
-def column_name(variable: Variable, column: str, n_variables: int) -> str:
-    """A result's column takes the variable's name only when there are several."""
-    return column if n_variables == 1 else f"{variable.name}_{column}"
+def result_frame(
+    by_variable: Mapping[str, Mapping[str, Any]], notes: pd.DataFrame, **shared: Floats
+) -> pd.DataFrame:
+    """Each variable's `value`, the `notes`, the variables' other columns, then the `shared`.
+
+    A column takes its variable's name only when there are several.
+    """
+    values: dict[Any, Any] = {}
+    details: dict[Any, Any] = {}
+    for name, columns in by_variable.items():
+        for column, cells in columns.items():
+            label = column if len(by_variable) == 1 else f"{name}_{column}"
+            (values if column == "value" else details)[label] = cells
+    values.update((label, cells.array) for label, cells in notes.items())
+    return pd.DataFrame(values | details | shared, index=notes.index, copy=False)
 
 
 def spread(values: Floats, weights: Floats) -> float:
