@@ -100,7 +100,7 @@ def _unfit(column: pd.Series) -> str:
     is_code = is_identifier_name(str(column.name)) and not _ZONE.search(name)
     if _ROW_LABEL.match(name) or (is_code and is_varied):
         return IDENTIFIER
-    if is_address(column.name) and is_varied:
+    if is_address(column.name) and (distinct > 4 or is_code):
         return "an address"
     if holds_numbers(column):
         return IDENTIFIER if distinct > 0.9 * given and _is_serial(to_floats(column)) else ""

@@ -1,6 +1,7 @@
 """The market index and the adjustment for each attribute, in log price."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray

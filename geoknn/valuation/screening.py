@@ -71,13 +71,14 @@ def _excess_over_district(
 ) -> tuple[Floats, Floats]:
     """Log price over that of the few hundred nearest sales, net of attributes; and its usual size
     there, since real prices scatter more where homes are cheap."""
-    sample = np.random.default_rng(0).permutation(len(lat))[: max(len(lat) // 16, 40)]
+    credible = np.flatnonzero(log_price > np.median(log_price) - np.log(_ODD_RATIO_BELOW))
+    sample = np.random.default_rng(0).permutation(credible)[: max(len(lat) // 16, 40)]
     index = GeoIndex(lat=lat[sample], lon=lon[sample])
-    near = sample[index.query(lat=lat, lon=lon, k=15).index]
+    near = sample[index.query(lat=lat, lon=lon, k=min(15, len(sample))).index]
     gross = excess = log_price - np.median(log_price[near], axis=1)
     design = np.column_stack([column - column[near].mean(axis=1) for column in z.T])
     for _ in range(4):
-        trusted = np.abs(excess) < 3 * _robust_sigma(excess)
+        trusted = np.abs(excess) < min(3 * _robust_sigma(excess), np.log(_ODD_RATIO_BELOW))
         gram = design[trusted].T @ design[trusted] + 10 * np.eye(design.shape[1])
         excess = gross - design @ np.linalg.solve(gram, design[trusted].T @ gross[trusted])
     local_sigma = np.median(np.abs(excess)[near], axis=1) / 0.6745

@@ -53,10 +53,12 @@ def test_one_price_over_several_lots(town):
     assert found == dict.fromkeys([X.index[0], X.index[2], *lots.index], "multi_lot")
 
 
-def test_nominal_prices_go_but_repetition_is_no_reason(town):
-    X, price = town(500, days=5)
+@pytest.mark.parametrize("n", [200, 985])
+def test_nominal_prices_go_but_repetition_is_no_reason(town, n):
+    X, price = town(n, days=5)
     estate = (X["lat"] + X["lon"]).nsmallest(49).index
     price[estate] = 4897
+    X.loc[estate, ["area", "type"]] = 0, "plot"
     price[price.drop(estate).index[:49]] = 300_000
     valuer = gk.Valuer(date="date").fit(X, price)
     assert set(valuer.rejected_.index) == set(estate)
