@@ -1,7 +1,7 @@
 """GeoIndex, knn_join and `geoknn near`. Every side goes from degrees to metres, build included."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 import geoknn as gk
-from benchmarks.harness import GEOKNN, Bench, Case
+from benchmarks.harness import GEOKNN, OURS, Bench, Case
 from benchmarks.synthetic import Floats, clustered, scattered, stacked
 from geoknn.search.sphere import EARTH_RADIUS_M, chord_to_metres, metres_to_chord, unit_vectors
 
 Points = tuple[Floats, Floats]
 Draw = Callable[[int, int], Points]
+Search = Callable[[Points, Points, int], object]
 Job = Callable[[], object]
 
 M = 1_000_000
@@ -33,28 +34,37 @@ joined.drop(columns="geometry").to_csv(sys.argv[3], index=False)
 
 
 def cases(bench: Bench) -> Iterator[Case]:
-    def search(name: str, n: int, n_queries: int, reach: float, sides: dict, **more: Any) -> Case:
-        draw, ask = more.get("points", clustered), more.get("queries", clustered)
+    def search(
+        name: str,
+        n_points: int,
+        n_queries: int,
+        k_or_radius_m: int,
+        sides: Mapping[str, Search],
+        *,
+        points: Draw = clustered,
+        queries: Draw = clustered,
+        target: float = 2,
+    ) -> Case:
+        def prepare(run: Search) -> Job:
+            drawn = points(bench.size(n_points), 1), queries(bench.size(n_queries), 2)
+            return partial(run, *drawn, k_or_radius_m)
 
-        def prepare(run: Callable[[Points, Points, Any], object]) -> Job:
-            return partial(run, draw(bench.size(n), 1), ask(bench.size(n_queries), 2), reach)
+        peers = {side: partial(prepare, run) for side, run in sides.items()}
+        return Case(name, peers.pop(OURS), peers, target)
 
-        ours, *peers = ((side, partial(prepare, run)) for side, run in sides.items())
-        return Case(name, ours[1], dict(peers), more.get("target", 2))
-
-    trees = {"geoknn": _geoindex, "pykdtree": _pykdtree, "cKDTree": _ckdtree}
+    trees: dict[str, Search] = {OURS: _geoindex, "pykdtree": _pykdtree, "cKDTree": _ckdtree}
     with_ball_tree = {**trees, "BallTree": _balltree}
-    radius = {"geoknn": _geoindex_radius, "cKDTree": _ckdtree_radius}
+    radius = {OURS: _geoindex_radius, "cKDTree": _ckdtree_radius}
     towers = partial(stacked, per_spot=1_000)
     yield search("Index, 1M points, 1M queries, k=10", M, M, 10, with_ball_tree, target=3)
     yield search("Index, 20k points, 1M queries, k=10", 20_000, M, 10, trees)
     yield search("Index, 200k points, 200k queries, k=50", 200_000, 200_000, 50, trees)
     yield search("Index, 1M points, 10k queries, k=10", M, 10_000, 10, trees)
-    yield search("Index, 1M points, 1M queries, k=1", M, M, 1, trees)
-    yield search("Index, 1M points, 1M queries between towns", M, M, 10, trees, queries=scattered)
-    yield search("Index, 1M points in stacks of 1,000, 1M queries", M, M, 10, trees, points=towers)
+    yield search("Index, 500k points, 500k queries, k=1", M // 2, M // 2, 1, trees)
+    yield search("Index, 1M, 500k queries between towns", M, M // 2, 10, trees, queries=scattered)
+    yield search("Index, 1M in stacks of 1,000, 100k queries", M, M // 10, 10, trees, points=towers)
     yield search("Index, 2k points, 2k queries, k=10", 2_000, 2_000, 10, trees)
-    yield search("Radius 200 m, 1M points, 1M queries", M, M, 200, radius)
+    yield search("Radius 400 m, 500k points, 500k queries", M // 2, M // 2, 400, radius)
     yield search("Radius 3 km, 200k points, 50k queries", 200_000, 50_000, 3_000, radius)
     yield Case("Index, 10k calls of one query", _one_by_one, {"cKDTree": _one_by_one_ckdtree})
 

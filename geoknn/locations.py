@@ -3,7 +3,7 @@
 import re
 import sys
 import unicodedata
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -207,7 +207,7 @@ def _plain(column: Hashable) -> str:
     return "_".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", letters).lower()))
 
 
-def _decorated_pairs(by_name: dict[str, Hashable]) -> list[tuple[Hashable, Hashable]]:
+def _decorated_pairs(by_name: Mapping[str, Hashable]) -> list[tuple[Hashable, Hashable]]:
     """Pairs such as `site_lat` and `site_lon`, which differ in that one word."""
 
     def stems(words: tuple[str, ...]) -> dict[str, Hashable]:

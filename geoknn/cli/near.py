@@ -35,9 +35,9 @@ def near(
 ) -> None:
     """Join each row to the nearest rows of another file.
 
-    Each row of LEFT is written once for each match, nearest first, followed by the columns of
-    RIGHT, rank, distance_m, status and reason. A row without a match is written once. A polygon
-    or line is measured from a point inside it.
+    Each row of LEFT is written once for each match, nearest first, followed by
+    the columns of RIGHT, rank, distance_m, status and reason. A row without a
+    match is written once. A polygon or line is measured from a point inside it.
 
     Parameters
     ----------

@@ -111,6 +111,12 @@ class Matcher:
     def match(self, left: pd.DataFrame, *, table: str = "the left table") -> Pairs:
         """The pairs for every row of `left`."""
         located = locate(left, table=table)
+        if self._looks_swapped(located):
+            warnings.warn(
+                f"Most rows of {table} are far from everything, but would be near with latitude "
+                "and longitude exchanged. Check both tables for swapped columns.",
+                stacklevel=3,
+            )
         counts, right, distance_m = self._search(located)
         located.refusals.add(
             np.flatnonzero(counts == 0), "no_match", f"nothing within {self._radius_m:,.10g} m"
@@ -125,6 +131,15 @@ class Matcher:
         notes = located.refusals.take(rows).to_frame(pd.RangeIndex(len(rows)))
         columns = {"rank": rank, "distance_m": distance_m, **dict(notes.items())}
         return Pairs(rows, right, pd.DataFrame(columns, copy=False))
+
+    def _looks_swapped(self, located: Locations) -> bool:
+        """Swapped degrees that are in range are real places too, so this is only a suspicion."""
+        rows = np.flatnonzero(np.abs(located.lon) <= 90)
+        rows = rows[:: len(rows) // 32 + 1]
+        lat, lon = located.lat[rows], located.lon[rows]
+        as_given = self._index.query(lat=lat, lon=lon).distance_m
+        exchanged = self._index.query(lat=lon, lon=lat).distance_m
+        return 2 * int((as_given > 100_000 + 20 * exchanged).sum()) > len(rows)
 
     def _search(self, located: Locations) -> tuple[Ints, Ints, Floats]:
         """The number of matches for each row, then their positions and distances, flat."""

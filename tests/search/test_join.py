@@ -118,6 +118,17 @@ def test_right_rows_without_a_location_are_left_out_with_a_warning(homes, school
         assert knn_join(homes, schools, k=3)["index_right"].tolist() == list("xzzx")
 
 
+def test_swapped_degrees_that_are_in_range_get_a_warning():
+    swapped = scattered(100, 6).set_axis(["lon", "lat"], axis=1)
+    with pytest.warns(UserWarning, match="swapped"):
+        knn_join(swapped, scattered(10, 7))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_distant_table_gets_no_warning():
+    assert knn_join(scattered(100, 6) - 10, scattered(10, 7))["distance_m"].min() > 1e6
+
+
 def test_no_column_is_lost_to_a_clash_of_names():
     left = pd.DataFrame({"lat": [1], "lon": [1], "name": "a", "name_right": "b", "Status": "c"})
     right = pd.DataFrame({"lat": [1], "lon": [1], "NAME": "d", "rank": "e", "index_right": "f"})
