@@ -16,7 +16,7 @@ from geoknn.valuation.explanation import comparables_table
 from geoknn.valuation.fitted import Fitted
 from geoknn.valuation.homes import NOBODY
 from geoknn.valuation.ranges import ONE_SIGMA
-from geoknn.valuation.sales import as_table, read_days, to_dates
+from geoknn.valuation.sales import as_table, read_days, refuse_null_island, to_dates
 from geoknn.valuation.stock import columns_for, encode_homes
 
 HOMES = "the homes"
@@ -39,6 +39,7 @@ class Appraisal:
         self._fitted, self._request = fitted, request
         stock, model, metric = fitted.stock, fitted.model, fitted.model.market.metric
         where = locate(X, table=HOMES)
+        refuse_null_island(where)
         given = as_table(X, HOMES)
         self._labels, self._refusals = given.index, where.refusals
         needed = [term.name for term in model.encoding.attributes] + request.same

@@ -84,6 +84,13 @@ def read_sales(
     return Sales(table, where, to_floats(price), name, day, date, id, chosen, left_out)
 
 
+def refuse_null_island(where: Locations) -> None:
+    """(0, 0) is what geocoders write for a failure; no home stands there."""
+    rows = np.flatnonzero((where.lat == 0) & (where.lon == 0))
+    where.refusals.add(rows, "no_location", "latitude and longitude are both 0")
+    where.lat[rows] = where.lon[rows] = np.nan
+
+
 def as_table(X: Any, name: str) -> pd.DataFrame:
     table = pd.DataFrame(X)
     if table.columns.has_duplicates:

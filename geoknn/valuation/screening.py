@@ -11,7 +11,7 @@ from geoknn.search.sphere import distance_m, unit_vectors
 from geoknn.valuation.attributes import Encoding
 from geoknn.valuation.features import is_floor_area, words
 from geoknn.valuation.homes import Ints
-from geoknn.valuation.sales import Sales, to_dates
+from geoknn.valuation.sales import Sales, refuse_null_island, to_dates
 
 MIN_SALES = 20
 _DEED = re.compile(r"((id|no|num|ref) )?(deed|mutation|transaction)( (id|no|num|number|ref))?")
@@ -26,14 +26,14 @@ _NOMINAL_RATIO = 25.0
 
 def screen_records(sales: Sales, last_day: float = np.inf) -> Ints:
     """Refuse unusable rows, copies and shared prices. Returns the rest in content order."""
-    refusals, where = sales.where.refusals, sales.where
+    refusals = sales.where.refusals
     for mask, status, reason in (
         (sales.day > last_day, "after_as_of", "sold after the valuation date"),
         (~(sales.price > 0), "bad_price", "the price is missing, zero or negative"),
         (np.isnan(sales.day), "no_date", "the date is missing or not a date"),
-        ((where.lat == 0) & (where.lon == 0), "no_location", "latitude and longitude are both 0"),
     ):
         refusals.add(np.flatnonzero(mask), status, reason)
+    refuse_null_island(sales.where)
     rows = sales.in_content_order(np.flatnonzero(refusals.ok))
     for check in (_copies, _stray_locations, _stray_dates, _shared_prices):
         if len(rows):
@@ -71,14 +71,19 @@ def _excess_over_district(
 ) -> tuple[Floats, Floats]:
     """Log price over that of the few hundred nearest sales, net of attributes; and its usual size
     there, since real prices scatter more where homes are cheap."""
-    credible = np.flatnonzero(log_price > np.median(log_price) - np.log(_ODD_RATIO_BELOW))
+    far, above = np.log(_ODD_RATIO_BELOW), log_price - np.median(log_price)
+    # Many different far prices are a second market, such as rents, which a column may explain.
+    is_far = np.abs(above) > far
+    if is_far.mean() > 0.1 and len(np.unique(log_price[is_far])) > 100:
+        far = np.inf
+    credible = np.flatnonzero(above > -far)
     sample = np.random.default_rng(0).permutation(credible)[: max(len(lat) // 16, 40)]
     index = GeoIndex(lat=lat[sample], lon=lon[sample])
     near = sample[index.query(lat=lat, lon=lon, k=min(15, len(sample))).index]
     gross = excess = log_price - np.median(log_price[near], axis=1)
     design = np.column_stack([column - column[near].mean(axis=1) for column in z.T])
     for _ in range(4):
-        trusted = np.abs(excess) < min(3 * _robust_sigma(excess), np.log(_ODD_RATIO_BELOW))
+        trusted = np.abs(excess) < min(3 * _robust_sigma(excess), far)
         gram = design[trusted].T @ design[trusted] + 10 * np.eye(design.shape[1])
         excess = gross - design @ np.linalg.solve(gram, design[trusted].T @ gross[trusted])
     local_sigma = np.median(np.abs(excess)[near], axis=1) / 0.6745

@@ -67,6 +67,12 @@ def test_nominal_prices_go_but_repetition_is_no_reason(town, n):
     assert (valuer.comparables(X[:20])["time_adjustment"] == 1).all()
 
 
+def test_a_second_market_that_a_column_explains_stays(town):
+    X, price = town(600)
+    X["deal"] = np.where(np.arange(600) % 5 < 2, "rent", "sale")
+    assert statuses(X, price / np.where(X["deal"] == "rent", 200, 1)) == {}
+
+
 def test_a_floor_area_of_zero_is_unknown_but_a_basement_of_zero_is_not(town, homes):
     X, price = town(400)
     X["basement_area"] = np.where(np.arange(400) % 2, 0, 20 + np.arange(400) % 31)
