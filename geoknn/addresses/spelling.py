@@ -1,6 +1,5 @@
 """When one word is a slip of the fingers for another."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 
 from rapidfuzz.distance import OSA
@@ -36,43 +35,29 @@ def is_doubtful(typed: str, word: str) -> bool:
 class Speller:
     """Finds the words of a list that a typed word may be a slip for.
 
-    One edit falls within one of three overlapping parts of a word, so each word is filed under
-    what remains without each part. Two edits mostly spare one end of a long word.
+    Two words one edit apart are equal once each has lost at most a letter, so each word is filed
+    under those remains. Two edits mostly spare one end of a long word.
     """
 
     def __init__(self, words: Iterable[str]) -> None:
-        words_with = defaultdict(list)
+        self._words_with: dict[str, str] = {}
+        words_with = self._words_with
         for word in filter(str.isalpha, words):
-            for key in _remains(word, len(word)):
-                words_with[key].append(word)
-            for key in _ends(word) if len(word) >= _LONG_WORD else ():
-                words_with[key].append(word)
-        self._words_with = dict(words_with)
+            for key in _remains(word) + (_ends(word) if len(word) >= _LONG_WORD else []):
+                words_with[key] = f"{words_with[key]} {word}" if key in words_with else word
 
     def near(self, typed: str) -> dict[str, int]:
         """Each such word, with its number of slips."""
-        n = len(typed)
-        near = self._filed(
-            typed, _remains(typed, n) + _remains(typed, n - 1) + _remains(typed, n + 1)
-        )
-        return near or self._filed(typed, _ends(typed))
+        return self._filed(typed, _remains(typed)) or self._filed(typed, _ends(typed))
 
-    def _filed(self, typed: str, keys: tuple[str, ...]) -> dict[str, int]:
-        words = {word for key in keys for word in self._words_with.get(key, ())}
-        return {word: count for word in words if (count := slips(typed, word))}
+    def _filed(self, typed: str, keys: list[str]) -> dict[str, int]:
+        words = " ".join(filter(None, map(self._words_with.get, keys))).split()
+        return {word: count for word in set(words) if (count := slips(typed, word))}
 
 
-def _remains(word: str, length: int) -> tuple[str, ...]:
-    """The start and end that `word` shares with a word of `length`, for an edit in each part."""
-    first, last = max(length - 1, 0) // 3, max(length, 1) // 3
-    middle = max(length - 1 - first - last, 0)
-    n = len(word)
-    return (
-        f"{length}*{word[n - middle - last :]}",
-        f"{word[:first]}{length}{word[n - last :]}",
-        f"{word[: first + middle]}*{length}",
-    )
+def _remains(word: str) -> list[str]:
+    return [word[:at] + word[at + 1 :] for at in range(len(word) + 1)]
 
 
-def _ends(word: str) -> tuple[str, ...]:
-    return f"{word[:_END_LENGTH]}*", f"*{word[-_END_LENGTH:]}"
+def _ends(word: str) -> list[str]:
+    return [f"{word[:_END_LENGTH]}*", f"*{word[-_END_LENGTH:]}"]
