@@ -75,6 +75,11 @@ def read_sales(
         chosen, left_out = choose_features(table, price, date=dates, exclude=[date, id])
     else:
         chosen = [name for name in columns_named(table, features) if name != date]
+    for column in (table[name] for name in chosen if table[name].dtype == object):
+        if not all(map(pd.api.types.is_hashable, column)):
+            raise InputError(
+                f"'{column.name}' holds lists. Make it numbers or text, or leave it out."
+            )
     if len(chosen) > MAX_ATTRIBUTES:
         raise LimitError(
             f"The sales have {len(chosen)} attributes; the limit is {MAX_ATTRIBUTES}. Choose "

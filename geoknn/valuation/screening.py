@@ -74,13 +74,14 @@ def _excess_over_district(
     far, above = np.log(_ODD_RATIO_BELOW), log_price - np.median(log_price)
     # Many different far prices are a second market, such as rents, which a column may explain.
     is_far = np.abs(above) > far
-    if is_far.mean() > 0.1 and len(np.unique(log_price[is_far])) > 100:
-        far = np.inf
+    is_mixed = is_far.mean() > 0.1 and len(np.unique(log_price[is_far])) > 100
+    far = np.inf if is_mixed else far
     credible = np.flatnonzero(above > -far)
     sample = np.random.default_rng(0).permutation(credible)[: max(len(lat) // 16, 40)]
     index = GeoIndex(lat=lat[sample], lon=lon[sample])
     near = sample[index.query(lat=lat, lon=lon, k=min(15, len(sample))).index]
-    gross = excess = log_price - np.median(log_price[near], axis=1)
+    usual = log_price[near].mean(axis=1) if is_mixed else np.median(log_price[near], axis=1)
+    gross = excess = log_price - usual
     design = np.column_stack([column - column[near].mean(axis=1) for column in z.T])
     for _ in range(4):
         trusted = np.abs(excess) < min(3 * _robust_sigma(excess), far)

@@ -193,10 +193,12 @@ def test_bad_options(fitted, homes, params, call, message):
 
 def test_bad_fits(town):
     X, price = town(50)
+    X["photos"] = [[]] * 50
     for valuer, y, message in (
         (gk.Valuer(), price[:10], "one price for each"),
         (gk.Valuer(as_of="2021-01-01"), price, "needs the sales' dates"),
         (gk.Valuer(features=["aera"]), price, "Did you mean 'area'"),
+        (gk.Valuer(features=["photos"]), price, "holds lists"),
         (gk.Valuer(id="type"), price, "does not tell homes apart"),
     ):
         with pytest.raises(gk.InputError, match=message):
