@@ -28,10 +28,14 @@ _OPENING_ROWS = 1000
 
 @dataclass(frozen=True)
 class ColumnType:
-    """How to convert a column. `is_exact` says that doing so loses nothing that the text has."""
+    """How to convert a column. `is_exact` says that doing so loses nothing that the text has.
+
+    Numbers that are `is_plain` need only a cast: at once if `is_tidy`, or else after `tidied`.
+    """
 
     kind: Literal["text", "integer", "number", "boolean", "date"] = "text"
     is_exact: bool = True
+    is_tidy: bool = False
     is_plain: bool = False
     has_gaps: bool = False
     has_time: bool = False
@@ -44,7 +48,8 @@ class ColumnType:
     def convert(self, column: Any) -> Any:
         """The typed Arrow array for a column of text."""
         if self.is_plain:
-            return _blanks_as_null(column).cast("int64" if self.kind == "integer" else "float64")
+            text = _blanks_as_null(column) if self.is_tidy else tidied(column)
+            return text.cast(pa.int64() if self.kind == "integer" else pa.float64())
         text = tidied(column)
         if self.kind == "text":
             return text
@@ -76,6 +81,7 @@ class Survey:
     n_figures: int = 0
     n_numbers: int = 0
     n_booleans: int = 0
+    is_tidy: bool = True
     is_plain: bool = True
     is_prose: bool = False
     is_whole: bool = True
@@ -103,13 +109,16 @@ class Survey:
 
     def _add(self, column: Any) -> None:
         if self.is_named_date or not self._add_plain(_blanks_as_null(column)):
-            self.is_plain = False
-            self._add_spelt(tidied(column))
+            self.is_tidy = False
+            cells = tidied(column)
+            if self.is_named_date or not self._add_plain(cells):
+                self.is_plain = False
+                self._add_spelt(cells)
         self.n_rows += len(column)
 
     def _add_plain(self, text: Any) -> bool:
         """The quick way, for numbers as programs write them."""
-        text = text.drop_null()
+        text = text.drop_null() if text.null_count else text
         if not len(text):
             return True
         try:
@@ -129,10 +138,12 @@ class Survey:
         self.n_numbers += len(text)
         if not is_whole:
             self.is_whole = False
-            self.has_fraction |= bool((values % 1).any() or matches(text, "[eE]").any())
+            self.has_fraction = self.has_fraction or bool(
+                (values % 1).any() or matches(text, "[eE]").any()
+            )
             for part in (text[:_GLANCE], text):
                 if "." not in self.marks:
-                    self._add_marks(part, numbers.read_numbers(pc.utf8_lower(part)))
+                    self._add_points(part.filter(pc.match_substring(part, ".")))
         return True
 
     def _add_spelt(self, cells: Any) -> None:
@@ -158,18 +169,22 @@ class Survey:
             self.n_numbers += int(is_number.sum())
             self.units |= readings.units
             self.has_code |= bool(matches(text, _CODE).any())
-            self.is_whole &= bool(matches(text.filter(is_number), r"^-?\d+$").all())
+            self.is_whole &= bool(matches(text.filter(is_number), r"^[-+]?\d+$").all())
             values = readings.values(".")[is_number]
             self.has_fraction |= bool((values % 1).any() or matches(text, r"\de|[ ,+(]").any())
-            self._add_marks(text, readings)
+            self._add_marks(text, readings.marks, readings.is_ambiguous)
 
     def _add_lengths(self, lengths: NDArray[np.integer]) -> None:
         if len(lengths):
             self.lengths |= {int(lengths.min()), int(lengths.max())}
 
-    def _add_marks(self, text: Any, readings: numbers.Readings) -> None:
-        self.marks |= readings.marks
-        if self.doubtful is None and (is_ambiguous := readings.is_ambiguous).any():
+    def _add_points(self, text: Any) -> None:
+        is_ambiguous = matches(text, r"^-?[1-9]\d{0,2}\.\d{3}$")
+        self._add_marks(text, set() if is_ambiguous.all() else {"."}, is_ambiguous)
+
+    def _add_marks(self, text: Any, marks: set[str], is_ambiguous: NDArray[np.bool_]) -> None:
+        self.marks |= marks
+        if self.doubtful is None and is_ambiguous.any():
             self.doubtful = text[is_ambiguous.argmax()].as_py()
 
     @property
@@ -197,13 +212,16 @@ class Survey:
         """The verdict. `decimal` settles numbers that can be read both ways."""
         has_gaps = self.n_figures < self.n_rows
         if not self.n_filled:
-            return ColumnType("number", is_exact=False, has_gaps=True)
+            return ColumnType(
+                "number", is_exact=False, is_tidy=self.is_tidy, is_plain=True, has_gaps=True
+            )
         if self.is_numeric:
             if self.doubtful and not decimal:
                 return ColumnType(ambiguity=numbers.ambiguous_number(place, self.doubtful))
             return ColumnType(
                 "integer" if self.is_whole else "number",
                 is_exact=self.n_numbers == self.n_figures,
+                is_tidy=self.is_tidy,
                 is_plain=self.is_plain and not (self.doubtful and decimal == ","),
                 has_gaps=self.n_numbers < self.n_rows,
                 decimal=decimal,
@@ -250,7 +268,13 @@ def column_types(
     """The type of each column. One that leaves its decimal mark open follows the others."""
     names = pd.DataFrame(columns=[survey.name for survey in surveys])
     degrees = coordinate_columns(names) or (options.lat, options.lon)
-    marks = {mark for survey in surveys if survey.is_numeric for mark in survey.marks}
+    # Coordinates are pasted in with points, even where all else is typed with commas.
+    marks = {
+        mark
+        for survey in surveys
+        for mark in survey.marks
+        if survey.is_numeric and not (expects_commas and mark == "." and survey.name in degrees)
+    }
     types = {}
     for survey in surveys:
         decimal = numbers.sole(survey.marks)
@@ -262,7 +286,7 @@ def column_types(
             else:
                 doubts_point = expects_commas or "," in marks
                 custom = numbers.likely_mark(cell, expects_commas=doubts_point)
-                decimal = numbers.sole(marks) or custom
+                decimal = numbers.sole({*marks, custom} if custom else marks)
         types[survey.name] = survey.column_type(f"Column '{survey.name}' of {table}", decimal)
     return types
 

@@ -43,6 +43,7 @@ def is_identifier_name(name: str) -> bool:
 def header_names(cells: Iterable[str]) -> list[str]:
     """Names for a header's cells: trimmed, `column_3` for a blank, `price_2` for a repeat."""
     trimmed = [" ".join(cell.replace("\ufeff", "").replace("\u200b", "").split()) for cell in cells]
+    trimmed = [re.sub("^'(?=[-=+@])", "", cell) for cell in trimmed]  # The guard against formulas.
     taken = set(trimmed)
     names: dict[str, None] = {}
     for position, cell in enumerate(trimmed, 1):

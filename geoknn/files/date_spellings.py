@@ -45,7 +45,7 @@ FORMAT_OF_STYLE = {
 @lru_cache(maxsize=1 << 16)
 def readings(text: str) -> dict[str, date]:
     """The day under each style that can read `text`, which is in lower case and has no time."""
-    if re.fullmatch(r"[0-9]{4,8}", text):
+    if re.fullmatch(r"[0-9]{3,8}", text):
         days = _of_digits(text)
     elif re.search("[a-z]", text):
         days = {CERTAIN: _of_words(text)}
@@ -79,8 +79,8 @@ def _of_fields(fields: list[str]) -> dict[str, date | None]:
 
 
 def _of_digits(digits: str) -> dict[str, date | None]:
-    if len(digits) == 4:
-        return {CERTAIN: _day(digits, 1)}
+    if len(digits) <= 4:  # A year, or YYMMDD in the year 2000 without its zeros.
+        return {CERTAIN: _day(digits, 1), "ymd digits": _day("00", digits[:-2], digits[-2:])}
     text = digits.zfill(len(digits) + len(digits) % 2)  # An integer has lost its leading zero.
     days = {
         "ymd digits": _day(text[:-4], text[-4:-2], text[-2:]),

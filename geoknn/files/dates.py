@@ -25,11 +25,11 @@ _WITH_TIME = (
 )
 _SPELT_OUT = (
     r"\d{1,4} ?[-/.年] ?\d\d? ?[-/.月] ?\d{1,4}日?|\d{8}t\d{4}.*"
-    r"|(\pL+[.,]* )?(\d{1,4}[-/. ]*(\pL\pL )*\pL{3,10}|\pL{3,10}[-/. ]+\d\d?(\pL\pL)?)"
-    r"[-/., ]*(de )?\d{2,4}|\pL{3} \pL{3} +\d\d? \d\d:.* \d{4}"
+    r"|([a-zà-ü]+[.,]* )?(\d{1,4}[-/. ]*([a-z]{2} )*[a-zà-ü]{3,10}|[a-zà-ü]{3,10}[-/. ]+\d\d?([a-z]{2})?)"
+    r"[-/., ]*(de )?\d{2,4}|[a-zà-ü]{3} [a-zà-ü]{3} +\d\d? \d\d:.* \d{4}"
 )
 # Text that is taken for a date without being named as one.
-LOOKS_LIKE_DATE = rf"^({_SPELT_OUT})([ t,]+(\pL+ )?\d\d?[:h]\d\d.*)?$"
+LOOKS_LIKE_DATE = rf"^({_SPELT_OUT})([ t,]+([a-zà-ü]+ )?\d\d?[:h]\d\d.*)?$"
 _STRAY_SHARE = 0.02
 _FORMAT_WORDS = {"yyyy": "%Y", "yy": "%y", "mmmm": "%B", "mmm": "%b", "mm": "%m", "dd": "%d"}
 _FORMAT_NAMES = {"dmy": "%d/%m/%Y", "mdy": "%m/%d/%Y", "ymd": "%Y/%m/%d"}

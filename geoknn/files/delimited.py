@@ -19,16 +19,15 @@ from geoknn.files.layout import NOTE, SAMPLE_ROWS, Layout, body, find_layout
 from geoknn.files.options import SEPARATORS, ReadOptions
 from geoknn.files.source import Source
 
-_ENCODINGS = [
-    *("ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
-    *("cp1252", "cp1251", "gb18030"),
-]
+_CODE_PAGES = {"cp1252": "Western", "cp1251": "Cyrillic", "gb18030": "Chinese"}
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", *_CODE_PAGES]
 _BLOCK = 1 << 16
 _MAX_CELL = 1 << 26
 # Below this, the csv module has finished before DuckDB has been imported.
 _SMALL_BYTES = 1 << 20
 _PYTHON_ROWS = 20_000
 _NO_SEPARATOR = "\x1f"
+_ONE_NUMBER = re.compile(r"[-$€£]*[\d. ]+(,\d+|(,\d{3})+(\.\d+)?)? ?[€%]?\s*")
 
 
 class _IrregularError(Exception):
@@ -49,12 +48,9 @@ def open_delimited(path: Path, name: str, options: ReadOptions) -> Source:
         head[0] = "\n"
     separator = options.separator or (declared[1] if declared else _separator(head))
     is_spaced = _is_spaced(list(csv.reader(head, delimiter=separator))) or separator == " "
-    reader = csv.reader(head, delimiter=separator, skipinitialspace=is_spaced)
-    grid: list[list[str]] = []
-    for row in reader:  # One row a line, so that positions are line numbers.
-        grid += [row] + [[]] * (reader.line_num - len(grid) - 1)
-    layout = find_layout(grid, options.header, name)
-    is_plain = encoding in ("ascii", "utf_8", "utf-8") and not is_spaced
+    layout = find_layout(_grid(head, separator, is_spaced), options.header, name)
+    has_long_title = any(line.count('"') % 2 for line in head[: layout.start])
+    is_plain = encoding in ("ascii", "utf_8", "utf-8") and not (is_spaced or has_long_title)
     is_large = path.stat().st_size > _SMALL_BYTES
     text = _Text(path, name, encoding, separator, is_spaced, layout, is_plain and is_large)
     words = {mark: word for word, mark in SEPARATORS.items()} | {_NO_SEPARATOR: "none"}
@@ -71,6 +67,11 @@ def open_delimited(path: Path, name: str, options: ReadOptions) -> Source:
         unnamed=layout.unnamed,
         expects_commas=separator == ";",
     )
+    if options.encoding is None and encoding in _CODE_PAGES:
+        source.warnings.append(
+            f"{name} was read as {_CODE_PAGES[encoding]} text ({encoding}). If its letters come "
+            "out wrong, name the right encoding with --encoding."
+        )
     return source
 
 
@@ -79,7 +80,7 @@ def _encoding(path: Path, name: str) -> str:
         _telling_sample(path),
         steps=1,
         chunk_size=2 * _BLOCK,
-        threshold=1.0,
+        threshold=100.0,
         cp_isolation=_ENCODINGS,
         preemptive_behaviour=False,
     ).best()
@@ -125,6 +126,8 @@ def _separator(lines: list[str]) -> str:
     used = [line for line in lines if line.strip()]
     if used and re.fullmatch(r'"?(\w+ )?(add?ress?e?s?|direcci.n)"?\s*', used[0], re.I):
         return _NO_SEPARATOR  # A list of addresses, commas and all.
+    if used and not re.search("[,;\t|]", used[0]) and all(map(_ONE_NUMBER.fullmatch, used[1:])):
+        return _NO_SEPARATOR
 
     def score(separator: str) -> tuple[int, bool, int]:
         widths = Counter(len(row) for row in csv.reader(used, delimiter=separator))
@@ -134,6 +137,15 @@ def _separator(lines: list[str]) -> str:
         return (n_rows if width > 1 else 0), separator != "," and width > 1, width
 
     return max(SEPARATORS.values(), key=score)
+
+
+def _grid(lines: list[str], separator: str, is_spaced: bool) -> list[list[str]]:
+    """One row for each line, so that positions are line numbers."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=is_spaced)
+    grid: list[list[str]] = []
+    for row in reader:
+        grid += [row] + [[]] * (reader.line_num - len(grid) - 1)
+    return grid
 
 
 def _is_spaced(rows: list[list[str]]) -> bool:
@@ -178,13 +190,15 @@ class _Text:
 
     def _table(self, records: Iterable[list[str]]) -> Any:
         columns = list(zip(*records, strict=True)) or [()] * len(self.layout.names)
-        return pa.table([pa.array(cells, pa.string()) for cells in columns], self.layout.names)
+        return pa.table(
+            [pa.array(cells, pa.large_string()) for cells in columns], self.layout.names
+        )
 
     def _duckdb_batches(self, rows: int) -> Iterator[Any]:
         import duckdb
 
         width = len(self.layout.names)
-        if width == 1 or any("\n" in label for label in self.layout.labels):
+        if width == 1:
             return
         config: Any = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
         # The spare column shows a long row, and padding with nulls a short one.
@@ -197,7 +211,7 @@ class _Text:
             compression='none', hive_partitioning=false)"""
         with duckdb.connect(config={**config, "threads": 1, "memory_limit": "512MB"}) as database:
             try:
-                database.execute("set enable_progress_bar = false")
+                database.execute("set enable_progress_bar=false; set arrow_large_buffer_size=true")
                 for batch in database.sql(query).to_arrow_reader(rows):
                     if batch.column(width - 1).null_count or batch[width].null_count < len(batch):
                         raise _IrregularError

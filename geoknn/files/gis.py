@@ -87,8 +87,8 @@ def write_gis(table: Any, wkb: Any, crs: Any, path: Path, earlier: Path) -> None
     label = free_name("wkb_geometry", names)
     target = path.with_suffix(".shp") if suffix == ".zip" else path
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "'crs' was not provided")
+        with warnings.catch_warnings(record=True) as remarks:
+            warnings.simplefilter("always")
             pyogrio.write_arrow(
                 table.append_column(label, pa.array(shapely.to_wkb(shapes), pa.binary())),
                 target,
@@ -98,8 +98,10 @@ def write_gis(table: Any, wkb: Any, crs: Any, path: Path, earlier: Path) -> None
                 crs=crs and crs.to_wkt(),
                 layer_options=settings,
             )
-        if pyogrio.read_info(target, layer=path.stem)["features"] not in (len(table), -1):
-            raise OSError("not every row was written")
+            # GDAL can meet a full disk without raising an error.
+            n_written = len(pyogrio.read_arrow(target, layer=path.stem)[1])
+        if n_written != len(table) or any("not successfully" in str(r.message) for r in remarks):
+            raise OSError("not every value could be written")
     except (DataSourceError, DataLayerError) as error:
         raise OSError(str(error).rstrip(". ")) from error
     if suffix == ".zip":

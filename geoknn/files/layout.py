@@ -14,11 +14,13 @@ import pyarrow.compute as pc
 from geoknn.errors import InputError, LimitError
 from geoknn.files.cells import MISSING, is_text
 from geoknn.files.columns import header_names
+from geoknn.files.numbers import UNIT
 
 SAMPLE_ROWS = 200
 MAX_COLUMNS = 20_000
 _FOOTER_ROWS = 10
 _FIGURE = re.compile(r"[-+−($€£ ]*\.?\d[\d.,:/ \xa0\u202fTeE+-]*[€%)Z]?")
+_UNIT = re.compile(rf"[(\[].*[)\]]|{UNIT}|m²|ft²|deg(rees)?|count|units?|number|[ymd/.-]{{8,}}")
 _TOTAL = re.compile(r"(grand |sub-? ?)?(totals?|totaux|sum|summe|gesamt|итого|合计)\W*", re.I)
 NOTE = re.compile(r"(sources?|notes?|quelle|fuente|champ)\s*:|```|©|[*#] |\x1a|\(\d+ rows", re.I)
 
@@ -107,7 +109,7 @@ def _top_row(rows: list[list[str]]) -> int:
     most = max((_filled(rows[i]) for i in above), default=0)
     if first is not None and most < 0.6 * usual:
         return first
-    top = next(i for i in above if _filled(rows[i]) >= 0.8 * most)
+    top = next(i for i in above if _filled(rows[i]) >= (0.6 if first is None else 0.8) * most)
     is_group_row = len(set(rows[top])) < 0.7 * len(set(rows[above[-1]]))
     return above[-1] if is_group_row and first == top + 2 else top
 
@@ -131,11 +133,12 @@ def _is_data(row: list[str], below: list[list[str]]) -> bool:
 
 
 def _is_units(rows: list[list[str]]) -> bool:
-    numeric = _figure_columns(rows[1:])
-    used = [column for column, cell in enumerate(rows[0]) if cell not in MISSING]
-    over_figures = [column for column in used if column in numeric]
-    is_worded = not any(map(_is_figure, rows[0]))
-    return is_worded and len(rows) > 2 and 2 * len(over_figures) > len(used)
+    """Whether the first row holds units, or the long labels of the US Census Bureau's tables."""
+    cells = [cell.lower() for cell in rows[0] if cell not in MISSING]
+    is_census = cells[:2] in (["geography", "geographic area name"], ["id", "geographic area name"])
+    n_units = sum(bool(_UNIT.fullmatch(cell)) for cell in cells)
+    is_worded = not any(map(_is_figure, cells)) and bool(_figure_columns(rows[1:]))
+    return is_worded and (is_census or 2 * n_units > len(cells))
 
 
 def _without_filler(batch: Any, layout: Layout) -> Any:

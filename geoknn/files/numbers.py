@@ -15,14 +15,14 @@ from geoknn.files.cells import as_text, figures, matches
 from geoknn.files.options import decimal_mark
 
 _CURRENCY = r"(?:us|r|c|a|ca|au|nz|hk)?\$|[€£¥₽₹₩₪元円]|usd|eur|gbp|chf|cad|aud|brl|rub|cny|jpy"
-_UNIT = (
+UNIT = (
     rf"(?:{_CURRENCY}|euros?|dollars?|kr\.?|zł|kč|руб\.?)(?: ?/ ?(?:m2|sq ?ft))?|%|°"
     r"|k?m2?|м2|ft2?|sq\.? ?(?:ft|m)\.?|sf|acres?|ha|mi|kg|years?|yrs?|ans"
 )
 _SPELLING = (
     rf"^(?P<open>\(?)(?P<sign>[-+−–]?) ?(?P<currency>(?:{_CURRENCY})?) ?(?P<inner>[-−(]?)"
-    rf"(?P<digits>[.,]?\d(?:[\d.,'’ ]*\d)?(?:e[-+]?\d+)?)(?:\.|[.,]-)?(?P<minus>-?)"
-    rf" ?(?P<unit>(?:{_UNIT})?)(?P<close>\)?)$"
+    rf"(?P<digits>[.,]?\d(?:[\d.,'’ ]*\d)?(?:e[-+]?\d+)?)(?:[.,]?-|\.)?"
+    rf" ?(?P<unit>(?:{UNIT})?)(?P<close>\)?)$"
 )
 _WITH_POINT = (
     r"^(\d*|[1-9]\d{0,2}(,\d{3})+|[1-9]\d{0,2}([ '’]\d{3})+|[1-9]\d?(,\d\d)+,\d{3})"
@@ -88,7 +88,7 @@ def read_numbers(text: Any) -> Readings:
     parts = pc.extract_regex(spelt.dictionary, _SPELLING)
     digits, units = parts.field("digits"), parts.field("unit")
     opens = matches(parts.field("open"), ".") | matches(parts.field("inner"), r"\(")
-    is_negative = matches(spelt.dictionary, r"^[^\d]*[-−–(]") | matches(parts.field("minus"), ".")
+    is_negative = matches(spelt.dictionary, r"^\D*[-−–(]|\d-")
     divisor = np.where(is_negative, -1.0, 1.0) * np.where(matches(units, "%"), 100, 1)
     divisor[opens != matches(parts.field("close"), ".")] = np.nan
     for values, pattern, grouping in ((point, _WITH_POINT, ","), (comma, _WITH_COMMA, ".")):

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -22,6 +22,7 @@ from geoknn.files.placing import Placement, check_located, find_placement
 from geoknn.files.source import Source
 from geoknn.files.stacking import stacked
 from geoknn.files.table import Table
+from geoknn.locations import part_of_batch
 
 CHUNK_ROWS = 200_000
 _NO_OPTIONS = ReadOptions()
@@ -187,7 +188,9 @@ class Chunks:
             values = column if kind is None else kind.convert(_text_of(column))
             has_gaps = name in self._gappy or (kind is not None and kind.has_gaps)
             working[name] = for_estimators(values, has_gaps=has_gaps)
-            is_retyped = kind is not None and source.typing == "none" and not source.is_sheet
+            is_retyped = (
+                source.typing == "none" and is_text(column) and name not in source.stored_as_text
+            )
             typed[name] = kind.for_output(column, values) if kind and is_retyped else column
         frame = pd.DataFrame(working, copy=False).set_axis(index)
         frames = [frame, for_output(batch, index), for_output(pa.table(typed), index)]
@@ -204,7 +207,8 @@ class Chunks:
             ambiguous={c: kind.ambiguity for c, kind in self._types.items() if kind.ambiguity},
             sources=[(self.name, self.n_rows)],
         )
-        return self._placement.apply(table)
+        with part_of_batch() if start else nullcontext():
+            return self._placement.apply(table)
 
     def _warnings(self) -> list[str]:
         footer = [
@@ -216,4 +220,5 @@ class Chunks:
 
 
 def _text_of(column: Any) -> Any:
-    return (column if is_text(column) else column.cast(pa.string())).combine_chunks()
+    text = column if is_text(column) else column.cast(pa.string())
+    return text.chunk(0) if text.num_chunks == 1 else text.combine_chunks()

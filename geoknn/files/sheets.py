@@ -25,14 +25,16 @@ def open_sheet(path: Path, name: str, options: ReadOptions) -> Source:
 
     try:
         with path.open("rb") as file:
-            book = calamine.CalamineWorkbook.from_filelike(file, load_merged_cells=False)
+            book = calamine.CalamineWorkbook.from_filelike(file)
         shown = calamine.SheetVisibleEnum.Visible
         names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == shown]
         if options.layer is None and len(names) > 1:
-            sheets = [book.get_sheet_by_name(title) for title in names]
+            sheets = [book.get_sheet_by_name(title, load_merged_cells=False) for title in names]
             names = [s.name for s in sheets if min(s.height, s.width) > 1] or names
         title = choose_layer(book.sheet_names if options.layer else names, name, options, "sheet")
-        grid = book.get_sheet_by_name(title).to_python(skip_empty_area=False)
+        grid = book.get_sheet_by_name(title, load_merged_cells=False).to_python(
+            skip_empty_area=False
+        )
     except calamine.CalamineError as error:
         raise InputError(f"Cannot read {name} as a workbook: {error}. Save it again.") from None
     head = [list(map(_text, row)) for row in grid[: SAMPLE_ROWS + (options.header or 0)]]
@@ -52,7 +54,11 @@ def open_sheet(path: Path, name: str, options: ReadOptions) -> Source:
         warnings=layout.warnings(name, was_given=options.header is not None),
         footer=footer,
         unnamed=layout.unnamed,
-        is_sheet=True,
+        stored_as_text=[
+            label
+            for label, cells in zip(layout.names, columns, strict=True)
+            if all(isinstance(cell, str) for cell in cells)
+        ],
     )
 
 

@@ -13,6 +13,7 @@ class Source:
     again. `typing` says what text in them may be: anything ("none": the format has no types),
     numbers or dates that were stored as text ("loose"), or just text ("strict"). `geometry` maps
     the columns of WKB to their CRS, the active one first. `unnamed` columns go if they are empty.
+    Those that are `stored_as_text` stay text in every output.
     """
 
     batches: Callable[[int], Iterator[Any]]
@@ -23,4 +24,4 @@ class Source:
     geometry: dict[str, Any] = field(default_factory=dict)
     unnamed: list[str] = field(default_factory=list)
     expects_commas: bool = False
-    is_sheet: bool = False
+    stored_as_text: list[str] = field(default_factory=list)

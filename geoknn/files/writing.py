@@ -74,7 +74,7 @@ class _Writer:
         if self._suffix in TEXT:
             self._append_csv(flattened(table))
         elif self._suffix in PARQUET:
-            self._append_parquet(table.cast(self._schema))
+            self._append_parquet(table)
         else:
             self._held.append(table)
             if self._suffix == ".xlsx":
@@ -112,6 +112,10 @@ class _Writer:
 
         from geoknn.files.parquet import geo_metadata
 
+        try:
+            table = table.cast(self._schema)
+        except pa.ArrowException as error:
+            raise InputError(f"The chunks of '{self._path.name}' differ in type: {error}") from None
         if self._file is None:
             schema = table.schema.with_metadata(self._geometry and geo_metadata(self._geometry))
             self._file = self._files.enter_context(pq.ParquetWriter(self._path, schema))
