@@ -13,6 +13,8 @@ ONE_SIGMA = 0.6827
 _MAX_SCORES = 1001
 _FEW_SALES = 500
 _RIDGE = 30.0
+# The similarity and the spread were learned on these same errors, which flatters a small market.
+_OPTIMISM = 0.7
 # Variance a day of a market that moves 4% a year; a quiet past does not promise less.
 _LEAST_DRIFT = 0.04**2 / 365
 _CHECKED_LEVEL = 0.8
@@ -68,6 +70,7 @@ class Ranges:
         spread = Spread.fit(comparison, error)
         scores = error / spread.of(comparison)
         scores = np.r_[scores, -scores] if len(scores) < _FEW_SALES else scores - np.median(scores)
+        scores *= 1 + _OPTIMISM / np.sqrt(len(error))
         edge = np.log(len(error))
         log_odds = np.linspace(-edge, edge, min(len(error) | 1, _MAX_SCORES))
         quantiles = np.quantile(scores, 1 / (1 + np.exp(-log_odds)), method="weibull")

@@ -66,6 +66,7 @@ class RateFitter:
         self._coefficients = np.zeros(len(self._group))
         self._prior = np.full(len(self._group), _FIRST_SIZE**2)
         self._covariance = np.diag(self._prior)
+        self._freedom = 0.0
 
     @property
     def size(self) -> int:
@@ -93,6 +94,8 @@ class RateFitter:
     def _trust(self, contrast: Floats, target: Floats, variance: Floats) -> Floats:
         """Student-t weights, with the scale that the errors themselves show."""
         squared = (target - contrast @ (self._basis @ self._coefficients)) ** 2
+        # Errors look smaller than they are by the share of them that the rates have absorbed.
+        squared /= max(1 - self._freedom / len(target), 0.1) ** 2
         scaled = variance * max(np.median(squared / variance) / 0.5, 1e-6 / np.median(variance))
         return _INFORMATION * (_TAIL_DEGREES + 1) / (_TAIL_DEGREES * scaled + squared)
 
@@ -100,6 +103,7 @@ class RateFitter:
         self._covariance = np.linalg.inv(gram + np.diag(1 / self._prior))
         self._coefficients = self._covariance @ moment
         determined = np.bincount(self._group, 1 - self._covariance.diagonal() / self._prior)
+        self._freedom = float(determined.sum())
         size = np.bincount(self._group, self._coefficients**2) + _PRIOR_COUNT * _PRIOR_SIZE**2
         self._prior = (size / (determined + _PRIOR_COUNT))[self._group]
 
