@@ -1,5 +1,7 @@
 """The `geoknn` command: finding the command to run, and how a run ends."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -32,6 +34,8 @@ COMMANDS = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line (by default this process's own) and return its exit code."""
+    if arguments is None:
+        _collect_less_garbage()
     tokens = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     try:
         with stopping_on_signals():
@@ -47,13 +51,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
         console.fail("Out of memory; nothing was written. CSV and Parquet files need the least.")
         return OUT_OF_MEMORY
     except Stopped as stop:
-        console.fail(f"Stopped by {signal.Signals(stop.signal).name}; nothing was written.")
+        console.fail(f"Stopped by {signal.Signals(stop.signal).name}. No file is half-written.")
         return 128 + stop.signal
     except BrokenPipeError:
         # The reader, such as `head`, has had enough. Python must not flush to it again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return CLOSED_PIPE
     return 0
+
+
+def _collect_less_garbage() -> None:
+    """Scanning the libraries' objects, while importing and at exit, is a quarter of a short run."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def _parser(chosen: str) -> App:

@@ -129,7 +129,7 @@ class _LogLines:
             nonlocal done
             done += steps
             is_due = time.monotonic() - self._last_line >= SECONDS_BETWEEN_LOG_LINES
-            if is_outermost and is_due and total:
+            if is_outermost and is_due and total and done < total:
                 self._last_line = time.monotonic()
                 _print(f"{label}: {done / total:.0%}")
 

@@ -75,7 +75,7 @@ def cluster(running):
 def homes(make_sales, tmp_path, monkeypatch):
     """Twelve Parquet parts of 50 homes, each a chunk; the second is wholly swapped."""
     frame = make_sales(600, seed=2).drop(columns="price")
-    frame.loc[50:99, ["lat", "lon"]] = frame.loc[50:99, ["lon", "lat"]].to_numpy()
+    frame.loc[50:99, ["lat", "lon"]] = frame.loc[50:99, ["lon", "lat"]].to_numpy(copy=True)
     dd.from_pandas(frame, npartitions=12).to_parquet(
         tmp_path / "homes", compute_kwargs={"scheduler": "sync"}
     )

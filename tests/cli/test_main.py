@@ -1,4 +1,5 @@
 import io
+import re
 import signal
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import pytest
 import geoknn as gk
 from geoknn import progress
 from geoknn.cli import COMMANDS, console
+from geoknn.cli.interrupts import Stopped, stopping_on_signals
 
 GEOKNN = [sys.executable, "-m", "geoknn"]
 
@@ -23,6 +25,15 @@ def test_help_lists_every_command_and_imports_nothing_heavy():
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert all(f"geoknn {name}" in done.stdout for name in COMMANDS)
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_reference_has_every_option(geoknn, data_dir, command):
+    reference = (data_dir.parent / "docs" / "command-line.md").read_text(encoding="utf-8")
+    lines = re.findall(r"^. [ *]*(-\S+(?: -\S+)*)", geoknn(command, "--help").stdout, re.MULTILINE)
+    assert len(lines) > 5
+    documented = set(re.findall(r"-[-\w]+", reference))
+    assert [line for line in lines if not documented.intersection(line.split())] == []
 
 
 def test_version(geoknn):
@@ -87,9 +98,30 @@ def test_a_late_failure_leaves_every_output_as_it_was(
     assert "last output" in refused("value", "homes.csv", "--model", model, *outputs)
 
 
+@pytest.mark.parametrize("fate", ["raised", "dropped", "converted"])
+def test_a_signal_stops_the_run_whatever_a_library_does_with_it(fate):
+    cleaned_up = []
+    with pytest.raises(Stopped) as stop, stopping_on_signals():
+        try:
+            try:
+                signal.raise_signal(signal.SIGTERM)
+            except KeyboardInterrupt:
+                if fate == "raised":
+                    raise
+                if fate == "converted":
+                    raise RuntimeError("Query interrupted") from None
+            for _ in range(3000):
+                time.sleep(0.01)
+            cleaned_up.append("too late")
+        finally:
+            signal.raise_signal(signal.SIGTERM)
+            cleaned_up.append(True)
+    assert stop.value.signal == signal.SIGTERM
+    assert cleaned_up == [True]
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_leaves_no_partial_file(model, make_sales, tmp_path, number):
+def test_ctrl_c_leaves_no_partial_file(model, make_sales, tmp_path):
     make_sales(60_000, seed=2).to_csv(tmp_path / "homes.csv", index=False)
     (tmp_path / "out.csv").write_text("earlier")
     command = [*GEOKNN, "value", "homes.csv", "--model", model, "-o", "out.csv", "--comps", "c.csv"]
@@ -101,11 +133,11 @@ def test_a_signal_leaves_no_partial_file(model, make_sales, tmp_path, number):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         next(line for line in process.stderr if line.startswith("Attributes"))
-        while process.poll() is None and not list(tmp_path.glob(".geoknn-*")):
+        while process.poll() is None and not list(tmp_path.glob(".*/*/out.csv")):
             time.sleep(0.01)
-        process.send_signal(number)
+        process.send_signal(signal.SIGINT)
         last_words = process.stderr.read()
-    assert process.returncode == 128 + number
+    assert process.returncode == 130
     assert "Traceback" not in last_words
     assert sorted(path.name for path in tmp_path.iterdir()) == ["homes.csv", "out.csv"]
     assert (tmp_path / "out.csv").read_text() == "earlier"

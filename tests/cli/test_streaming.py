@@ -1,6 +1,8 @@
 import pandas as pd
 import pytest
 
+import geoknn as gk
+
 
 @pytest.fixture
 def small_chunks(monkeypatch):
@@ -15,14 +17,14 @@ def small_chunks(monkeypatch):
 def homes(make_sales):
     """The second chunk of seven is wholly swapped, and the third has no location at all."""
     frame = make_sales(60, seed=2).drop(columns="price")
-    frame.loc[7:13, ["lat", "lon"]] = frame.loc[7:13, ["lon", "lat"]].to_numpy()
+    frame.loc[7:13, ["lat", "lon"]] = frame.loc[7:13, ["lon", "lat"]].to_numpy(copy=True)
     frame.loc[14:20, ["lat", "lon", "kind", "sold"]] = None
     return frame
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".parquet", ".xlsx"])
 def test_chunks_change_nothing(geoknn, model, homes, small_chunks, suffix):
-    read = {".csv": pd.read_csv, ".parquet": pd.read_parquet, ".xlsx": pd.read_excel}[suffix]
+    read = {".csv": pd.read_csv, ".parquet": pd.read_parquet, ".xlsx": gk.read}[suffix]
     homes.to_csv("homes.csv", index=False)
     command = ["value", "homes.csv", "--model", model, "-o", f"out{suffix}", "--comps", "c.parquet"]
     summary = geoknn(*command).stderr
