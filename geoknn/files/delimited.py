@@ -76,17 +76,25 @@ def open_delimited(path: Path, name: str, options: ReadOptions) -> Source:
 
 
 def _encoding(path: Path, name: str) -> str:
-    match = charset_normalizer.from_bytes(
+    matches = charset_normalizer.from_bytes(
         _telling_sample(path),
         steps=1,
         chunk_size=2 * _BLOCK,
         threshold=100.0,
         cp_isolation=_ENCODINGS,
         preemptive_behaviour=False,
-    ).best()
-    if match is None:
+    )
+    if (best := matches.best()) is None:
         raise _not_text(name)
-    return match.encoding
+    # By its own ranking the library would garble valid UTF-8 such as "Łódź", and take € for Ђ.
+    return min(
+        matches,
+        key=lambda match: (
+            match.encoding != "utf_8",
+            (match.chaos, match.coherence) != (best.chaos, best.coherence),
+            match.encoding != "cp1252",
+        ),
+    ).encoding
 
 
 def _telling_sample(path: Path) -> bytes:

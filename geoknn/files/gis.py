@@ -25,6 +25,9 @@ _FEATURE_KEYS = (b"geometry", b"properties", b"type")
 _SHAPEFILE_NAME_BYTES = 10
 _SHAPEFILE_TEXT_BYTES = 254
 
+# GDAL's own Arrow reader for FlatGeobuf gives a corrupt array if a row has no geometry.
+pyogrio.set_gdal_config_options({"OGR_FLATGEOBUF_STREAM_BASE_IMPL": True})
+
 
 def open_gis(path: Path, name: str, options: ReadOptions) -> Source:
     """The layer that `options.layer` names, or else the only one with a geometry."""

@@ -78,6 +78,13 @@ def find_placement(frame: Any, options: ReadOptions) -> Placement:
     return Placement(by_crs if len(location_columns(frame)) >= 2 else None)
 
 
+def placing_columns(names: list[str], options: ReadOptions) -> list[Any]:
+    """The columns among `names` that could give the location."""
+    named = filter(None, (options.lat, options.lon, options.x, options.y, "wkt", "geometry"))
+    usual = location_columns(pd.DataFrame(columns=names))
+    return [*usual, *(match_column(names, name) for name in named)]
+
+
 def check_located(table: Table, options: ReadOptions) -> None:
     """For a file that is read alone: it must have the location columns that were named."""
     if not table.located_by_options:

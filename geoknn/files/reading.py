@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
@@ -18,7 +18,7 @@ from geoknn.files.formats import AnyPath
 from geoknn.files.frames import for_estimators, for_output, with_geometry
 from geoknn.files.opening import name_of, open_source
 from geoknn.files.options import ReadOptions
-from geoknn.files.placing import Placement, check_located, find_placement
+from geoknn.files.placing import Placement, check_located, find_placement, placing_columns
 from geoknn.files.source import Source
 from geoknn.files.stacking import stacked
 from geoknn.files.table import Table
@@ -92,13 +92,22 @@ def read_table(
     options: ReadOptions = _NO_OPTIONS,
     *,
     dates: Iterable[str | None] = (),
+    keep: Callable[[list[str]], Iterable[str]] | None = None,
 ) -> Table:
-    """Read one file whole, or stack several. `dates` are columns of dates, whatever their look."""
+    """Read one file whole, or stack several.
+
+    `dates` are columns of dates, whatever their look. `keep` picks from the column names those
+    that are needed beside the location, which saves typing the rest.
+    """
     if not isinstance(source, str | os.PathLike):
         named = list(dates)
-        return stacked([read_table(path, options, dates=named) for path in source])
+        return stacked([read_table(path, options, dates=named, keep=keep) for path in source])
     with open_source(source, options) as opened:
         whole = pa.concat_tables(opened.batches(CHUNK_ROWS))
+        if keep is not None:
+            names = whole.column_names
+            kept = {*keep(names), *opened.geometry, *placing_columns(names, options)}
+            whole = whole.select([name for name in names if name in kept])
         in_memory = replace(opened, batches=lambda _rows: iter([whole]))
         return next(iter(Chunks(in_memory, name_of(source), options, dates, CHUNK_ROWS)))
 

@@ -70,6 +70,15 @@ def test_code_pages_are_recognised_and_said(encoding, town, saved):
     assert "--encoding" in table.warnings[0]
 
 
+@pytest.mark.parametrize(
+    ("cell", "encoding"),
+    [("Łódź", "utf-8"), ("€", "utf-8"), ("350 000 €", "cp1252"), ("Kent", "utf-16-le")],
+)
+def test_short_cells_are_not_taken_for_another_alphabet(cell, encoding, saved):
+    path = saved("n,x\n" + f"2014,{cell}\n" * 50, encoding=encoding)
+    assert read_table(path).original["x"][0] == cell
+
+
 def test_an_accent_far_down_is_seen(saved):
     path = saved("town,price\n" + "Paris,100\n" * 20_000 + "Créteil,200\n", encoding="cp1252")
     assert gk.read(path)["town"].iloc[-1] == "Créteil"

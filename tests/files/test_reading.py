@@ -191,6 +191,11 @@ def test_location_options_apply_to_the_files_that_have_the_columns(saved):
         gk.read(degrees, lat="latitude", lon="longitud")
 
 
+def test_only_the_needed_columns_and_the_location_are_kept(saved):
+    table = read_table(saved("a,b,lat,lon\n1,2,3,4\n"), keep=lambda names: names[:1])
+    assert list(table.frame) == ["a", "lat", "lon"]
+
+
 def test_several_files_are_stacked(saved, tmp_path):
     first = saved("Price,zip,lat,lon\n1.50,02134,42.5,-71.5\n", "a.csv")
     second = saved(
