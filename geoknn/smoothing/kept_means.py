@@ -14,21 +14,24 @@ from scipy import sparse
 from geoknn.locations import Floats
 from geoknn.smoothing.fields import Readings
 from geoknn.smoothing.layout import Layout, nodes_across, row_means, scale_rows
+from geoknn.smoothing.mesh import Links
 from geoknn.smoothing.solver import Demands, smoothest
 from geoknn.smoothing.variables import Variable, spread
 
 _RANGE_IN_WIDTHS = 8  # beyond which the surface forgets a district and returns to the mean
 _BREAK_IN_WIDTHS = 1 / 6  # the distance that a border counts as, for a contrast of 1
 _DENSITY_CONTRAST = 1.5  # a factor of e in density, beside one standard deviation in value
+_ROOM_KEPT = 0.25  # of that between a bound and the figure nearest to it, here or next door
 _TRUST = 1000.0  # of a district with the median population
 
 _GOOD_GAP = 0.035  # in spreads between districts
+_CLOSE_GAP = 0.025
 _MOST_GAP = 0.042
 _MOST_REFINEMENTS = 6
 _MOST_NODES_TO_REFINE = 400_000
 _MOST_NEWTON_STEPS = 8
-_STEEPEST = 0.0028  # of the range a metre, along a link; aslant, the surface is up to 1.6 as steep
-_FIRMNESSES = np.geomspace(4, 2000, 12)
+_STEEPEST = 0.003  # of the range a metre, between nodes; their average ripples and is steeper
+_FIRMNESSES = np.geomspace(1, 2000, 14)
 
 
 class KeptMeans:
@@ -58,6 +61,12 @@ class _Fit(NamedTuple):
     @property
     def gap(self) -> float:
         return float(np.sqrt(self.misses.sum()))
+
+
+class _SlopeLimit(NamedTuple):
+    links: Links
+    most: float  # a metre
+    firmness: float  # the cost of the squared excess
 
 
 class _Problem:
@@ -94,16 +103,17 @@ class _Problem:
         root = np.sqrt(self._trust) / unit
         self._rows, self._targets = scale_rows(rows, root), root * standard
         self._hold = 30 * (self._roughness.diagonal() + self._rows.T @ root)
+        low, high = ((bound - self._centre) / self._scale for bound in variable.bounds)
+        self._low, self._high = self._floor(standard, low), -self._floor(-standard, -high)
         self.start = self._by_district(standard, 0)[layout.owner]
 
-    def solve(self, start: Floats, most_slope: float = np.inf, firmness: float = 0) -> _Fit:
-        """With a `firmness`, a slope past `most_slope` a metre has a cost too."""
-        links = self.layout.links
-        low, high = ((bound - self._centre) / self._scale for bound in self._bounds)
+    def solve(self, start: Floats, limit: _SlopeLimit | None = None) -> _Fit:
+        low, high = self._low, self._high
 
         def demands(z: Floats) -> Demands:
             rows, misses = self._rows, self._targets - self._rows @ z
-            if firmness:
+            if limit:
+                links, most_slope, firmness = limit
                 steps, most = links.steps(z), most_slope / self._scale * links.length_m
                 steep = np.flatnonzero(np.abs(steps) > most)
                 excess = steps[steep] - np.copysign(most[steep], steps[steep])
@@ -116,8 +126,8 @@ class _Problem:
                 rows, misses, self._hold * ((z <= low) | (z >= high)), z - z.clip(low, high)
             )
 
-        standard = smoothest(self._roughness, demands, start, 1 if firmness else _MOST_NEWTON_STEPS)
-        values = (self._centre + self._scale * standard).clip(*self._bounds)
+        standard = smoothest(self._roughness, demands, start, 1 if limit else _MOST_NEWTON_STEPS)
+        values = (self._centre + self._scale * standard.clip(low, high)).clip(*self._bounds)
         squares = (self._targets - self._rows @ standard.clip(low, high)) ** 2
         if self.crowding is not None:
             values *= self.crowding
@@ -128,6 +138,18 @@ class _Problem:
         everywhere = np.full(len(self.layout.km2), otherwise, dtype=np.float64)
         everywhere[self.known] = known
         return everywhere
+
+    def _floor(self, figures: Floats, bound: float) -> Floats:
+        """Each node's least value: a hollow stops short of the bound, unless a figure is on it."""
+        if np.isinf(bound):
+            return np.array([bound])
+        owner, links = self.layout.owner, self.layout.links
+        own = self._by_district(figures, np.inf)
+        lowest, a, b = own.copy(), owner[links.first], owner[links.second]
+        np.minimum.at(lowest, a, own[b])
+        np.minimum.at(lowest, b, own[a])
+        lowest[np.isinf(lowest)] = figures.min()
+        return (bound + _ROOM_KEPT * (lowest - bound))[owner]
 
     def _roughness_for(
         self, traits: list[Floats], magnitude: Floats, reliance: Floats
@@ -182,12 +204,18 @@ def _eased(problem: _Problem, fit: _Fit) -> _Fit:
     most_slope = _STEEPEST * float(np.ptp(fit.means[problem.known]))
     if problem.crowding is not None or np.ptp(fit.standard) < 1e-3:
         return fit
-    links = problem.layout.links
+    links = problem.layout.nodes.mesh.links(corners=True)
+
+    def steepest(fit: _Fit) -> float:
+        return float((np.abs(links.steps(fit.values)) / links.length_m).max())
+
+    best = close = fit
     for firmness in _FIRMNESSES:
-        if (np.abs(links.steps(fit.values)) <= 1.15 * most_slope * links.length_m).all():
+        if steepest(best) <= 1.1 * most_slope or fit.gap > 1.25 * _MOST_GAP:
             break
-        gentler = problem.solve(fit.standard, most_slope, firmness)
-        if gentler.gap > _MOST_GAP:
-            break
-        fit = gentler
-    return fit
+        fit = problem.solve(fit.standard, _SlopeLimit(links, most_slope, firmness))
+        if fit.gap <= _MOST_GAP:
+            best = min(best, fit, key=steepest)
+            close = best if best.gap <= _CLOSE_GAP else close
+    # Where the slope is out of reach in any case, little of the figures is given up for it.
+    return best if steepest(best) <= 1.6 * most_slope else close

@@ -38,11 +38,11 @@ def levels_for(spacing: Floats) -> Ints:
 
 
 class Links(NamedTuple):
-    """The pairs of nodes whose cells share a side, the finer one first."""
+    """Pairs of neighbouring nodes, the finer one first."""
 
     first: NDArray[np.int32]
     second: NDArray[np.int32]
-    length_m: Floats  # the finer cell's width: the surface can make the whole step within it
+    length_m: Floats  # across the finer cell, within which the surface can make the whole step
 
     def steps(self, values: Floats) -> Floats:
         return values[self.first] - values[self.second]
@@ -89,19 +89,21 @@ class Mesh:
     def width(self) -> Floats:
         return np.ldexp(1.0, -cell_of_key(self.leaves)[0])
 
-    def links(self) -> Links:
+    def links(self, *, corners: bool = False) -> Links:
+        """Between cells that share a side, and with `corners` also those that share a corner."""
         level, column, row = cell_of_key(self.leaves)
-        firsts, seconds = [], []
-        for dx, dy in ((1, 0), (0, 1), (-1, 0), (0, -1)):
+        width_m = self.width * plane.metres_per_unit(cell_centres(self.leaves)[1])
+        firsts, seconds, lengths = [], [], []
+        ways = [(1, 0), (0, 1), (1, 1), (1, -1)][: 4 if corners else 2]
+        for dx, dy in ways + [(-dx, -dy) for dx, dy in ways]:
             x, y = column + dx, row + dy
             beside = _positions(self.leaves, cell_key(level - 1, x >> 1, y >> 1))
-            if dx + dy > 0:
+            if (dx, dy) in ways:
                 beside = np.maximum(beside, _positions(self.leaves, cell_key(level, x, y)))
             firsts.append(np.flatnonzero(beside >= 0).astype(np.int32))
             seconds.append(beside[beside >= 0].astype(np.int32))
-        first, second = np.concatenate(firsts), np.concatenate(seconds)
-        width_m = self.width * plane.metres_per_unit(cell_centres(self.leaves)[1])
-        return Links(first, second, width_m[first])
+            lengths.append(np.hypot(dx, dy) * width_m[firsts[-1]])
+        return Links(np.concatenate(firsts), np.concatenate(seconds), np.concatenate(lengths))
 
 
 def _positions(sorted_keys: Ints, keys: Ints) -> Ints:

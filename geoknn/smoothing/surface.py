@@ -226,10 +226,17 @@ def _default_crs(own: Any, lat: Floats, lon: Floats) -> pyproj.CRS:
     if np.ptp(lon) <= 6 and np.abs(lat).max() < 80:
         return pyproj.CRS.from_epsg((32601 if north >= 0 else 32701) + int((east + 180) // 6))
     if np.ptp(lon) <= 150:
-        return pyproj.CRS(proj="laea", lat_0=round(north), lon_0=round(east), datum="WGS84")
+        return _named(proj="laea", lat_0=round(north), lon_0=round(east))
     if np.abs(lat).min() > 30 and np.ptp(np.sign(lat)) == 0:
         return pyproj.CRS.from_epsg(6931 if north > 0 else 6932)
-    return pyproj.CRS(proj="cea", lat_ts=30, lon_0=180 * (lon.max() > 180), datum="WGS84")
+    return _named(proj="cea", lat_ts=30, lon_0=180 * int(lon.max() > 180))
+
+
+def _named(**projection: Any) -> pyproj.CRS:
+    described = pyproj.CRS(datum="WGS84", **projection).to_json_dict()
+    return pyproj.CRS(
+        {**described, "name": f"WGS 84 / {described['conversion']['method']['name']}"}
+    )
 
 
 def _breaks(levels: Any, least: float, most: float) -> Floats:

@@ -199,3 +199,9 @@ def test_figures_that_cannot_all_be_kept_bring_a_warning(town):
     with pytest.warns(UserWarning, match="overlap"):
         smoother = gk.Smoother().fit(twice, [100] * 4 + [300] * 4)
     assert smoother.predict(town.points(500, 500)) == pytest.approx(200, abs=1)
+
+
+def test_a_cheap_district_among_dear_ones_is_nowhere_free(town, read_over):
+    districts = town.frame(town.grid(3))
+    prices = np.where(np.arange(9) == 4, 80_000, 900_000)
+    assert read_over(gk.Smoother().fit(districts, prices), districts).min() > 19_000

@@ -1,0 +1,167 @@
+import geopandas
+import numpy as np
+import pandas as pd
+import pytest
+import rasterio
+import shapely
+
+import geoknn as gk
+
+RATE = ("--rate", "graduates/adults")
+
+
+def in_town(shapes, **columns):
+    moved = geopandas.GeoSeries(shapes, crs=2154).translate(650_000, 6_860_000)
+    return geopandas.GeoDataFrame(columns, geometry=moved)
+
+
+@pytest.fixture
+def wards(tmp_path):
+    """Sixteen wards in wards.gpkg, and homes.csv with two homes in them and one far off."""
+    x, y = 1000 * np.array(np.divmod(np.arange(16), 4))
+    rng = np.random.default_rng(0)
+    adults, income = rng.integers(500, 2000, 16), rng.integers(20_000, 60_000, 16)
+    frame = in_town(
+        shapely.box(x, y, x + 1000, y + 1000),
+        code=[f"{n:03}" for n in range(95, 111)],
+        adults=adults,
+        graduates=(adults * income / 100_000).round(),
+        income=income,
+    )
+    frame.to_file(tmp_path / "wards.gpkg")
+    homes = in_town(shapely.points([500, 2200, 90_000], 700)).to_crs(4326).geometry
+    columns = {"ref": ["007", "008", "009"], "value": 1, "pay": [30_000, 50_000, None]}
+    pd.DataFrame({**columns, "lat": homes.y, "lon": homes.x}).to_csv(
+        tmp_path / "homes.csv", index=False
+    )
+    return frame
+
+
+def fitted(wards, **options):
+    return gk.Smoother(**options).fit(wards, wards["graduates"] / wards["adults"], wards["adults"])
+
+
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        ((), {}),
+        (
+            ("--no-preserve-means", "-k", 4, "--kernel", "inverse-distance"),
+            {"preserve_means": False, "k": 4, "kernel": "inverse_distance"},
+        ),
+        (("--guide", "income=pay"), {"guides": ["income"]}),
+        (("--max-distance", 99_000), {"max_distance_m": 99_000}),
+    ],
+)
+def test_points_get_what_python_gives(geoknn, wards, flags, options):
+    run = geoknn("smooth", "wards.gpkg", *RATE, "--at", "homes.csv", *flags)
+    found, homes = run.table(dtype={"ref": str}), pd.read_csv("homes.csv")
+    expected = fitted(wards, **options).predict(homes.assign(income=homes["pay"]))
+    assert found["value_geoknn"].to_numpy() == pytest.approx(expected, nan_ok=True)
+    assert found["ref"].tolist() == ["007", "008", "009"]
+    assert found["value"].tolist() == [1, 1, 1]
+    assert f"Estimated {np.isfinite(expected).sum()} of 3 points" in run.stderr
+
+
+def test_support_moves_the_values(geoknn, wards):
+    homes = pd.read_csv("homes.csv")
+    run = geoknn("smooth", "wards.gpkg", *RATE, "--at", "homes.csv", "--support", "homes.csv")
+    expected = fitted(wards, support=homes).predict(homes)
+    assert run.table()["value_geoknn"].to_numpy() == pytest.approx(expected, nan_ok=True)
+
+
+def test_several_variables_onto_polygons(geoknn, wards):
+    in_town([shapely.box(0, 0, 1000, 4000)], name=["west"]).to_file("zones.gpkg")
+    figures = ("--value", "INCOME", *RATE, "--count", "adults", "--population", "adults")
+    run = geoknn("smooth", "wards.gpkg", *figures, "--at", "zones.gpkg", "-o", "out.gpkg")
+    found, west = geopandas.read_file("out.gpkg").iloc[0], wards[:4]
+    assert found["income_value"] == pytest.approx(np.average(west.income, weights=west.adults))
+    assert found["graduates_value"] == pytest.approx(west.graduates.sum() / west.adults.sum())
+    assert found["adults_value"] == pytest.approx(west.adults.sum())
+    assert f"{wards.adults[4:].sum():,} lies outside the targets" in run.stderr
+
+
+def test_without_targets_the_districts_come_back_with_their_gaps_filled(geoknn, wards):
+    wards.assign(income=wards["income"].mask(wards.index == 5)).to_file("wards.gpkg")
+    run = geoknn("smooth", "wards.gpkg", "--value", "income", "--where", "code!=110")
+    assert run.table()["filled_share"].round().tolist() == [n == 5 for n in range(15)]
+    assert run.table()["value"].between(20_000, 60_000).all()
+    assert "Filled 1 from their neighbours: 1 with no value" in run.stderr
+
+
+def test_raster_contours_and_map(geoknn, wards, tmp_path):
+    outputs = ("--raster", "a.tif", "--contours", "a.gpkg", "--map", "a.html")
+    run = geoknn("smooth", "wards.gpkg", *RATE, *outputs, "--cell", 100, "--levels", "0.3,0.4")
+    with rasterio.open("a.tif") as raster:
+        assert raster.crs.to_epsg() == 2154
+        np.testing.assert_array_equal(raster.read(1), fitted(wards).surface(cell_m=100).values)
+    assert geopandas.read_file("a.gpkg")["high"].tolist()[:2] == [0.3, 0.4]
+    assert "graduates/adults" in (tmp_path / "a.html").read_text()
+    assert run.stdout == ""
+
+
+def test_a_join_brings_values_and_reports_unmatched_keys(geoknn, wards):
+    years = [
+        pd.DataFrame({"id": wards["code"].astype(int), "rent": y, "year": y}) for y in (20, 21)
+    ]
+    pd.concat(years).to_csv("rents.csv", index=False)
+    join = ("--join", "rents.csv", "--on", "code=id", "--value", "rent")
+    run = geoknn("smooth", "wards.gpkg", *join, "--where", "year=21")
+    assert run.table()["value"].tolist() == pytest.approx([21] * 16)
+    assert "Joined 11 of 16" in run.stderr
+    assert "'095' looks like the table's '95'" in run.stderr
+
+
+def test_a_join_that_matches_nothing_or_twice_is_refused(refused, wards):
+    join = ("smooth", "wards.gpkg", "--join", "rents.csv", "--on", "code=id", "--value", "rent")
+    pd.DataFrame({"id": [95, 96], "rent": [1, 2]}).to_csv("rents.csv", index=False)
+    assert "leading zeros" in refused(*join)
+    pd.DataFrame({"id": [100, 100], "rent": [1, 2]}).to_csv("rents.csv", index=False)
+    assert "different figures" in refused(*join)
+
+
+def test_typed_addresses(geoknn, wards):
+    book = pd.read_csv("homes.csv")[:2].assign(address=["1 Rue Haute", "2 Rue Basse"])
+    book[["address", "lat", "lon"]].to_csv("book.csv", index=False)
+    pd.DataFrame({"address": ["2 r. basse", "9 Rue Perdue"]}).to_csv("typed.csv", index=False)
+    found = geoknn(
+        "smooth", "wards.gpkg", *RATE, "--at", "typed.csv", "--addresses", "book.csv"
+    ).table()
+    assert found["value"][0] == pytest.approx(fitted(wards).predict(book)[1])
+    assert found["status"][1] != "ok"
+
+
+def test_a_cluster_gives_the_local_answer(geoknn, wards):
+    distributed = pytest.importorskip("distributed")
+    command = ("smooth", "wards.gpkg", *RATE, "--at", "homes.csv")
+    local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
+    with distributed.LocalCluster(n_workers=1, processes=False, **local) as cluster:
+        spread = geoknn(*command, "--scheduler", cluster.scheduler_address)
+    assert spread.stdout == geoknn(*command).stdout
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ((), "Say what to smooth"),
+        (("--value", "incme"), "Did you mean 'income'"),
+        (("--rate", "income"), "NUM/DEN"),
+        (("--rate", "graduates/adlts"), "Did you mean 'adults'"),
+        (("--value", "income", "--value", "income"), "different names"),
+        ((*RATE, "--on", "code"), "--on needs --join"),
+        ((*RATE, "--guide", "income"), "--guide needs --at"),
+        ((*RATE, "--guide", "income", "--at", "homes.csv"), "No column 'income' in homes.csv"),
+        ((*RATE, "--raster", "a.png"), ".tif"),
+        ((*RATE, "--raster", "a.tif", "--cell", 0.01, "-o", "a.csv"), "past the limit"),
+        ((*RATE, "--contours", "a.gpkg", "--levels", "few"), "--levels takes"),
+        ((*RATE, "-k", 500), "--no-preserve-means"),
+        ((*RATE, "-o", "wards.gpkg"), "overwrite the input"),
+    ],
+)
+def test_bad_input(refused, wards, flags, message):
+    assert message in refused("smooth", "wards.gpkg", *flags)
+
+
+def test_a_column_of_words_is_refused(refused, wards):
+    wards.assign(name="Old Town").to_file("wards.gpkg")
+    assert "Old Town" in refused("smooth", "wards.gpkg", "--value", "name")
