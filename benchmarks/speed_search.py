@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -56,7 +57,11 @@ def cases(bench: Bench) -> Iterator[Case]:
     with_ball_tree = {**trees, "BallTree": _balltree}
     radius = {OURS: _geoindex_radius, "cKDTree": _ckdtree_radius}
     towers = partial(stacked, per_spot=1_000)
-    yield search("Index, 1M points, 1M queries, k=10", M, M, 10, with_ball_tree, target=3)
+    yield search("Index, 1M points, 1M queries, k=10", M, M, 10, trees, target=3)
+    yield search("Index, 100k points, 100k queries, k=10", M // 10, M // 10, 10, with_ball_tree)
+    # BallTree alone takes minutes at this size.
+    slow = search("Index beside BallTree, 1M by 1M, k=10", M, M, 10, with_ball_tree, target=3)
+    yield replace(slow, on_request=True)
     yield search("Index, 20k points, 1M queries, k=10", 20_000, M, 10, trees)
     yield search("Index, 200k points, 200k queries, k=50", 200_000, 200_000, 50, trees)
     yield search("Index, 1M points, 10k queries, k=10", M, 10_000, 10, trees)

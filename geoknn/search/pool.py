@@ -1,4 +1,4 @@
-"""The one place where threads start. None outlives its call, so a fork inherits nothing."""
+"""The one place where threads start. They end with their call, so a fork needs no care."""
 
 import os
 import threading
@@ -16,7 +16,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # How long a failed or interrupted call waits for the items that have already started.
-_GRACE_S = 1.0
+_GRACE_S = 0.5
 
 # What enclosing calls impose on nested ones: a share of the threads, and their signals to stop.
 _share: ContextVar[int | None] = ContextVar("share", default=None)
