@@ -1,7 +1,6 @@
 """`geoknn backtest`: how well values would have matched sales that the model had not seen."""
 
 import json
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -40,7 +39,7 @@ def backtest(
     as_json: Annotated[Flag, Parameter(name="--json", group=OUTPUTS)] = False,
     split: Annotated[Literal["auto", "time", "random", "blocks"], Parameter(group=TEST)] = "auto",
     test_share: Annotated[Level, Parameter(group=TEST)] = 0.2,
-    block_m: Annotated[Positive, Parameter(metavar="METRES", group=TEST)] = None,
+    block_m: Annotated[Positive, Parameter(name="--block", metavar="METRES", group=TEST)] = None,
     seed: Annotated[int, Parameter(metavar="N", group=TEST)] = 0,
     level: Annotated[Level, Parameter(group=TEST)] = 0.8,
     by: Annotated[Columns, Parameter(group=TEST, show_default=False)] = (),
@@ -113,9 +112,9 @@ def backtest(
     if is_piped:
         console.say(repr(result))
     elif as_json:
-        sys.stdout.write(json.dumps(result.to_dict(), indent=2) + "\n")
+        console.result(json.dumps(result.to_dict(), indent=2))
     else:
-        console.stdout().print(console.printable(repr(result)), soft_wrap=True)
+        console.result(repr(result))
 
 
 def _test_sales(sales: "Table", result: "Backtest") -> "Table":

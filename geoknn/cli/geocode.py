@@ -39,7 +39,7 @@ def geocode(
         towns.
     output
         Where to write every row with its location, or with a reason and candidates. By default,
-        CSV on stdout.
+        CSV on standard output.
     keep
         Columns of the book to copy to each matched row, such as its id.
     """
@@ -53,7 +53,8 @@ def geocode(
     inputs, tally = Inputs(reading), Tally()
     with writing([output], [file, geocoding.addresses]):
         with inputs.chunks(file) as chunks, chunk_writer(output) as append:
-            source = inputs.table(geocoding.addresses)
+            chunks.check_output(output)
+            source = _read(geocoding.addresses, inputs, geocoding.book_column, keep)
             inputs.check_location_options()
             kept = source.original[[source.column(name) for name in keep]]
             book = _book(source, geocoding.book_column)
@@ -71,7 +72,28 @@ def geocode(
 
 def read_book(path: Path, inputs: "Inputs", columns: Sequence[str] = ()) -> "AddressBook":
     """The book that `--addresses` names, with the address `columns` of `--book-column`."""
-    return _book(inputs.table(path), columns)
+    return _book(_read(path, inputs, columns), columns)
+
+
+def _read(
+    path: Path, inputs: "Inputs", columns: Sequence[str], keep: Sequence[str] = ()
+) -> "Table":
+    """Only the columns of a book that are used, where their names show which those are."""
+    import pandas as pd
+
+    from geoknn.addresses import address_columns
+    from geoknn.files.columns import match_column
+    from geoknn.files.reading import read_table
+    from geoknn.locations import coordinate_columns
+
+    def used(names: list[str]) -> list[str]:
+        header = pd.DataFrame(columns=names)
+        parts, kept = address_columns(header), [match_column(names, name) for name in keep]
+        if columns or not parts or None in kept or not coordinate_columns(header):
+            return names
+        return [name for name in names if name in parts or name in kept]
+
+    return inputs.noted(read_table(path, inputs.reading.read_options(), keep=used))
 
 
 def _book(table: "Table", columns: Sequence[str]) -> "AddressBook":

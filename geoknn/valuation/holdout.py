@@ -78,7 +78,7 @@ def _by_blocks(sales: pd.DataFrame, test_share: float, block_m: float | None, se
     test = _draw(pd.DataFrame(squares), sales, test_share, seed)
     if not test.any():
         raise InputError(
-            f"All the sales lie in one block of {block_m:,.0f} m. Give a smaller --block-m "
+            f"All the sales lie in one block of {block_m:,.0f} m. Give a smaller --block "
             "(in Python, block_m=), or use the random split."
         )
     text = f"{_counts(test, ~test)}, by whole squares of {block_m:,.0f} m drawn at random."

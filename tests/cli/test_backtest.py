@@ -25,8 +25,8 @@ def test_json_agrees_with_the_rows_and_the_report(geoknn, tmp_path):
 
 
 def test_summary_by_a_column(geoknn):
-    text = geoknn(*COMMAND, "--split", "blocks", "--by", "SIDE").stdout
-    assert "whole squares" in text
+    text = geoknn(*COMMAND, "--split", "blocks", "--block", "900", "--by", "SIDE").stdout
+    assert "whole squares of 900 m" in text
     assert "nearest sales" in text
     assert "[b]east" in text
 
