@@ -108,7 +108,7 @@ def market_index(index: pd.Series) -> str:
 @contextmanager
 def _chart(x_label: str, y_label: str) -> Iterator[Axes]:
     with house_style():
-        axes = Figure((3.5, 2.6), layout="constrained").add_subplot(axisbelow=True)
+        axes = Figure((3.5, 2.35), layout="constrained").add_subplot(axisbelow=True)
         axes.spines[["top", "right", "left"]].set_visible(False)
         axes.spines["bottom"].set(color=QUIET, linewidth=0.6)
         axes.tick_params(length=0, labelsize=7.5, labelcolor=QUIET, pad=4)

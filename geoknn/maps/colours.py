@@ -20,7 +20,7 @@ Classification = str | Sequence[float]
 # survive colour blindness and a grey printer.
 TEALS = ("#f3efb9", "#c9e5ad", "#8fd0b4", "#4db0bd", "#2784b3", "#27549b", "#1b2a66")
 EMBERS = ("#fbd66f", "#f8a84f", "#ee7548", "#d2485a", "#a02d6e", "#652070", "#2a1450")
-BLUE_TO_RED = ("#1f5a9e", "#5b9bcb", "#a9cde3", "#dedbd3", "#f5b98f", "#dd7350", "#a82328")
+BLUE_TO_RED = ("#1f5a9e", "#5b9bcb", "#a9cde3", "#cbc8bf", "#f5b98f", "#dd7350", "#a82328")
 NO_FIGURE = "#c9c7c2"
 
 MOST_CLASSES = 12
@@ -149,13 +149,13 @@ def _anchors(palette: Palette) -> Floats:
 
 def _breaks(known: Floats, scheme: str, classes: int) -> Floats:
     """Round breaks within the range of the sorted, not all equal, values."""
+    if scheme == "auto":
+        return _auto_breaks(known, classes)
     if scheme == "equal":
         return _equal_breaks(known[0], known[-1], classes)
     distinct = np.unique(known)
     if len(distinct) <= classes:
         exact = (distinct[:-1] + distinct[1:]) / 2
-    elif scheme == "auto":
-        return _auto_breaks(known, classes)
     elif scheme == "quantiles":
         exact = np.quantile(known, np.arange(1, classes) / classes)
         if len(np.unique(exact[exact > known[0]])) < classes / 2:  # mostly one value

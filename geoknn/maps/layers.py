@@ -129,12 +129,13 @@ def footprint(x: Floats, y: Floats, box: Box, *, joined: float = 0.91) -> NDArra
         return np.empty(0, dtype=object)
     x, y = x[within], y[within]
     extent = Box.around(x, y).at_least(500)
-    grid = Grid.over(extent.grown(extent.size / 10), _FOOTPRINT_CELLS)
+    margin = extent.size * np.clip(4 / np.sqrt(len(x)), 0.1, 0.5)
+    grid = Grid.over(extent.grown(margin), _FOOTPRINT_CELLS)
     empty = np.ones(grid.shape, dtype=bool)
     empty.flat[grid.cells_of(x, y)] = False
     taken = np.argwhere(~empty)
     spacing = cKDTree(taken).query(taken[:: len(taken) // 5000 + 1], k=[4])[0]
-    reach = np.clip(1.3 * np.quantile(spacing, joined, method="lower"), 3.5, _FOOTPRINT_CELLS / 14)
+    reach = np.clip(1.3 * np.quantile(spacing, joined, method="lower"), 3.5, margin / grid.cell)
     # Growing, then shrinking part of the way, closes the gaps between neighbours.
     depth = ndimage.distance_transform_edt(ndimage.distance_transform_edt(empty) <= reach)
     lines = contourpy.contour_generator(

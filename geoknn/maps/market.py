@@ -70,6 +70,11 @@ class Market:
             return text
         return f"{text}, {' to '.join(dict.fromkeys([day(dates.min()), day(dates.max())]))}"
 
+    def view_with(self, x: Floats, y: Floats) -> Box:
+        """The bulk of the sales together with homes that lie off them, or have no location."""
+        bulk = Box.around_most(self.x, self.y)
+        return Box.around(np.append(x, bulk[::2]), np.append(y, bulk[1::2]))
+
     def area_around(self, view: Box) -> Box:
         """The part of the market worth drawing for homes within `view`."""
         return view.grown(view.size / 4).at_least(_LEAST_AREA_M)

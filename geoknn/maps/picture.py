@@ -32,6 +32,8 @@ _PIXELS_PER_POINT = 2
 _LEGEND_WIDTH = 290
 _MOST_NAMES = 12
 _MOST_OUTLINED_DOTS = 6000
+_HALO = patheffects.withStroke(linewidth=2, foreground=(1, 1, 1, 0.85))
+_LABEL = {"ha": "center", "va": "center", "weight": "bold", "path_effects": [_HALO], "zorder": 5}
 _MARKS: dict[str, dict[str, Any]] = {
     "blank": {"marker": "s", "color": NO_FIGURE, "markersize": 7},
     "land": {"marker": "s", "color": "#e4e1d9", "markersize": 7},
@@ -129,15 +131,18 @@ class Panel:
 
     def places(self, places: pd.DataFrame) -> None:
         """Names in order of importance, as far as they stay well apart."""
-        halo = [patheffects.withStroke(linewidth=2, foreground=(1, 1, 1, 0.85))]
         placed = np.empty((0, 3))
         for name, x, y in places.itertuples(index=False):
             left, top, half = x / self.metres_per_point, y / self.metres_per_point, 2.7 * len(name)
             beside = np.abs(placed[:, 0] - left) < placed[:, 2] + half + 26
             if len(placed) < _MOST_NAMES and not (beside & (abs(placed[:, 1] - top) < 42)).any():
                 placed = np.vstack([placed, [left, top, half]])
-                style = {"ha": "center", "va": "center", "size": 7.5, "weight": "bold"}
-                self.axes.text(x, y, name, style, path_effects=halo, zorder=5)
+                self.axes.text(x, y, name, _LABEL, size=7.5)
+
+    def labels(self, x: Floats, y: Floats, texts: Sequence[str]) -> None:
+        """A figure above each of a few dots."""
+        for left, top, text in zip(x, y + 12 * self.metres_per_point, texts, strict=True):
+            self.axes.text(left, top, text, _LABEL, size=9, clip_on=True)
 
     def scale_bar(self) -> None:
         ground_per_point = self.metres_per_point * ground_scale(self.box.centre[1])

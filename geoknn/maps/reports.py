@@ -85,8 +85,7 @@ def home_report(
         weighty = 2 + max(int((comparables["weight"].cumsum() < 0.85).sum()), 4)
         view = Box.around(x[:weighty], y[:weighty]).at_least(300)
     else:
-        bulk = Box.around_most(market.x, market.y)
-        view = Box.around(np.append(x, bulk[::2]), np.append(y, bulk[1::2])).at_least(300)
+        view = market.view_with(x, y).at_least(300)
     shown = market.backdrop(view)
     data = {
         "land": Shapes.of(market.land(market.area_around(view))).to_data(),

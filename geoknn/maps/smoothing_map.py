@@ -48,10 +48,11 @@ def smoothing(
     look = Look(**options)
     _check(smoother, cells)
     districts = smoother.districts_
-    names, codes = Naming.of_districts(districts, label).apply(districts, "District")
+    on_points = not smoother.has_polygons_
+    noun = "point" if on_points else "district"
+    names, codes = Naming.of_districts(districts, label).apply(districts, noun.title())
     geometry, shift = _projected(np.array(districts.geometry.array, dtype=object))
     x, y = shapely.bounds(shapely.point_on_surface(geometry))[:, :2].T
-    on_points = not smoother.has_polygons_
     if on_points:
         geometry = footprint(x, y, Box.around(x, y), joined=0.97)
     shapes = Shapes.of(geometry)
@@ -82,7 +83,6 @@ def smoothing(
         surfaces.append(surface)
 
     places = _places(names, x, y, smoother.variables_[0].population)
-    noun = "point" if on_points else "district"
     text = {
         "title": look.title or _default_title([legend.heading for legend in legends]),
         "subtitle": f"{counted(len(districts), noun)}, as published and smoothed",

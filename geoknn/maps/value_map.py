@@ -122,9 +122,7 @@ def _view(x: Floats, y: Floats, value: Floats, market: Market, cited: NDArray[np
     """Centred on the homes among the sales; with few of them, wide enough for their comparables."""
     wanted = np.isfinite(value) | Box.around(market.x, market.y).holds(x, y)
     if not wanted.any():
-        return Box.around_most(np.append(x, market.x), np.append(y, market.y)).at_least(
-            _LEAST_VIEW_M
-        )
+        return market.view_with(x, y).at_least(_LEAST_VIEW_M)
     view = Box.around_most(x[wanted], y[wanted])
     if len(cited) and wanted.sum() < _FEW_HOMES:
         reach = np.abs(np.column_stack([market.x[cited], market.y[cited]]) - view.centre)
@@ -159,10 +157,9 @@ def _notes(x: Floats, y: Floats, view: Box, *, has_comparables: bool) -> list[st
         notes.append(f"{why if len(x) > MOST_WITH_COMPARABLES else 'Comparables'} are left out.")
     if unplaced := int(np.isnan(x).sum()):
         notes.append(f"Not drawn: {counted(unplaced, 'home')} with no location.")
-    if strays := int((~view.grown(1).holds(x, y)).sum()) - unplaced:
-        notes.append(
-            f"{counted(strays, 'home')} {'lies' if strays == 1 else 'lie'} far from the rest."
-        )
+    if strays := int((~view.holds(x, y)).sum()) - unplaced:
+        fate = "Not drawn" if len(x) > MOST_AS_POINTS else "Farther out"
+        notes.append(f"{fate}: {counted(strays, 'outlying home')}.")
     return notes
 
 
@@ -210,8 +207,8 @@ def _as_image(
     x: Floats, y: Floats, value: Floats, view: Box
 ) -> tuple[Surface, tuple[Floats, Floats]]:
     """The geometric mean value in each cell, and the cells whose homes were all refused."""
-    grid = Grid.over(view.grown(view.size / 10), _IMAGE_CELLS)
-    within = grid.box.holds(x, y)
+    grid = Grid.over(view, _IMAGE_CELLS)
+    within = view.holds(x, y)
     cells, logs = grid.cells_of(x[within], y[within]), np.log(value[within])
     known, size = np.isfinite(logs), grid.rows * grid.columns
     counts = np.bincount(cells[known], minlength=size)
@@ -252,6 +249,8 @@ class _Picture:
             if self.dots:
                 x, y, value = (part[np.isfinite(self.dots[2])] for part in self.dots)
                 panels[0].dots(x, y, legends[0].scale.colours_of(value))
+                if len(value) < _FEW_HOMES:
+                    panels[0].labels(x, y, [*map(legends[0].scale.unit.text, value)])
             panels[0].crosses(*self.refused)
             if self.typical:
                 panels[1].surface(self.typical, legends[1].scale, self.land)

@@ -84,7 +84,8 @@ class ValuedHomes:
             where = locate(homes, table="the homes")
         kept = appraisal.reset_index(drop=True).assign(lat=where.lat, lon=where.lon)
         if self.count > MOST_AS_POINTS:
-            self._rows = [part[_ESSENTIALS] for part in (*self._rows, kept)]
+            parts = [*self._rows, kept]
+            self._rows = [part[_ESSENTIALS].copy() if "status" in part else part for part in parts]
             return
         self._naming = self._naming or Naming.of_homes(homes, self.valuer, self.label)
         names, ids = self._naming.apply(homes, "Home")

@@ -91,6 +91,14 @@ def test_districts_across_the_date_line_are_in_one_piece(show, make_districts):
         assert [viewer.colour(-15.2, lon, twin=twin) for lon in (179.7, 180.3)] == ["#000000"] * 2
 
 
+def test_a_whole_world_is_drawn_in_place(show):
+    south = np.array([-90, -30, 30])
+    zones = gpd.GeoDataFrame(geometry=shapely.box(-80, south, 80, south + 60), crs=4326)
+    smoother = gk.Smoother().fit(zones, [0.1, 0.9, 0.1])
+    viewer = show(gk.maps.smoothing(smoother, cells=50, **BLACK_ABOVE_HALF))
+    assert [viewer.colour(lat, 0, twin=True) for lat in (35, 25)] == ["#ff0000", "#000000"]
+
+
 def test_counts_and_districts_with_no_figure(show, make_districts):
     districts = make_districts()
     districts.loc[5, "income"] = np.nan

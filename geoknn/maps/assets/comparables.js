@@ -54,9 +54,9 @@
     const badges = sales
       .slice(0, numbered)
       .map(({ at }, i) =>
-        mark(at, 1000, element("i", "gk-stem"), element("span", "gk-number", `${i + 1}`)),
+        mark(at, 2000 - 100 * i, element("i", "gk-stem"), element("span", "gk-number", `${i + 1}`)),
       );
-    const subject = mark(home, 2000, element("span", "gk-subject"));
+    const subject = mark(home, 3000, element("span", "gk-subject"));
     const layer = L.layerGroup([...lines, ...dots, ...badges, subject]).addTo(map);
     const tidy = () => declutter(map, home, badges);
     map.on("zoomend", tidy);

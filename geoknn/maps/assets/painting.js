@@ -43,15 +43,15 @@
       return { zoom: follow, viewreset: follow, moveend: rest, movestart, zoomanim };
     },
     place(zoom, origin) {
-      const offset = this.map.project(this.corner, zoom).subtract(origin);
-      L.DomUtil.setTransform(this.canvas, offset, this.map.getZoomScale(zoom, this.zoom));
+      const scale = this.map.getZoomScale(zoom, this.zoom);
+      L.DomUtil.setTransform(this.canvas, this.corner.multiplyBy(scale).subtract(origin), scale);
     },
     repaint() {
       const { map, canvas } = this;
       if (!map) return;
       const margin = map.getSize().multiplyBy(OVERSCAN).round();
       const { x: width, y: height } = map.getSize().add(margin.multiplyBy(2));
-      this.corner = map.containerPointToLatLng(margin.multiplyBy(-1));
+      this.corner = map.getPixelBounds().min.subtract(margin);
       this.zoom = map.getZoom();
       this.place(this.zoom, map.getPixelOrigin());
       if (!width || !height) return;
@@ -60,9 +60,8 @@
       Object.assign(canvas, { width: width * ratio, height: height * ratio });
       Object.assign(canvas.style, { width: `${width}px`, height: `${height}px` });
       const scale = pixelsPerMetre(map);
-      const pixel = map.getPixelBounds().min.subtract(margin);
-      const west = pixel.x / scale - WORLD_M / 2;
-      const north = WORLD_M / 2 - pixel.y / scale;
+      const west = this.corner.x / scale - WORLD_M / 2;
+      const north = WORLD_M / 2 - this.corner.y / scale;
       const [east, south] = [west + width / scale, north - height / scale];
       const context = canvas.getContext("2d");
       context.scale(ratio, ratio);

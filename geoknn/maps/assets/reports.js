@@ -15,8 +15,11 @@
     map.scrollWheelZoom.disable();
     const { scale, classes, errors } = data;
     const dots = new Dots(data.points);
-    const paint = (context, view) =>
-      dots.paint(context, view, dots.within(view), scale.colours, (i) => classes[i]);
+    const paint = (context, view) => {
+      const shown = dots.within(view);
+      const radius = Math.min(6, 1.25 * Dots.radius(shown.length, view));
+      dots.paint(context, view, shown, scale.colours, (i) => classes[i], { radius });
+    };
     geoknn.ground(new Shapes(data.land)).addTo(map);
     new Painting(paint, { depth: 1, sharp: true }).addTo(map);
     const tip = geoknn.tooltip(map);
