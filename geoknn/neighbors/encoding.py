@@ -67,7 +67,9 @@ def holds_numbers(column: pd.Series) -> bool:
 
 def level_key(value: Any) -> str:
     """One spelling for a category: 98178, 98178.0 and " 98178" agree, as do Flat and FLAT."""
-    if pd.api.types.is_scalar(value) and pd.isna(value):
+    if type(value) is int:
+        return str(value)
+    if not isinstance(value, str) and pd.api.types.is_scalar(value) and pd.isna(value):
         return ""
     if isinstance(value, bool | np.bool_):
         value = int(value)

@@ -47,7 +47,7 @@ class Stock:
 
     def homes(self, encoding: Encoding, metric: MixedDistance | None) -> Homes:
         """The sales themselves, encoded. One without an id is a parcel of its own."""
-        parcel = self.parcels(self.columns)
+        parcel = np.full(len(self.row), NOBODY) if self.id is None else self._parcels[0]
         parcel = np.where(parcel == NOBODY, len(parcel) + np.arange(len(parcel)), parcel)
         place = self.lat, self.lon, self.day, parcel
         return encode_homes(encoding, metric, self.columns, place, Refusals(len(parcel)))
@@ -56,7 +56,7 @@ class Stock:
         column = None if self.id is None else match_column(table.columns, self.id)
         if column is None:
             return np.full(len(table), NOBODY)
-        return self._ids.get_indexer(pd.Index([level_key(id) for id in table[column].tolist()]))
+        return self._parcels[1].get_indexer(_keys(table[column]))
 
     def kinds(self, table: pd.DataFrame, same: list[Hashable]) -> tuple[Ints, Ints]:
         """Numbers for the homes and for the sales, equal where all of `same` are."""
@@ -69,8 +69,10 @@ class Stock:
         return own, theirs
 
     @cached_property
-    def _ids(self) -> pd.Index:
-        return pd.Index(fit_levels(self.columns[self.id]))
+    def _parcels(self) -> tuple[Ints, pd.Index]:
+        """Each sale's parcel, and each parcel's id."""
+        keys = _keys(self.columns[self.id])
+        return keys.where(keys != "").factorize()
 
 
 def encode_homes(
@@ -86,6 +88,10 @@ def encode_homes(
     if metric is not None:
         points = metric.encode(table.assign(lat=lat, lon=lon), refusals)
     return Homes.of(encoding.encode(table, day), *place, points)
+
+
+def _keys(ids: pd.Series) -> pd.Index:
+    return pd.Index(list(map(level_key, ids.tolist())), dtype=object)
 
 
 def columns_for(homes: pd.DataFrame, needed: list[Hashable]) -> pd.DataFrame:
