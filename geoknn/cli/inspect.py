@@ -1,14 +1,22 @@
 """`geoknn inspect`: show how a file was understood."""
 
-import json as jsonlib
+import json
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from cyclopts import Parameter
 
 from geoknn.cli import console
 from geoknn.cli.options import Flag, Reading
 
 
-def inspect(file: Path, /, *, json: Flag = False, reading: Reading = Reading()) -> None:
+def inspect(
+    file: Path,
+    /,
+    *,
+    as_json: Annotated[Flag, Parameter(name="--json")] = False,
+    reading: Reading = Reading(),
+) -> None:
     """Show how a file is understood: its rows, types, location, CRS and problems.
 
     It takes the same reading options as the other commands, so try them here first.
@@ -17,7 +25,7 @@ def inspect(file: Path, /, *, json: Flag = False, reading: Reading = Reading()) 
     ----------
     file
         Any table that geoknn reads, or '-' for standard input.
-    json
+    as_json
         Print the findings as JSON.
     """
     from dataclasses import asdict
@@ -28,10 +36,7 @@ def inspect(file: Path, /, *, json: Flag = False, reading: Reading = Reading()) 
     options = reading.read_options()
     with read_chunks(file, options) as chunks:
         found = asdict(describe(chunks, options))
-    if json:
-        console.stdout().out(jsonlib.dumps(found, indent=2))
-    else:
-        console.stdout().out(console.printable("\n".join(_lines(found))))
+    console.result(json.dumps(found, indent=2) if as_json else "\n".join(_lines(found)))
 
 
 def _lines(found: dict[str, Any]) -> list[str]:

@@ -28,6 +28,13 @@ _SMALL_BYTES = 1 << 20
 _PYTHON_ROWS = 20_000
 _NO_SEPARATOR = "\x1f"
 _ONE_NUMBER = re.compile(r"[-$€£]*[\d. ]+(,\d+|(,\d{3})+(\.\d+)?)? ?[€%]?\s*")
+_DUCKDB: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "threads": 1,
+    "memory_limit": "160MB",  # It keeps what it has read, up to this.
+    "temp_directory": "",
+}
 
 
 class _IrregularError(Exception):
@@ -208,7 +215,6 @@ class _Text:
         width = len(self.layout.names)
         if width == 1:
             return
-        config: Any = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
         # The spare column shows a long row, and padding with nulls a short one.
         columns = {f"c{i}": "VARCHAR" for i in range(width + 1)}
         path = glob.escape(str(self.path.absolute())).replace("'", "''")
@@ -217,7 +223,7 @@ class _Text:
             escape='"', header=false, skip={self.layout.start}, auto_detect=false, parallel=false,
             null_padding=true, nullstr='\n', allow_quoted_nulls=false, strict_mode=true,
             compression='none', hive_partitioning=false)"""
-        with duckdb.connect(config={**config, "threads": 1, "memory_limit": "512MB"}) as database:
+        with duckdb.connect(config=_DUCKDB) as database:
             try:
                 database.execute("set enable_progress_bar=false; set arrow_large_buffer_size=true")
                 for batch in database.sql(query).to_arrow_reader(rows):

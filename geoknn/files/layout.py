@@ -138,7 +138,7 @@ def _is_units(rows: list[list[str]]) -> bool:
     is_census = cells[:2] in (["geography", "geographic area name"], ["id", "geographic area name"])
     n_units = sum(bool(_UNIT.fullmatch(cell)) for cell in cells)
     is_worded = not any(map(_is_figure, cells)) and bool(_figure_columns(rows[1:]))
-    return is_worded and (is_census or 2 * n_units > len(cells))
+    return is_worded and (is_census or 2 * n_units > len(cells) or set(rows[0]) <= {"", "-"})
 
 
 def _without_filler(batch: Any, layout: Layout) -> Any:

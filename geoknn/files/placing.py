@@ -4,7 +4,6 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from geoknn.errors import InputError
@@ -29,7 +28,8 @@ class Placement:
         if self.wkt is not None:
             import geopandas
 
-            texts: Any = table.frame[self.wkt].to_numpy(dtype=object, na_value=None)
+            cells: Any = table.frame[self.wkt]
+            texts = cells.to_numpy(dtype=object, na_value=None)
             shapes = geopandas.array.from_wkt(texts, crs=self.wkt_crs, on_invalid="ignore")
             frame, typed = (
                 geopandas.GeoDataFrame(part.assign(**{self.wkt: shapes}), geometry=self.wkt)
@@ -45,11 +45,11 @@ class Placement:
             located_by_options=len(self.named) > 1,
         )
         if has_geometry(table.frame):  # The outputs' geometry needs the CRS too.
-            original, typed = (
+            original, retyped = (
                 with_location(part, **self.named) if has_geometry(part) else part
                 for part in (table.original, table.typed)
             )
-            return replace(table, original=original, typed=typed)
+            return replace(table, original=original, typed=retyped)
         return table
 
 
@@ -68,9 +68,8 @@ def find_placement(frame: Any, options: ReadOptions) -> Placement:
     head = frame.head(_GLANCE)
     degrees = coordinate_columns(frame)
     if (wkt := _wkt_column(head, is_located=degrees is not None)) is not None:
-        first = re.search(r"(-?[\d.]+) (-?[\d.]+)", head[wkt].dropna().iloc[0])
-        x, y = pd.to_numeric(list(first.groups()), errors="coerce") if first else (np.nan, np.nan)
-        is_degrees = abs(x) <= 180 and abs(y) <= 90
+        first = re.findall(r"\d+\.?\d*(?:e-\d+)?", head[wkt].dropna().iloc[0])[:2]
+        is_degrees = all(float(number) <= 180 for number in first)
         return Placement(None if is_degrees else by_crs, wkt, 4326 if is_degrees else None)
     if degrees is not None:
         size = head[list(degrees)].apply(pd.to_numeric, errors="coerce").abs().max(axis=1)

@@ -174,7 +174,7 @@ def _with_points(frame: pd.DataFrame, located: pd.DataFrame) -> Any:
             places = locate(located)
     except LocationError as error:
         raise LocationError(f"A GIS format needs locations; CSV does not. {error}") from None
-    points = geopandas.points_from_xy(places.lon, places.lat, crs=4326)
+    points: Any = geopandas.points_from_xy(places.lon, places.lat, crs=4326)
     points[~places.refusals.ok] = None
     name = free_name("geometry", frame.columns)
     return geopandas.GeoDataFrame(frame.assign(**{name: points}), geometry=name)

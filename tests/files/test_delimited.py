@@ -42,6 +42,7 @@ VARIANTS = {
     "padded title": f"Sales,,,,,\n,,,,,\n{CLEAN}",
     "group names": f",,Sale,,Place,\n{CLEAN}",
     "units": f"{HEADER}\n,,,EUR,deg,deg\n{ROWS}",
+    "no units": f"{HEADER}\n,,,-,-,-\n{ROWS}",
     "declared separator": f"sep=;\n{FRENCH}",
     "blank rows": f"{HEADER}\n\n,,,,,\n  \n{ROWS},,,,,\n\n",
     "header again": CLEAN.replace("\n012", f"\n{HEADER}\n012"),
