@@ -1,13 +1,14 @@
 """Running a fitted model on a table in parts, here or on Dask workers. Dask is imported late."""
 
 import copy
+import logging
 import pickle
 import sys
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -137,6 +138,10 @@ class Cluster:
                 has = f"geoknn {theirs}" if isinstance(theirs, str) else "no geoknn"
                 raise ClusterError(f"The worker {worker} has {has}. Install {__version__} there.")
 
+    def close(self) -> None:
+        with suppress(OSError):
+            self._client.close(timeout=1)
+
     def _result(self, future: Any) -> Any:
         with self._explaining():
             while not future.done():
@@ -183,8 +188,14 @@ def connect(address: str | None) -> Iterator[Cluster | None]:
         ) from None
     if not address.strip():
         raise ClusterError("--scheduler is empty. Give an address such as tcp://HOST:8786.")
-    # The model and the rows are meant to travel inside the tasks.
-    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+    with ExitStack() as stack:
+        # The model and the rows are meant to travel inside the tasks.
+        dask_settings = {"distributed.admin.large-graph-warning-threshold": "1TB"}
+        stack.enter_context(dask.config.set(dask_settings))
+        # The client logs a traceback for each failure that is raised here as a `ClusterError`.
+        for log in map(logging.getLogger, ("distributed", "distributed.client")):
+            stack.callback(log.setLevel, log.level)
+            log.setLevel(logging.CRITICAL)
         try:
             client = Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
         except (OSError, ValueError, TypeError) as error:
@@ -192,10 +203,7 @@ def connect(address: str | None) -> Iterator[Cluster | None]:
                 f"Cannot reach a Dask scheduler at {address} ({error}). Give the address that "
                 "'dask scheduler' prints, such as tcp://HOST:8786."
             ) from None
-        try:
-            cluster = Cluster(client, address)
-            cluster.check_versions()
-            yield cluster
-        finally:
-            with suppress(OSError):
-                client.close(timeout=1)
+        cluster = Cluster(client, address)
+        stack.callback(cluster.close)
+        cluster.check_versions()
+        yield cluster

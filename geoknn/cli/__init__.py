@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from difflib import get_close_matches
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, MissingArgumentError, Parameter
 
 from geoknn import __version__
 from geoknn.cli import console
@@ -41,8 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with stopping_on_signals():
             _run(tokens)
     except CycloptsError as error:
-        command = f"geoknn {tokens[0]}" if tokens[0] in COMMANDS else "geoknn"
-        console.fail(f"{str(error).strip()} See '{command} --help'.")
+        console.fail(_usage_message(error, tokens))
         return BAD_INPUT
     except GeoKNNError as error:
         console.fail(str(error))
@@ -83,6 +82,15 @@ def _parser(chosen: str) -> App:
         brief = None if name == chosen else summary
         app.command(f"geoknn.cli.{name}:{name}", name=name, help=brief, sort_key=position)
     return app
+
+
+def _usage_message(error: CycloptsError, tokens: list[str]) -> str:
+    command = f"geoknn {tokens[0]}" if tokens[0] in COMMANDS else "geoknn"
+    message = str(error).strip()
+    missing = error.argument if isinstance(error, MissingArgumentError) else None
+    if missing and not missing.name.startswith("-"):
+        message = f"{missing.name} is missing. Give it straight after '{command}', before options."
+    return f"{message} See '{command} --help'."
 
 
 def _run(tokens: list[str]) -> None:

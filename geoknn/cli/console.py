@@ -53,6 +53,13 @@ def printable(text: str) -> str:
     return _CONTROL_CHARACTER.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
 
 
+def result(text: str) -> None:
+    """Print a command's result, where that is text or JSON, on stdout."""
+    encoding = sys.stdout.encoding or "utf-8"
+    sys.stdout.write(printable(text).encode(encoding, "backslashreplace").decode(encoding) + "\n")
+    sys.stdout.flush()
+
+
 def stdout() -> "Console":
     """A console for commands whose result is text. It reads nothing as markup."""
     return _plain_console(stderr=False)

@@ -7,6 +7,8 @@ from cyclopts import Parameter
 
 from geoknn.cli import console
 from geoknn.cli.options import OUTPUTS, Geocoding, OutputFile, Reading, Running, SalesOptions
+from geoknn.errors import InputError
+from geoknn.files.formats import PARQUET, TEXT
 
 
 def fit(
@@ -37,6 +39,11 @@ def fit(
     from geoknn.cli.streaming import Geocoder
     from geoknn.cli.tables import Inputs, writing
 
+    if output.name.lower().endswith((*TEXT, *PARQUET, ".xlsx")):
+        raise InputError(
+            f"'{output}' is a table's name, but fit writes a model: name it like county.geoknn. "
+            "For a table of values, use 'geoknn value'."
+        )
     with writing([(output, None), rejected], [*sales, geocoding.addresses]):
         inputs = Inputs(reading)
         loaded = load_sales(sales, options, inputs, geocoder=Geocoder(geocoding, inputs))

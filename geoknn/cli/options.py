@@ -134,10 +134,15 @@ class Look:
         return {**asdict(self), "tiles": tiles}
 
 
+def _not_zero(_type: type, jobs: int | None) -> None:
+    if jobs == 0:
+        raise ValueError("Give 1 or more, or -2 for all cores but one.")
+
+
 @Parameter(name="*", group=RUNNING)
 @dataclass(frozen=True, kw_only=True)
 class Running:
-    jobs: Annotated[int | None, Parameter(alias="-j", metavar="N")] = None
+    jobs: Annotated[int | None, Parameter(alias="-j", metavar="N", validator=_not_zero)] = None
     "Number of threads. By default, one for each core."
     quiet: Annotated[Flag, Parameter(alias="-q")] = False
     "Show only warnings and errors."

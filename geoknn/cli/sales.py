@@ -116,7 +116,7 @@ def load_sales(
     features = _features(table, y, options, date, identifier, pairing)
     if pairing:
         pairing.require(same, table.name)
-    if date is None and len(dated := X.select_dtypes(["datetime", "datetimetz"]).columns):
+    if date is None and (dated := _date_columns(X)):
         console.say(f"No market trend is learned. If '{dated[0]}' dates the sales, add --date.")
     arguments = {
         "date": date,
@@ -164,6 +164,10 @@ def warn_of_unknown_own_sales(file: str, column: Hashable) -> None:
         f"{file} has no column '{column}', so a home's own sales can be among its comparables. "
         "If the two files name it differently, use --id SALES_COL=HOMES_COL."
     )
+
+
+def _date_columns(frame: pd.DataFrame) -> list[Hashable]:
+    return list(frame.select_dtypes(["datetime", "datetimetz"]).columns)
 
 
 def _key_column(sales: Table, option: str | None, pairing: Pairing | None) -> Any:
@@ -232,10 +236,10 @@ def _features(
 def _check_enough_shared(
     X: pd.DataFrame, shared: list[Hashable], lacking: list[Hashable], name: str, pairing: Pairing
 ) -> None:
-    """Sharing only a postcode or a city is still valuing by location alone."""
-    places = address_columns(X.iloc[:0].assign(address=""))
-    if all(column in places for column in shared) and any(c not in places for c in lacking):
-        but = f" but the place ({listed(shared)})" if shared else ""
+    """Sharing only a postcode, a town or a date is still valuing by location alone."""
+    vague = {*address_columns(X.iloc[:0].assign(address="")), *_date_columns(X)}
+    if vague.issuperset(shared) and not vague.issuperset(lacking):
+        but = f" beyond {listed(shared)}" if shared else ""
         raise InputError(
             f"The sales and the homes share no attribute{but}. {name} has {listed(lacking)}; "
             f"{pairing.homes.name} has {listed(pairing.spare_columns())}. Pair them with "

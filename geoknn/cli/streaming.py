@@ -76,7 +76,8 @@ class Tally:
     reasons: dict[str, str] = field(default_factory=dict)
 
     def add(self, results: pd.DataFrame) -> None:
-        self.counts.update(results["status"].value_counts().to_dict())
+        counts = results["status"].value_counts()
+        self.counts.update({str(status): number for status, number in counts.items()})
         if "reason" in results:
             firsts = results.loc[results["status"] != OK].drop_duplicates("status")
             self.reasons = dict(zip(firsts["status"], firsts["reason"], strict=True)) | self.reasons
@@ -121,6 +122,7 @@ def stream(
                 waiting.append((table, frame := prepare(table), annotate))
             yield frame
 
+    chunks.check_output(output)
     tally = Tally()
     with ExitStack() as stack:
         append = stack.enter_context(chunk_writer(output)) if output else None

@@ -11,11 +11,11 @@ from geoknn.cli.options import Reading
 from geoknn.errors import InputError, listed
 from geoknn.files.atomic import Output, check_outputs, together
 from geoknn.files.formats import PIPE, is_stream
-from geoknn.files.reading import read_chunks, read_table
+from geoknn.files.reading import CHUNK_ROWS, read_chunks, read_table
+from geoknn.files.sheets import check_fits
 from geoknn.files.table import Table
 
 STDOUT = Path(PIPE)
-CHUNK_ROWS = 200_000
 
 
 class Inputs:
@@ -74,6 +74,11 @@ class Chunks:
     def __iter__(self) -> Iterator[Table]:
         yield self.first
         yield from self._rest
+
+    def check_output(self, path: Path | None) -> None:
+        """Refuse now a workbook that could not hold these rows."""
+        if path and path.suffix.lower() == ".xlsx":
+            check_fits(self.n_rows, self.first.original.shape[1])
 
 
 @contextmanager

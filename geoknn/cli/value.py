@@ -101,6 +101,7 @@ def value(
         dates = homes_dates(options, valuer.date if valuer else None)
         rows = SMALL_CHUNK_ROWS if comps or cluster else CHUNK_ROWS
         chunks = stack.enter_context(inputs.chunks(homes, dates=dates, rows=rows))
+        chunks.check_output(output)
         drawings.check(chunks)
         labels = [chunks.first.column(name) for name in label]
         pairing = Pairing(chunks.first)

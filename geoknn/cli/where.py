@@ -26,10 +26,8 @@ def pick_rows(table: Table, conditions: Sequence[str]) -> Table:
         return table
     masks: dict[Any, NDArray[np.bool_]] = {}
     for condition in conditions:
-        parts = _CONDITION.fullmatch(condition)
-        if parts is None:
-            raise InputError(f"--where takes COL=VALUE, such as type=flat, not '{condition}'.")
-        column, sign, text = table.column(parts[1].strip()), parts[2], parts[3].strip()
+        name, sign, text = split_condition(condition)
+        column = table.column(name)
         met = _meets(table.frame[column], sign, text)
         if not met.any():
             common = table.frame[column].value_counts().index
@@ -43,6 +41,14 @@ def pick_rows(table: Table, conditions: Sequence[str]) -> Table:
         raise InputError(f"No row of {table.name} meets all of {listed(conditions)}. Drop one.")
     console.say(f"--where keeps {picked.sum():,} of {len(picked):,} rows of {table.name}.")
     return table.take(picked)
+
+
+def split_condition(condition: str) -> tuple[str, str, str]:
+    """The column's name, the sign and the value."""
+    parts = _CONDITION.fullmatch(condition)
+    if parts is None:
+        raise InputError(f"--where takes COL=VALUE, such as type=flat, not '{condition}'.")
+    return parts[1].strip(), parts[2], parts[3].strip()
 
 
 def _meets(cells: pd.Series, sign: str, text: str) -> NDArray[np.bool_]:

@@ -174,6 +174,16 @@ def test_value_equals_the_local_run(geoknn, cluster, model, homes, monkeypatch, 
     assert len(cluster.client.nthreads()) == 2 - kill
 
 
+def test_a_lazy_frame_outlives_a_worker(cluster, model, homes):
+    valuer = gk.Valuer.load(model)
+    parts = dd.from_pandas(homes, npartitions=60)
+    futures = distributed.futures_of(lazy := cluster.client.persist(valuer.appraise(parts)))
+    next(distributed.as_completed(futures, loop=cluster.client.loop))
+    cluster.kill_a_worker()
+    computed = cluster.client.compute(lazy).result()
+    pd.testing.assert_frame_equal(computed, valuer.appraise(homes), check_exact=True)
+
+
 def test_no_workers_and_a_lost_scheduler(refused, model, homes, tmp_path_factory, monkeypatch):
     monkeypatch.setattr(partitions, "WORKER_TIMEOUT_S", 0.2)
     monkeypatch.setattr(partitions, "CONNECT_TIMEOUT_S", 1)

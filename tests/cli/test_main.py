@@ -45,7 +45,9 @@ def test_version(geoknn):
     [
         (["valu"], "Did you mean 'value'?"),
         (["--frobnicate"], "no command"),
-        (["value"], "HOMES"),
+        (["value", "--sales", "sales.csv", "homes.csv"], "HOMES is missing"),
+        (["value", "homes.csv", "--jobs", "0"], "--jobs"),
+        (["fit", "sales.csv", "-o", "values.csv"], "fit writes a model"),
         (["value", "homes.csv", "--prce", "x"], "--price"),
         (["value", "homes.csv", "--jobs", "many"], "--jobs"),
         (["value", "homes.csv"], "--sales"),

@@ -79,7 +79,10 @@ def test_features_pair_columns_of_other_names(geoknn, sales, homes, features):
     assert (out["area"] == 1).all()
 
 
-@pytest.mark.parametrize("shared", [{}, {"postcode": lambda frame: (frame["lat"] > 45.02) + 38000}])
+VAGUE = {"postcode": lambda frame: (frame["lat"] > 45.02) + 38000}
+
+
+@pytest.mark.parametrize("shared", [{}, VAGUE])
 def test_sharing_no_attribute_asks(geoknn, refused, sales, homes, shared):
     save(sales.assign(**shared), "sales.csv")
     save(homes.assign(**shared).rename(columns={"area": "m2", "kind": "type"}), "homes.csv")
@@ -89,6 +92,11 @@ def test_sharing_no_attribute_asks(geoknn, refused, sales, homes, shared):
     run = geoknn(*FROM_SALES, "--features", "none")
     assert "location alone" in run.stderr
     assert (run.table()["status"] == "ok").all()
+
+
+def test_sharing_only_a_date_asks(refused, sales, homes):
+    save(homes[["lat", "lon"]].assign(sold="2023-01-01"), "homes.csv")
+    assert "no attribute beyond 'sold'" in refused(*FROM_SALES)
 
 
 def test_sales_without_attributes_need_no_option(geoknn, sales, homes):
