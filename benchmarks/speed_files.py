@@ -14,7 +14,7 @@ def cases(bench: Bench) -> Iterator[Case]:
     n = bench.size(1_000_000)
     for rows in (1, n):
         peers = {"pandas": partial(_read, bench, rows, "pandas")}
-        yield Case(f"Read CSV, {rows:,} rows", partial(_read, bench, rows, "geoknn"), peers)
+        yield Case(f"Read CSV, rows: {rows:,}", partial(_read, bench, rows, "geoknn"), peers)
     peers = {"pandas": partial(_write, bench, n, "pandas")}
     yield Case(f"Write CSV, {n:,} rows", partial(_write, bench, n, "geoknn"), peers, target=2)
     peers = {"pandas": partial(_copy_with_pandas, bench, n)}

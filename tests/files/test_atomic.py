@@ -46,9 +46,10 @@ def test_a_failed_rename_undoes_the_earlier_ones(saved, tmp_path):
 
 @on_posix
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx", "gpkg", "geojson", "shp", "fgb"])
-def test_a_full_disk_leaves_the_earlier_file(suffix, saved, tmp_path):
+def test_a_full_disk_leaves_the_earlier_file(suffix, saved, tmp_path, monkeypatch):
     import resource
 
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)  # The limit would cut those files too.
     path = saved("old", f"out.{suffix}")
     frame = pd.DataFrame({"lat": [n / 97 for n in range(3000)], "lon": 2.5})
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
