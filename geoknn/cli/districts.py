@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from geoknn.cli import console
-from geoknn.cli.smooth import Figures, Method
+from geoknn.cli.pairing import Pair
+from geoknn.cli.smooth_options import Figures, Method
 from geoknn.cli.tables import Inputs, naming
-from geoknn.cli.where import pick_rows
+from geoknn.cli.where import pick_rows, split_condition
 from geoknn.errors import InputError, missing_column
 from geoknn.files.columns import match_column
 from geoknn.files.numbers import parse_numbers
@@ -30,7 +31,7 @@ class LoadedDistricts:
     y: pd.DataFrame
     kinds: dict[str, str]
     populations: dict[str, pd.Series]
-    guides: list[Hashable]
+    guides: dict[Hashable, str]  # each with its name in --at
     label: Hashable | None
     support: pd.DataFrame | None
     support_weight: Hashable | None
@@ -46,7 +47,7 @@ class LoadedDistricts:
             kind=self.kinds,
             support=self.support,
             support_weight=self.support_weight,
-            guides=self.guides,
+            guides=list(self.guides),
             max_distance_m=method.max_distance,
             n_jobs=n_jobs,
         )
@@ -64,13 +65,13 @@ def load_districts(
     locate(table.frame, table=table.name)
     other = inputs.table(figures.join) if figures.join else None
     sources = [table] if other is None else [other, table]
+    columns = [column for source in sources for column in source.frame.columns]
 
     def source_of(name: str) -> Table | None:
         return next((s for s in sources if match_column(s.frame.columns, name) is not None), None)
 
     def label_of(name: str) -> Hashable:
         if (source := source_of(name)) is None and other is not None:
-            columns = [*table.frame.columns, *other.frame.columns]
             raise missing_column(name, columns, f"{table.name} or {other.name}")
         return (source or table).column(name)
 
@@ -78,7 +79,8 @@ def load_districts(
     values, counts = (
         [label_of(name) for name in names] for names in (figures.value, figures.count)
     )
-    guides = [label_of(guide.partition("=")[0]) for guide in method.guide]
+    pairs = [Pair.parse(guide, columns) for guide in method.guide]
+    guides = {label_of(own): theirs or own for own, theirs in pairs}
     people = [label_of(figures.population)] if figures.population else []
     numeric = [*values, *counts, *guides, *people, *(name for rate in rates for name in rate)]
     named = None if label is None else label_of(label)
@@ -158,7 +160,7 @@ def _joined(
     key, other_key = table.column(left.strip()), other.column((right or left).strip())
 
     def is_own(condition: str) -> bool:
-        name = re.split("[!<>=]", condition)[0].strip()
+        name = split_condition(condition)[0]
         in_other = match_column(other.frame.columns, name) is not None
         return not in_other or match_column(table.frame.columns, name) is not None
 

@@ -1,13 +1,13 @@
 """What `geoknn smooth` writes: values at points or polygons, a raster and contours."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from pathlib import Path
 
 import pandas as pd
 
 from geoknn.cli import console
 from geoknn.cli.districts import LoadedDistricts
-from geoknn.cli.smooth import Grid
+from geoknn.cli.smooth_options import Grid
 from geoknn.cli.streaming import Geocoder, Tally, stream
 from geoknn.cli.tables import Chunks, naming
 from geoknn.errors import InputError
@@ -21,17 +21,12 @@ from geoknn.smoothing.smoother import Smoother
 
 
 class Targets:
-    """`--at`, checked before the long work. `options` are the `guides` as they were typed."""
+    """`--at`, checked before the long work. `guides` gives each guide's name in it."""
 
-    def __init__(
-        self, chunks: Chunks, options: Sequence[str], guides: list[Hashable], geocoder: Geocoder
-    ) -> None:
+    def __init__(self, chunks: Chunks, guides: dict[Hashable, str], geocoder: Geocoder) -> None:
         self._chunks, self._geocoder = chunks, geocoder
         geocoder.check(chunks.first)
-        self._guides = {
-            guide: chunks.first.column(option.rpartition("=")[2])
-            for guide, option in zip(guides, options, strict=True)
-        }
+        self._guides = {guide: chunks.first.column(name) for guide, name in guides.items()}
 
     def write(self, smoother: Smoother, output: Path, cluster: Cluster | None) -> None:
         chunks = self._chunks

@@ -43,7 +43,7 @@ class Layout:
         n_jobs: int | None,
         finer: Ints | int = 0,
     ) -> None:
-        self.districts, self.finer, self.n_jobs = districts, finer, n_jobs
+        self._finer = finer
         self._recipe = (districts, support, k, kernel, n_jobs)
         mesh = base_mesh(districts, n_jobs, finer)
         self.nodes = nodes = Nodes(mesh, k, kernel)
@@ -68,7 +68,7 @@ class Layout:
         )
         areas = sparse.csr_array(sparse.vstack(blocks))
         del blocks
-        self.km2 = areas.sum(axis=1)
+        self.km2: Floats = areas.sum(axis=1)
         self.people_means = self.area_means = row_means(areas)
         self.crowding = None
         if support is not None:
@@ -81,7 +81,7 @@ class Layout:
 
     def refined(self, districts: Ints) -> "Layout":
         """The same, with cells half as wide along the borders of these districts."""
-        finer = np.zeros(len(self.districts), np.int64) + self.finer
+        finer = np.zeros(len(self.km2), np.int64) + self._finer
         finer[districts] += 1
         return Layout(*self._recipe, finer)
 

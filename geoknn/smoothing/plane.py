@@ -4,6 +4,7 @@ It is Mercator's, so a small square in it is a square on the ground. One unit is
 the equator: x is 0 at longitude -180, and y runs from 0 to 4 between the poles.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -111,9 +112,7 @@ def wrapped(polygons: Shapes, west: float) -> Shapes:
     window = shapely.box(west, -91, west + 360, 91)
     result = polygons.copy()
     for row in np.flatnonzero((low < west) | (high > west + 360)):
-        copies = [
-            shapely.transform(polygons[row], np.array([s, 0]).__add__) for s in (-360, 0, 360)
-        ]
+        copies = [shapely.transform(polygons[row], partial(np.add, [s, 0])) for s in (-360, 0, 360)]
         inside = shapely.intersection(shapely.make_valid(copies), window)
         result[row] = shapely.union_all(polygon_parts(inside)[0])
     return result
