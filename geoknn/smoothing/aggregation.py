@@ -10,7 +10,7 @@ from geoknn.errors import InputError
 from geoknn.locations import Floats, has_geometry, locate
 from geoknn.search.pool import map_slices
 from geoknn.smoothing import plane
-from geoknn.smoothing.cutting import Ints
+from geoknn.smoothing.cutting import Ints, areas_km2
 from geoknn.smoothing.districts import PolygonDistricts
 from geoknn.smoothing.kept_means import KeptMeans
 from geoknn.smoothing.layout import EMPTY_LAND, base_mesh
@@ -63,8 +63,8 @@ def aggregate(model: Model, polygons: Any, guides: Floats, n_jobs: int | None) -
             )
             for layer in model.layers
         ]
-        covered = np.bincount(pieces.target, shapely.area(pieces.shape), len(targets))
-        coverage = np.minimum(covered / shapely.area(targets), 1)
+        covered = np.bincount(pieces.target, areas_km2(pieces.shape), len(targets))
+        coverage = np.minimum(covered / np.where(no_shape, np.nan, areas_km2(targets)), 1)
     else:
         pieces = _points_inside(
             targets, model.districts.lat, model.districts.lon, model.districts.west

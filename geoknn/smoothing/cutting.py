@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 
 from geoknn.locations import Floats
 from geoknn.search.jit import kernel
-from geoknn.smoothing.plane import Shapes, polygon_parts
+from geoknn.smoothing.plane import Shapes, km2_per_unit, polygon_parts
 
 Ints = NDArray[np.int64]
 
 DEEPEST_LEVEL = 28  # 15 cm at the equator
+_LEVEL_OF_EVEN_SCALE = 7  # within such a cell the plane's scale is as good as constant
 
 
 class Cuts(NamedTuple):
@@ -63,6 +64,13 @@ def cut_to_quarters(polygons: Shapes, split: Ints, *, snapped: bool) -> Cuts:
     )
     x, y = cell_centres(cuts.cell) if snapped else (cuts.x, cuts.y)
     return cuts._replace(x=x, y=y)
+
+
+def areas_km2(polygons: Shapes) -> Floats:
+    """The area on the ground of polygons in the plane."""
+    levels = np.full(len(polygons), _LEVEL_OF_EVEN_SCALE)
+    cuts = cut_to_levels(polygons, levels, levels)
+    return np.bincount(cuts.owner, cuts.area * km2_per_unit(cuts.y), len(polygons)).astype(float)
 
 
 def _cut_polygons(polygons: Shapes, first: Ints, inner: Ints, border: Ints, split: Ints) -> Cuts:

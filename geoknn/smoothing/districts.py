@@ -7,10 +7,9 @@ from geoknn.locations import Floats
 from geoknn.search.index import GeoIndex, spatial_order
 from geoknn.search.sphere import distance_m
 from geoknn.smoothing import plane
-from geoknn.smoothing.cutting import Ints, cut_to_levels
+from geoknn.smoothing.cutting import Ints
 from geoknn.smoothing.outlines import Outlines
 
-_LEVEL_OF_EVEN_SCALE = 7  # within such a cell the plane's scale is as good as constant
 _LEAST_REACH_M = 1000.0
 _REACH_IN_WIDTHS = 0.1
 _LEAST_POINT_REACH_M = 5000.0
@@ -62,13 +61,6 @@ class PolygonDistricts:
     def to_plane(self, lat: Floats, lon: Floats) -> tuple[Floats, Floats]:
         x, y = plane.to_plane(lat, lon)
         return x + np.rint(self._middle - x), y
-
-    def areas_km2(self) -> Floats:
-        levels = np.full(len(self), _LEVEL_OF_EVEN_SCALE)
-        cuts = cut_to_levels(self.flat, levels, levels)
-        return np.bincount(cuts.owner, cuts.area * plane.km2_per_unit(cuts.y), len(self)).astype(
-            float
-        )
 
     def containing(self, lat: Floats, lon: Floats) -> Ints:
         """The district that holds each point, or -1."""

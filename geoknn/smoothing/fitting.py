@@ -15,6 +15,7 @@ from geoknn.errors import InputError, LimitError, LocationError, listed
 from geoknn.locations import Floats, Locations, locate
 from geoknn.search.pool import map_slices
 from geoknn.smoothing import plane
+from geoknn.smoothing.cutting import areas_km2
 from geoknn.smoothing.districts import Districts, PointDistricts, PolygonDistricts
 from geoknn.smoothing.fields import Field, Textbook
 from geoknn.smoothing.guides import Guides
@@ -161,7 +162,7 @@ def _areas(districts: Districts, variables: Sequence[Variable]) -> Floats:
             f"The count '{counts[0]}' is spread over each district's area, but these districts "
             "are points. Give polygons, or smooth it as a rate of the population."
         )
-    return districts.areas_km2()
+    return areas_km2(districts.flat)
 
 
 def _warn_of_gap(field: Field, variable: Variable) -> None:

@@ -68,7 +68,7 @@ class Layout:
         )
         areas = sparse.csr_array(sparse.vstack(blocks))
         del blocks
-        self.km2: Floats = areas.sum(axis=1)
+        self.km2: Floats = np.asarray(areas.sum(axis=1), np.float64)
         self.people_means = self.area_means = row_means(areas)
         self.crowding = None
         if support is not None:
