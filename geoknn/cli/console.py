@@ -1,4 +1,4 @@
-"""What a person sees while a command runs: progress, warnings and the summary, all on stderr."""
+"""What a person sees while a command runs: progress, warnings and the summary, on stderr."""
 
 import re
 import sys
@@ -8,12 +8,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from threading import Lock
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from geoknn import progress
-
-if TYPE_CHECKING:
-    from rich.console import Console
 
 SECONDS_BETWEEN_LOG_LINES = 5.0
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -60,11 +57,6 @@ def result(text: str) -> None:
     sys.stdout.flush()
 
 
-def stdout() -> "Console":
-    """A console for commands whose result is text. It reads nothing as markup."""
-    return _plain_console(stderr=False)
-
-
 @contextmanager
 def session(*, quiet: bool) -> Iterator[None]:
     """Show the progress and the Python warnings of the work in this block."""
@@ -83,17 +75,12 @@ def _print(text: str) -> None:
     sys.stderr.flush()
 
 
-def _plain_console(*, stderr: bool) -> "Console":
-    from rich.console import Console
-
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
-
-
 class _Bars:
     """Progress for a terminal: a bar for each task under way."""
 
     def __init__(self) -> None:
         from rich import progress as bars
+        from rich.console import Console
 
         self._lock = Lock()
         self._bars = bars.Progress(
@@ -101,7 +88,7 @@ class _Bars:
             bars.BarColumn(),
             bars.TaskProgressColumn(),
             bars.TimeRemainingColumn(),
-            console=_plain_console(stderr=True),
+            console=Console(stderr=True, markup=False, emoji=False, highlight=False),
             transient=True,
             redirect_stdout=False,
         )
