@@ -1,6 +1,5 @@
 """A valuer's sales as the backdrop of a map, and the value of a typical home among them."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -104,7 +103,8 @@ class Market:
         homes = homes.assign(lat=lat, lon=(lon + 180) % 360 - 180)
         if self._zones:
             nearest = self._index.query(lat=homes["lat"], lon=homes["lon"]).index[:, 0]
-            homes[self._zones] = self._spots[self._zones].iloc[nearest].reset_index(drop=True)
+            for name in self._zones:
+                homes[name] = self._spots[name].array.take(nearest)
         values = np.full(grid.shape, np.nan)
         with part_of_batch():
             values[on_land] = self.valuer.appraise(homes, as_of=as_of)["value"]
@@ -127,12 +127,12 @@ class Market:
         return GeoIndex(lat=self._spots["lat"], lon=self._spots["lon"])
 
     @cached_property
-    def _zones(self) -> list[Hashable]:
+    def _zones(self) -> list[str]:
         """The attributes that name an area: next door has the same, far beyond chance."""
         spots = self._spots
         sample = np.arange(0, len(spots), len(spots) // 5000 + 1)
-        places = {axis: spots[axis].to_numpy()[sample] for axis in ("lat", "lon")}
-        next_door = self._index.query(**places, k=min(2, len(spots))).index[:, -1]
+        lat, lon = spots[["lat", "lon"]].to_numpy()[sample].T
+        next_door = self._index.query(lat=lat, lon=lon, k=min(2, len(spots))).index[:, -1]
         zones = []
         for name in self._typical_home().columns.intersection(spots.columns):
             codes = pd.factorize(spots[name], use_na_sentinel=False)[0]

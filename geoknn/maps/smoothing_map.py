@@ -54,7 +54,7 @@ def smoothing(
     geometry, shift = _projected(np.array(districts.geometry.array, dtype=object))
     x, y = shapely.bounds(shapely.point_on_surface(geometry))[:, :2].T
     if on_points:
-        geometry = footprint(x, y, Box.around(x, y), joined=0.97)
+        geometry = footprint(x, y, Box.around(x, y), joined=0.96)
     shapes = Shapes.of(geometry)
     view = Box.around(shapes.x, shapes.y)
 
@@ -196,11 +196,12 @@ def _draw(
             fills = legend.scale.colours_of(figures[row])
             smooth.surface(surfaces[row], legend.scale, shapes)
             if points:
-                flat.land(shapes, "#cfccc4")  # dark enough to show the palest dots
+                for panel in (flat, smooth):
+                    panel.land(shapes, "#cfccc4")  # dark enough to show the palest dots
                 flat.dots(*points, fills)
             else:
                 flat.districts(shapes, fills)
                 flat.borders(shapes, 0.85)
-            smooth.borders(shapes, 0 if points else 0.35)
+                smooth.borders(shapes, 0.35)
             flat.places(places)
             flat.scale_bar()

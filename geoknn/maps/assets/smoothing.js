@@ -87,7 +87,7 @@
       const shown = shapes.within(view);
       const path = shapes.path(view, shown);
       variable.surface.paint(context, view, variable.scale, path);
-      paintBorders(context, view, path, shown.length, dots ? 0 : 0.35);
+      if (!dots) paintBorders(context, view, path, shown.length, 0.35);
     }
 
     const style = { sharp: true, depth: 1, className: "gk-fill" };
@@ -95,7 +95,7 @@
       new Painting(paintFlat, style).addTo(twin),
       new Painting(paintSmooth, style).addTo(map),
     ];
-    if (dots) geoknn.ground(shapes, null, "#cfccc4").addTo(twin);
+    if (dots) for (const each of maps) geoknn.ground(shapes, null, "#cfccc4").addTo(each);
     if (data.places.names.length) {
       const paint = (context, view) => paintPlaces(context, view, data.places);
       const names = L.layerGroup();
