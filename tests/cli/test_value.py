@@ -309,3 +309,20 @@ def test_fit_refuses_bad_options(refused, sales, options, words):
 def test_a_damaged_model_is_named(refused, model, homes, tmp_path):
     (tmp_path / "cut.geoknn").write_bytes(model.read_bytes()[:500])
     assert "cut.geoknn" in refused("value", "homes.csv", "--model", "cut.geoknn")
+
+
+def test_too_many_rows_for_a_workbook_stop_before_fitting(geoknn, sales, homes, monkeypatch):
+    monkeypatch.setattr("geoknn.files.sheets.MAX_ROWS", 10)
+    run = geoknn(*FROM_SALES, "-o", "out.xlsx", code=2)
+    assert run.stderr.startswith("Error: A sheet holds 10 rows")
+
+
+def test_sales_with_only_addresses_are_looked_up_too(geoknn, sales, homes):
+    clean = geoknn(*FROM_SALES).table()
+    sales["address"] = [f"{number} Mill Lane" for number in range(1, len(sales) + 1)]
+    save(sales[["address", "lat", "lon"]], "book.csv")
+    unknown = sales[:1].assign(address="5 Quarry Road", price=123_400)
+    save(pd.concat([sales, unknown]).drop(columns=["lat", "lon"]), "sales.csv")
+    out = geoknn(*FROM_SALES, "--addresses", "book.csv", "--rejected", "rejected.csv").table()
+    np.testing.assert_allclose(out["value"], clean["value"])
+    assert pd.read_csv("rejected.csv")["status"].tolist() == ["unknown_street"]
