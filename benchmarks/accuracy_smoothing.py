@@ -100,7 +100,8 @@ def _methods() -> Iterator[tuple[str, Callable[[Trial], Floats | None]]]:
     yield "geoknn, textbook form", partial(_geoknn, preserve_means=False)
     yield "Uniform k-NN, k=5", partial(_geoknn, preserve_means=False, k=5, kernel="uniform")
     yield "PyKrige, ordinary kriging of centres", _pykrige
-    yield "tobler pycno", _tobler
+    yield "tobler pycno, per person", lambda t: _tobler(t, t.coarse["people"].astype(float))
+    yield "tobler pycno, per area", lambda t: _tobler(t, t.coarse.area / t.coarse.area.mean())
 
 
 def _geoknn(trial: Trial, **options: Any) -> Floats:
@@ -116,20 +117,20 @@ def _pykrige(trial: Trial) -> Floats:
     return np.asarray(kriging.execute("points", at.x.to_numpy(), at.y.to_numpy())[0])
 
 
-def _tobler(trial: Trial) -> Floats:
-    """The ratio of two of its surfaces, since it spreads only counts."""
+def _tobler(trial: Trial, weight: pd.Series) -> Floats:
+    """It spreads only counts: this is the surface of value times `weight` over that of `weight`."""
     from scipy.ndimage import distance_transform_edt
 
     coarse, at = trial.coarse, trial.fine.geometry
-    people, transform = pycno(coarse, coarse["people"].astype(float))
-    total, _ = pycno(coarse, coarse["people"] * coarse["value"])
-    empty = ~(people > 0) | np.isnan(total)
+    base, transform = pycno(coarse, weight)
+    total, _ = pycno(coarse, weight * coarse["value"])
+    empty = ~(base > 0) | np.isnan(total)
     nearest = tuple(distance_transform_edt(empty, return_distances=False, return_indices=True))
     column, row = ~transform * (at.x.to_numpy(), at.y.to_numpy())
     cell = tuple(
         a.astype(int).clip(0, n - 1) for a, n in zip((row, column), empty.shape, strict=True)
     )
-    return total[nearest][cell] / people[nearest][cell]
+    return total[nearest][cell] / base[nearest][cell]
 
 
 def _score(trial: Trial, estimate: Floats | None) -> str:

@@ -169,7 +169,7 @@ def _warn_of_gap(field: Field, variable: Variable) -> None:
     if isinstance(field, KeptMeans) and field.gap > _LAWFUL_GAP:
         warnings.warn(
             f"The surface misses the districts' '{variable.name}' by {field.gap:.0%} of the spread "
-            "between them. Districts that overlap cannot all keep their figures: keep one row for "
-            "each place (--where), and leave k at its default.",
+            "between them. The usual cause is districts that overlap: keep one row for each place "
+            "(--where).",
             stacklevel=5,
         )

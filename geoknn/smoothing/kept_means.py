@@ -72,7 +72,7 @@ class _SlopeLimit(NamedTuple):
 class _Problem:
     """One variable on one layout."""
 
-    def __init__(self, layout: Layout, variable: Variable, trust: float) -> None:
+    def __init__(self, layout: Layout, variable: Variable, trust: float, room: float) -> None:
         self.layout, self._bounds = layout, variable.bounds
         self.known = known = np.flatnonzero(~variable.filled)
         figures, km2 = variable.level[known], layout.km2[known]
@@ -104,7 +104,10 @@ class _Problem:
         self._rows, self._targets = scale_rows(rows, root), root * standard
         self._hold = 30 * (self._roughness.diagonal() + self._rows.T @ root)
         low, high = ((bound - self._centre) / self._scale for bound in variable.bounds)
-        self._low, self._high = self._floor(standard, low), -self._floor(-standard, -high)
+        self._low, self._high = (
+            self._floor(standard, low, room),
+            -self._floor(-standard, -high, room),
+        )
         self.start = self._by_district(standard, 0)[layout.owner]
 
     def solve(self, start: Floats, limit: _SlopeLimit | None = None) -> _Fit:
@@ -139,7 +142,7 @@ class _Problem:
         everywhere[self.known] = known
         return everywhere
 
-    def _floor(self, figures: Floats, bound: float) -> Floats:
+    def _floor(self, figures: Floats, bound: float, room: float) -> Floats:
         """Each node's least value: a hollow stops short of the bound, unless a figure is on it."""
         if np.isinf(bound):
             return np.array([bound])
@@ -149,7 +152,7 @@ class _Problem:
         np.minimum.at(lowest, a, own[b])
         np.minimum.at(lowest, b, own[a])
         lowest[np.isinf(lowest)] = figures.min()
-        return (bound + _ROOM_KEPT * (lowest - bound))[owner]
+        return (bound + room * (lowest - bound))[owner]
 
     def _roughness_for(
         self, traits: list[Floats], magnitude: Floats, reliance: Floats
@@ -181,20 +184,22 @@ class _Problem:
 
 def _close_fit(layout: Layout, variable: Variable) -> tuple[_Problem, _Fit]:
     """Refine the mesh round the districts that miss their figures, for as long as that helps."""
-    problem = _Problem(layout, variable, _TRUST)
+    problem = _Problem(layout, variable, _TRUST, _ROOM_KEPT)
     fit = problem.solve(problem.start)
     for done in range(1, _MOST_REFINEMENTS + 1):
         if fit.gap <= _GOOD_GAP:
             break
-        has_room = len(layout.nodes) <= _MOST_NODES_TO_REFINE
-        if has_room:
+        can_grow = len(layout.nodes) <= _MOST_NODES_TO_REFINE
+        if can_grow:
             layout = layout.refined(np.flatnonzero(fit.misses > _GOOD_GAP**2 / len(fit.misses)))
-        finer = _Problem(layout, variable, _TRUST * 2 ** (done if has_room else done + 3))
+            finer = _Problem(layout, variable, _TRUST * 2**done, _ROOM_KEPT)
+        else:  # the last resort: the figures come before all else
+            finer = _Problem(layout, variable, _TRUST * 2**_MOST_REFINEMENTS, 0)
         closer = finer.solve(finer.start)
         if closer.gap > 0.95 * fit.gap:
             break
         problem, fit = finer, closer
-        if not has_room:
+        if not can_grow:
             break
     return problem, fit
 
