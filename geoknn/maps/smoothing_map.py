@@ -161,6 +161,7 @@ def _places(names: list[str], x: Floats, y: Floats, people: Floats) -> pd.DataFr
     """Names to print on the map, most people first. 'Halles 1' and 'Halles 2' are one place."""
     stems = pd.Series(names, dtype="string").str.replace(r"\s+\d+$", "", regex=True)
     rows = pd.DataFrame({"names": stems, "x": x, "y": y, "people": people}).dropna()
+    rows = rows[~rows["names"].isin(["District", "Point"])]  # those that had no name
     rows = rows[~rows["names"].str.contains(r"\d") & rows["names"].str.len().between(2, 28)]
     if rows["names"].nunique() < 5 or len(rows) < len(names) / 2:
         return rows.iloc[:0, :3]

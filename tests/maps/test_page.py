@@ -117,6 +117,14 @@ def test_every_way_of_saving_gives_the_same_page_with_no_link(page, tmp_path):
     assert not re.search(r"<(script|link|img)[^>]* (src|href)=.http", saved.decode())
 
 
+def test_it_draws_inside_a_notebooks_frame(show, page):
+    tab = show(page).page
+    tab.set_content(page._repr_html_())
+    frame = tab.frame_locator("iframe")
+    frame.locator(".gk-ready").wait_for()
+    assert frame.locator("canvas.gk-fill").last.bounding_box()["height"] > 300
+
+
 def test_a_failed_save_leaves_the_earlier_file(page, tmp_path):
     path = tmp_path / "map.html"
     path.write_text("earlier")

@@ -120,6 +120,13 @@ def test_a_smoother_of_points_is_drawn_as_dots(show, make_sales, tmp_path):
     assert lines[:3] == [first.parcel, "Nearest point", f"{first.price:,.0f}"]
 
 
+def test_places_are_named_once_and_nameless_districts_not_at_all(make_districts):
+    towns = [f"{town} {i}" for town in ("Ash", "Elm", "Fir", "Oak", "Yew") for i in (1, 2, 3)]
+    districts = make_districts().assign(name=[*towns, None])
+    page = gk.maps.smoothing(gk.Smoother().fit(districts, districts["share"]), cells=20)
+    assert '"places":{"names":["Ash","Elm","Fir","Oak","Yew"]' in page.get_root().render()
+
+
 def test_text_stays_text(show, make_districts, awkward_texts, tmp_path):
     districts = make_districts(n=3).assign(name=awkward_texts)
     values = pd.DataFrame(dict.fromkeys(awkward_texts[::4], districts["income"]))
