@@ -24,6 +24,10 @@ class OutputError(GeoKNNError, OSError):
     """A result could not be written; any earlier file is intact."""
 
 
+class ClusterError(GeoKNNError):
+    """The Dask cluster cannot do the work."""
+
+
 def listed(names: Iterable[Hashable], most: int = 30) -> str:
     """Names quoted for a message, cut short after `most`."""
     quoted = [f"'{name}'" for name in names]

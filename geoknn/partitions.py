@@ -16,16 +16,12 @@ from typing import Any
 import pandas as pd
 
 from geoknn import __version__, progress
-from geoknn.errors import GeoKNNError
+from geoknn.errors import ClusterError, GeoKNNError
 from geoknn.locations import part_of_batch
 
 CONNECT_TIMEOUT_S = 10
 WORKER_TIMEOUT_S = 60
 MAX_ROWS_IN_FLIGHT = 3_000_000
-
-
-class ClusterError(GeoKNNError):
-    """The Dask cluster cannot do the work."""
 
 
 def is_dask_frame(X: object) -> bool:
