@@ -61,7 +61,7 @@ class Ground:
             keep = (self.sales.parcel[sale] != homes.parcel[rows, None]) & np.isfinite(distance)
             if age_days < np.inf:
                 keep &= np.abs(self.sales.day[sale] - homes.day[rows, None]) <= age_days
-            found.sale[rows], found.distance[rows] = _first(keep, wanted, sale, distance)
+            found.sale[rows], found.distance[rows] = first_kept(keep, wanted, sale, distance)
             if k >= min(len(self.members), _WIDEST_SEARCH):
                 break
             rows, k = rows[found.sale[rows, -1] < 0], 4 * k
@@ -105,10 +105,10 @@ def _merged(first: Ints, second: Ints) -> Ints:
     for column in first.T:
         is_new &= second != column[:, None]
     keep = np.hstack([first >= 0, is_new])
-    return _first(keep, N_COMPARABLES, np.hstack([first, second]))[0]
+    return first_kept(keep, N_COMPARABLES, np.hstack([first, second]))[0]
 
 
-def _first(keep: Mask, wanted: int, *tables: NDArray[Any]) -> list[NDArray[Any]]:
+def first_kept(keep: Mask, wanted: int, *tables: NDArray[Any]) -> list[NDArray[Any]]:
     """Of each row of each table, the first `wanted` kept entries, padded with -1 or infinity."""
     rank = np.cumsum(keep, axis=1, dtype=np.int16)
     keep = keep & (rank <= wanted)

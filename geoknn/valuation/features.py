@@ -16,6 +16,7 @@ IDENTIFIER = "an identifier"
 _ZONE = re.compile(
     r"\b(zip|zipcode|postcode|postal|plz|cep|fips|geoid|iris|insee|tract|arrondissement)\b|\bcode\b"
 )
+_NO_LABEL = re.compile(rf"{_ZONE.pattern}|\b(floor|storey|story|level|etage)\b")
 _ROW_LABEL = re.compile(r"^(unnamed \d+|index|row|rowid|level 0|objectid|o?fid|uuid|mls)$")
 _ADDRESS = re.compile(r"\b(address|addr|adresse|street|voie|rue|strasse|direccion|endereco)\b")
 _PRICE = r"(price|prix|precio|preco|prezzo|preis|ppsf|psf)"
@@ -97,10 +98,10 @@ def _unfit(column: pd.Series) -> str:
         return "the same for every sale"
     name = words(column.name)
     is_varied = distinct > min(30, given / 2)
-    is_code = is_identifier_name(str(column.name)) and not _ZONE.search(name)
+    is_code = is_identifier_name(str(column.name)) and not _NO_LABEL.search(name)
     if _ROW_LABEL.match(name) or (is_code and is_varied):
         return IDENTIFIER
-    if is_address(column.name) and (distinct > 4 or is_code):
+    if is_address(column.name) and (is_code or (distinct > 4 and not holds_numbers(column))):
         return "an address"
     if holds_numbers(column):
         return IDENTIFIER if distinct > 0.9 * given and _is_serial(to_floats(column)) else ""

@@ -15,10 +15,10 @@ DEPTH = 5
 _N_SPLITS = 2**DEPTH - 1
 _MIN_ROWS = 300
 _MAX_TREES = 500
+_MAX_CHECKED_ROWS = 12_000
 _PARAMETERS = {
     "objective": "huber",
     "alpha": 1.0,
-    "learning_rate": 0.1,
     "num_leaves": 16,
     "max_depth": DEPTH,
     "feature_fraction": 0.3,
@@ -55,8 +55,7 @@ class Forest:
     @classmethod
     def grow(cls, features: Floats, target: Floats, n_jobs: int | None) -> Self:
         """One early-stopped model for each fold; no trees if the rows are too few."""
-        folds = range(N_FOLDS if len(target) >= _MIN_ROWS else 0)
-        models = map_threads(lambda fold: _boost(features, target, fold), folds, n_jobs=n_jobs)
+        models = _boost(features, target, n_jobs) if len(target) >= _MIN_ROWS else []
         trees = [(fold, tree) for fold, model in enumerate(models) for tree in model]
         shape = (len(trees), _N_SPLITS)
         forest = cls(
@@ -92,20 +91,33 @@ class Forest:
             self._copy(row, 2 * at + 2, node["right_child"])
 
 
-def _boost(features: Floats, target: Floats, fold: int) -> list[dict[str, Any]]:
+def _boost(features: Floats, target: Floats, n_jobs: int | None) -> list[list[dict[str, Any]]]:
+    """Each fold's trees, as LightGBM describes them."""
     import lightgbm
 
-    held = np.arange(len(target)) % N_FOLDS == fold
-    parameters = {**_PARAMETERS, "seed": fold}
-    train = lightgbm.Dataset(features[~held], target[~held], params=parameters)
-    booster = lightgbm.train(
-        parameters,
-        train,
-        _MAX_TREES,
-        valid_sets=[train.create_valid(features[held], target[held])],
-        callbacks=[lightgbm.early_stopping(30, verbose=False)],
-    )
-    return booster.dump_model()["tree_info"]
+    rate = float(np.clip(len(target) / 250_000, 0.1, 0.25))  # Many rows bear long steps.
+    parameters = {**_PARAMETERS, "learning_rate": rate}
+    binned = lightgbm.Dataset(features, target, params=parameters).construct()
+    rows = np.arange(len(target))
+
+    def subsets(fold: int) -> list[Any]:
+        held = rows[fold::N_FOLDS]
+        parts = np.delete(rows, held), held[:: len(held) // _MAX_CHECKED_ROWS + 1]
+        return [binned.subset(part.tolist()).construct() for part in parts]
+
+    folds = [subsets(fold) for fold in range(N_FOLDS)]
+
+    def train(fold: int) -> list[dict[str, Any]]:
+        booster = lightgbm.train(
+            {**parameters, "extra_seed": fold, "feature_fraction_seed": fold},
+            folds[fold][0],
+            _MAX_TREES,
+            valid_sets=folds[fold][1:],
+            callbacks=[lightgbm.early_stopping(30, verbose=False, min_delta=1e-4)],
+        )
+        return booster.dump_model()["tree_info"]
+
+    return map_threads(train, range(N_FOLDS), n_jobs=n_jobs)
 
 
 @lean_kernel

@@ -12,7 +12,14 @@ from geoknn.neighbors.distance import MixedDistance
 from geoknn.neighbors.encoding import Floats
 from geoknn.search.pool import map_slices
 from geoknn.valuation.attributes import Encoding
-from geoknn.valuation.candidates import N_COMPARABLES, N_NEAREST, Ground, Limits, Nearest
+from geoknn.valuation.candidates import (
+    N_COMPARABLES,
+    N_NEAREST,
+    Ground,
+    Limits,
+    Nearest,
+    first_kept,
+)
 from geoknn.valuation.covariance import BLOCK, Covariance, Kriged, System
 from geoknn.valuation.homes import NOBODY, Homes, Ints
 from geoknn.valuation.market import (
@@ -98,18 +105,27 @@ class Learner:
 
     def learn(self) -> Study:
         """Afterwards `market` and `noise` are final."""
-        lesson = self._sample(self._steps * _BATCH)
         study = self._sample(min(_MAX_STUDY_SALES, _MAX_STUDY_CELLS // self._fitter.size))
-        self._choose(lesson)
         with progress.task("Learning what makes homes alike", N_ROUNDS) as advance:
-            for done in range(1, N_ROUNDS + 1):
-                self._descend(lesson)
-                if done < N_ROUNDS:
-                    self._choose(self._every)
-                self._judge()
-                lesson = self._sample(len(lesson)) if done < N_ROUNDS else study
-                self._refit_rates(lesson)
-                advance(1)
+            # Only a sample has comparables until the similarity has roughly settled.
+            lesson = self._lesson()
+            self._choose(lesson)
+            self._descend(lesson)
+            lesson = self._lesson()
+            self._choose(lesson)
+            self._refit_rates(lesson)
+            advance(1)
+
+            self._descend(lesson)
+            self._choose(self._every)
+            self._judge()
+            self._refit_rates(self._lesson())
+            advance(1)
+
+            self._descend(self._lesson())
+            self._judge()
+            self._refit_rates(study)
+            advance(1)
         return self._study(study)
 
     @property
@@ -120,7 +136,7 @@ class Learner:
 
     def _begin(self) -> None:
         """Start from plain averages of the nearest sales."""
-        rows = self._sample(self._steps * _BATCH)
+        rows = self._lesson()
         near = np.ascontiguousarray(self._around.sale[rows, :N_NEAREST])
         rates = self._fitter.fit(rows, near, np.full(near.shape, 1 / N_NEAREST), np.ones(len(rows)))
         effects = rates.effects(self._sales)
@@ -139,6 +155,10 @@ class Learner:
         self.market = market
         near = self._around.sale[:, :N_SETTING]
         self._traits = market.traits(self._sales, market.worth, near, self._spacing_m)
+
+    def _lesson(self) -> Ints:
+        """As many sales as one round of descent uses."""
+        return self._sample(self._steps * _BATCH)
 
     def _sample(self, most: int) -> Ints:
         if most >= len(self._subjects):
@@ -237,7 +257,8 @@ class Learner:
         """Each sale is compared only with those before it in a random order, so that every
         price is counted once (Vecchia's likelihood). Leave-one-out differences overfit."""
         chosen = self._chosen[rows]
-        earlier = np.where(self._turn[chosen] < self._turn[rows, None], chosen, -1)
+        is_earlier = (self._turn[chosen] < self._turn[rows, None]) & (chosen >= 0)
+        earlier = first_kept(is_earlier, N_COMPARABLES // 2, chosen)[0]
         has_any = (earlier >= 0).any(axis=1)
         rows, earlier = rows[has_any], earlier[has_any]
         kriged = self._krige(rows, earlier)

@@ -86,6 +86,8 @@ class RateFitter:
 
     def leverage(self, rows: Ints, neighbours: Ints, weights: Floats, variance: Floats) -> Floats:
         """How much of each row's own price the rates pass on to its leave-one-out estimate."""
+        if self._freedom < 0.01 * len(rows):  # Too little for its spread among rows to matter.
+            return np.full(len(rows), self._freedom / len(rows))
         contrast, target = self._contrast(rows, neighbours, weights)
         trust = self._trust(contrast, target, variance) / _INFORMATION
         covariance = self._basis @ (self._basis @ self._covariance).T

@@ -32,7 +32,8 @@ class Reach:
         if usual_m is None:
             gaps = index.query(lat=lat, lon=lon, k=min(2, len(spots))).distance_m[:, -1]
             most, nearly_all = np.quantile(gaps, [0.9, 0.99])
-            usual_m = float(max(min(4 * nearly_all, 15 * most), _LEAST_M))
+            ceiling_m = max(15 * most, _MOST_LOCAL_M)  # Among few sales, 1% may be one stray.
+            usual_m = float(max(min(4 * nearly_all, ceiling_m), _LEAST_M))
         return cls(index, lat, lon, usual_m)
 
     def refuse_far(self, where: Locations, limit_m: float | None, n_jobs: int | None) -> Floats:

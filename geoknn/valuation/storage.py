@@ -169,11 +169,11 @@ def _plain(value: Any) -> Any:
     if is_dataclass(value):
         named = {field.name: getattr(value, field.name) for field in fields(value)}
         return {"kind": type(value).__name__, **named}
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray) and value.dtype.kind in "if":
         return {"shape": value.shape, "values": value.ravel().tolist()}
     if isinstance(value, np.generic):
         return value.item()
-    if isinstance(value, pd.Index | pd.Series | set):
+    if isinstance(value, np.ndarray | pd.Index | pd.Series | set):
         return list(value)
     return str(value)
 

@@ -99,10 +99,12 @@ def test_columns_that_are_no_attributes(town):
         address=[f"{i} High St" for i in range(400)],
         state="ZH",
         nothing=None,
+        floor_no=np.arange(400) % 45,
+        street_width=np.arange(400) % 13,
         zip=8000 + np.arange(400) % 40,
     )
     kept, left_out = choose_features(X, price, date=X["date"], exclude=["date"])
-    assert kept == ["area", "type", "paint", "zip"]
+    assert kept == ["area", "type", "paint", "floor_no", "street_width", "zip"]
     assert left_out["rate"] == left_out["tax"] == "derived from the price"
     assert left_out["month"] == "derived from the date"
     assert left_out["parcel"] == left_out["n"] == "an identifier"
