@@ -25,17 +25,8 @@ _LAT_NAMES = (
     "intptlat",
 )
 _LON_NAMES = (
-    *(
-        "lon",
-        "longitude",
-        "long",
-        "lng",
-        "longitud",
-        "longitudine",
-        "langengrad",
-        "долгота",
-        "经度",
-    ),
+    *("lon", "longitude", "long", "lng", "longitud", "longitudine"),
+    *("langengrad", "долгота", "经度"),
     *("intptlon", "intptlong"),
 )
 _XY_NAMES = (("x", "y"), ("easting", "northing"), ("x_coord", "y_coord"), ("point_x", "point_y"))
@@ -84,9 +75,12 @@ class Locations:
 
 
 @contextmanager
-def part_of_batch() -> Iterator[None]:
-    """Within this, a frame is one chunk of a batch: even if most rows are bad, none is an error."""
-    token = _is_whole_batch.set(False)
+def part_of_batch(position: int | None = None) -> Iterator[None]:
+    """Within this, a frame is one chunk of a batch: even if most rows are bad, none is an error.
+
+    Only the chunk at `position` 0 can show that the batch as a whole is wrong, say in metres.
+    """
+    token = _is_whole_batch.set(position == 0 and _is_whole_batch.get())
     try:
         yield
     finally:

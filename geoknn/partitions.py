@@ -8,7 +8,7 @@ import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -55,14 +55,10 @@ class Call:
     def on_batch(
         self, frames: Iterable[pd.DataFrame], cluster: "Cluster | None" = None
     ) -> Iterator[Any]:
-        """The answer for each frame of one batch, in order. Few frames are held at a time.
-
-        Only the first frame can show that the batch as a whole is wrong, say in metres; bad rows
-        in later ones are refused one by one.
-        """
+        """The answer for each frame of one batch, in order. Few frames are held at a time."""
         if cluster is not None:
             return cluster.answers(self, frames)
-        return (_answer(frame, self, position == 0) for position, frame in enumerate(frames))
+        return (_answer(frame, self, position) for position, frame in enumerate(frames))
 
     def packed(self) -> bytes:
         """This call for a worker. Unpacked by one task, it reaches each worker once.
@@ -76,8 +72,8 @@ class Call:
         return bytes(cloudpickle.dumps(replace(self, model=model)))
 
 
-def _answer(frame: pd.DataFrame, call: Call, is_first: bool = False) -> Any:
-    with nullcontext() if is_first else part_of_batch():
+def _answer(frame: pd.DataFrame, call: Call, position: int | None = None) -> Any:
+    with part_of_batch(position):
         return getattr(call.model, call.method)(frame, **call.options)
 
 
@@ -96,7 +92,7 @@ class Cluster:
         running: deque[Any] = deque()
         for position, frame in enumerate(frames):
             with self._explaining():
-                running.append(submit(_answer, frame, shipped, position == 0))
+                running.append(submit(_answer, frame, shipped, position))
                 most = min(2 * self.wait_for_threads(), MAX_ROWS_IN_FLIGHT // max(len(frame), 1))
             while len(running) > most:
                 yield self._result(running.popleft())

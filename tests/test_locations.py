@@ -211,3 +211,11 @@ def test_far_rows_are_refused_with_the_distance_or_as_swapped():
     assert refused["reason"][1] == "50.0 km from the nearest sale"
     with pytest.raises(LocationError, match="look swapped"):
         refuse_far_from_paris((2.35, 48.85), (2.36, 48.86), (48.85, 2.35))
+
+
+def test_only_the_first_chunk_can_fail_a_batch():
+    metres = pd.DataFrame({"lat": [195_270.0], "lon": [484_668.0]})
+    with pytest.raises(LocationError, match="not in degrees"), part_of_batch(0):
+        locate(metres)
+    with part_of_batch(1):
+        assert locate(metres).refusals.count("bad_location") == 1

@@ -67,6 +67,8 @@ class Drawings:
                     maps.check(path, report=is_report, **self._look)
 
     def check(self, homes: Chunks) -> None:
+        if self._map and not homes.n_rows:
+            raise InputError(f"{homes.first.name} has no rows, so there is nothing for --map.")
         if self._report and homes.n_rows != 1:
             raise InputError(
                 f"--report is for one home, and {homes.first.name} has {homes.n_rows:,}. Put that "

@@ -1,7 +1,6 @@
 """`geoknn near`: join each row of a file to the nearest rows of another."""
 
 from collections.abc import Iterator
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,7 +9,7 @@ from cyclopts import Parameter, validators
 
 from geoknn import progress
 from geoknn.cli import console
-from geoknn.cli.options import MainOutput, Reading, Running
+from geoknn.cli.options import MainOutput, Metres, Reading, Running
 
 if TYPE_CHECKING:
     from geoknn.files.table import Table
@@ -19,7 +18,6 @@ if TYPE_CHECKING:
 Count = Annotated[
     int | None, Parameter(name=("-k", "--k"), metavar="N", validator=validators.Number(gte=1))
 ]
-Metres = Annotated[float | None, Parameter(metavar="METRES", validator=validators.Number(gte=0))]
 
 
 def near(
@@ -69,8 +67,8 @@ def near(
         )
         matcher.check_size(chunks.n_rows)
         with chunk_writer(output) as append, progress.task("Joining", chunks.n_rows) as advance:
-            for table in chunks:
-                with nullcontext() if table is chunks.first else part_of_batch():
+            for position, table in enumerate(chunks):
+                with part_of_batch(position):
                     pairs = matcher.match(table.frame, table=table.name)
                 for piece in _pieces(pairs, CHUNK_ROWS):
                     append(_joined(table, others, piece))

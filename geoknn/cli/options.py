@@ -1,10 +1,12 @@
 """The groups of options that several commands share. This module imports nothing heavy."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from cyclopts import Group, Parameter, validators
+from cyclopts import Group, Parameter, Token, validators
 
 from geoknn.files.options import ReadOptions
 
@@ -17,11 +19,26 @@ LOCATION = Group("Location, in each file that has these columns", sort_key=6)
 READING = Group("Reading files, where their contents leave a doubt", sort_key=7)
 RUNNING = Group("Running", sort_key=8)
 
+
+def _metres(_type: type, tokens: Sequence[Token]) -> float:
+    found = re.fullmatch(r"(\d+\.?\d*|\.\d+)(e\d+)? ?(m|km)?", tokens[0].value.strip().lower())
+    if found is None:
+        raise ValueError("Give a distance of 0 or more in metres, such as 500, 500m or 1.5km.")
+    return float(found[1] + (found[2] or "")) * (1000 if found[3] == "km" else 1)
+
+
+def _a_share(_type: type, share: float) -> None:
+    if not 0 < share < 1:
+        raise ValueError("Give a share between 0 and 1, such as 0.8 for 80%.")
+
+
 Column = Annotated[str | None, Parameter(metavar="COL")]
 Columns = Annotated[tuple[str, ...], Parameter(metavar="COL...", consume_multiple=1)]
 Flag = Annotated[bool, Parameter(show_default=False)]
 Positive = Annotated[float | None, Parameter(validator=validators.Number(gt=0))]
-Level = Annotated[float, Parameter(metavar="SHARE", validator=validators.Number(gt=0, lt=1))]
+Level = Annotated[float, Parameter(metavar="SHARE", validator=_a_share)]
+Metres = Annotated[float | None, Parameter(metavar="METRES", converter=_metres)]
+PositiveMetres = Annotated[Metres, Parameter(validator=validators.Number(gt=0))]
 OutputFile = Annotated[Path | None, Parameter(metavar="OUT", group=OUTPUTS)]
 MainOutput = Annotated[OutputFile, Parameter(alias="-o")]
 Where = Annotated[
@@ -87,7 +104,7 @@ class SalesOptions:
     as_of: Annotated[str | None, Parameter(metavar="DATE")] = None
     "Value at this date, such as 2024-06-30, and learn from no later sale."
     where: Where = ()
-    max_distance: Annotated[Positive, Parameter(metavar="METRES", group=COMPARABLES)] = None
+    max_distance: Annotated[PositiveMetres, Parameter(group=COMPARABLES)] = None
     "Use no comparable further away than this."
     max_age: Annotated[Positive, Parameter(metavar="DAYS", group=COMPARABLES)] = None
     "Use no comparable sold longer than this before the valuation date."

@@ -2,7 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -117,7 +117,7 @@ def stream(
 
     def frames() -> Iterator[pd.DataFrame]:
         for position, chunk in enumerate(chunks):
-            with part_of_batch() if position else nullcontext():
+            with part_of_batch(position):
                 table, annotate = geocoder.locate(chunk)
                 waiting.append((table, frame := prepare(table), annotate))
             yield frame

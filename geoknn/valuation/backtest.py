@@ -166,7 +166,10 @@ def backtest(
     repeats = usable[~part.train & ~part.test]
     refusals.add(repeats, "repeats_test_sale", "a test sale has the same place and price")
 
-    fitted = replace(valuer, as_of=None).fit(X.iloc[train], price.iloc[train])
+    try:
+        fitted = replace(valuer, as_of=None).fit(X.iloc[train], price.iloc[train])
+    except InputError as error:
+        raise type(error)(f"With {len(test):,} sales held back for the test: {error}") from error
     homes = X.iloc[test]
     rows = _predictions(fitted, homes, sales.iloc[test], level)
     baseline = rows.assign(value=rows["baseline"], low=np.nan, high=np.nan)

@@ -10,7 +10,8 @@ import pytest
 
 import geoknn as gk
 from geoknn import progress
-from geoknn.cli import COMMANDS, console
+from geoknn.cli import console
+from geoknn.cli.commands import COMMANDS
 from geoknn.cli.interrupts import Stopped, stopping_on_signals
 
 GEOKNN = [sys.executable, "-m", "geoknn"]
@@ -18,7 +19,7 @@ GEOKNN = [sys.executable, "-m", "geoknn"]
 
 def test_help_lists_every_command_and_imports_nothing_heavy():
     script = (
-        "import sys; from geoknn.cli import COMMANDS, main\n"
+        "import sys; from geoknn.cli import main; from geoknn.cli.commands import COMMANDS\n"
         "main(['--help']); [main([name, '--help']) for name in COMMANDS]\n"
         "sys.exit(' '.join({'numpy', 'pandas', 'numba'} & set(sys.modules)) or 0)"
     )
@@ -143,3 +144,21 @@ def test_ctrl_c_leaves_no_partial_file(model, make_sales, tmp_path):
     assert "Traceback" not in last_words
     assert sorted(path.name for path in tmp_path.iterdir()) == ["homes.csv", "out.csv"]
     assert (tmp_path / "out.csv").read_text() == "earlier"
+
+
+def test_ctrl_c_while_the_parser_loads():
+    script = """
+import signal, sys
+
+def interrupt(event, arguments):
+    if event == "import" and arguments[0] == "cyclopts":
+        signal.raise_signal(signal.SIGINT)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.addaudithook(interrupt)
+from geoknn.cli import main
+sys.exit(main(["--help"]))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 130
+    assert done.stderr == "Error: Stopped by SIGINT. No file is half-written.\n"

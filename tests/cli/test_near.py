@@ -90,3 +90,9 @@ def test_bad_input(refused, files, right, options, message):
 
 def test_an_input_is_never_replaced(refused, files):
     assert "schools.csv" in refused("near", *files, "-o", "schools.csv")
+
+
+def test_a_distance_may_have_its_unit(geoknn, refused, files):
+    tables = {geoknn("near", *files, "--radius", r).stdout for r in ("500", "500m", "0.5 KM")}
+    assert len(tables) == 1
+    assert "such as 500, 500m or 1.5km" in refused("near", *files, "--radius", "2 miles")

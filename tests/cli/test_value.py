@@ -276,7 +276,7 @@ def test_a_model_finds_its_attributes_under_other_names(geoknn, refused, model, 
         (["--features", "area"], "are fixed"),
         (["--as-of", "soon"], "--as-of 'soon'"),
         (["--as-of", "3/4/2023"], "--as-of '3/4/2023'"),
-        (["--level", "80"], "--level"),
+        (["--level", "80"], "such as 0.8 for 80%"),
         (["--lat", "north", "--lon", "east"], "'north'"),
         (["--label", "parcl"], "Did you mean 'parcel'"),
         (["--map", "map.pdf"], ".html"),
@@ -326,3 +326,10 @@ def test_sales_with_only_addresses_are_looked_up_too(geoknn, sales, homes):
     out = geoknn(*FROM_SALES, "--addresses", "book.csv", "--rejected", "rejected.csv").table()
     np.testing.assert_allclose(out["value"], clean["value"])
     assert pd.read_csv("rejected.csv")["status"].tolist() == ["unknown_street"]
+
+
+def test_a_map_of_no_homes_is_refused_at_once(refused, model, make_sales):
+    make_sales(5, seed=2)[:0].to_csv("homes.csv", index=False)
+    assert "homes.csv has no rows" in refused(
+        "value", "homes.csv", "--model", model, "--map", "m.html"
+    )

@@ -181,3 +181,8 @@ def test_bad_options(sales, options, message):
 def test_no_usable_sales(sales):
     with pytest.raises(gk.InputError, match=r"Only 0 of the 500.*price is missing"):
         run(sales.assign(price=0))
+
+
+def test_too_few_sales_says_that_some_were_held_back(sales):
+    with pytest.raises(gk.InputError, match=r"held back for the test: Too few"):
+        run(sales[:22])
