@@ -8,7 +8,11 @@ import pandas as pd
 
 from geoknn.maps.units import Unit, counted, day, distance, number, percent
 
-LEADING = 4
+# What an A4 page holds: a list beside the map, and one wide grid or two short ones.
+LISTED = 12
+_COLUMNS_ACROSS = 8
+_MOST_ATTRIBUTES_TWICE = 4
+_LONGEST_REPEATED = 6
 
 
 @dataclass(frozen=True)
@@ -22,27 +26,43 @@ class Line:
     is_total: bool = False
 
 
-def with_lesser_summed(comparables: pd.DataFrame) -> pd.DataFrame:
-    """The leading comparables' weights, prices and factors, and one row for all the others.
+def n_listed(n_comparables: int, most: int = LISTED) -> int:
+    """How many comparables are shown singly; a lone lesser one is not summed."""
+    return n_comparables if n_comparables <= most + 1 else most
+
+
+def n_in_grid(n_comparables: int, n_attributes: int) -> int:
+    """How many comparables get a column of their own."""
+    is_short = n_attributes <= _MOST_ATTRIBUTES_TWICE
+    return n_listed(n_comparables, LISTED if is_short else _COLUMNS_ACROSS - 1)
+
+
+def banks(n_columns: int) -> list[list[int]]:
+    """The columns of each grid, where they are too many for one."""
+    parts = np.array_split(np.arange(n_columns), -(-n_columns // _COLUMNS_ACROSS))
+    return [part.tolist() for part in parts]
+
+
+def with_lesser_summed(comparables: pd.DataFrame, leading: int) -> pd.DataFrame:
+    """The `leading` comparables' weights, prices and factors, and one row for all the others.
 
     That row has their total weight and the weighted geometric mean of each price and factor,
     so its factors still multiply up, and the rows still average to the value.
     """
     factors = [name for name in comparables.columns if "adjust" in str(name)]
     table = comparables[["weight", "price", *factors]].reset_index(drop=True)
-    if len(table) <= LEADING + 1:
+    if len(table) <= leading:
         return table
-    lesser = table.iloc[LEADING:]
+    lesser = table.iloc[leading:]
     means = np.exp(np.average(np.log(lesser), axis=0, weights=lesser["weight"]))
     summed = pd.DataFrame([means], columns=table.columns).assign(weight=lesser["weight"].sum())
-    return pd.concat([table.iloc[:LEADING], summed], ignore_index=True)
+    return pd.concat([table.iloc[:leading], summed], ignore_index=True)
 
 
 def headings(n_comparables: int, names: Sequence[str]) -> list[str]:
-    """What to call each row of `with_lesser_summed`, given the sales' `names`."""
-    if n_comparables <= LEADING + 1:
-        return list(names)
-    return [*names[:LEADING], counted(n_comparables - LEADING, "other")]
+    """What to call each row of `with_lesser_summed`, given the leading sales' `names`."""
+    n_lesser = n_comparables - len(names)
+    return [*names, counted(n_lesser, "other")] if n_lesser else list(names)
 
 
 def lines(
@@ -56,7 +76,7 @@ def lines(
 
     Each factor is written as the money that it adds to the running total, so a column adds up.
     """
-    table = with_lesser_summed(comparables)
+    table = with_lesser_summed(comparables, len(sales))
     leading = comparables.iloc[: len(sales)]
     running = table["price"].to_numpy()
 
@@ -73,10 +93,12 @@ def lines(
     ]
     if "sale_date" in comparables:
         sold = [day(date) for date in leading["sale_date"]]
-        grid.append(Line("Date", day(home["as_of"]), sold, amounts(table["time_adjustment"])))
+        grid.insert(1, Line("Date", day(home["as_of"]), sold))
+        grid.append(Line("Time adjustment", amounts=amounts(table["time_adjustment"])))
     for name in attributes:
-        facts = [number(value) for value in sales[name]]
         subject = number(home["attributes"].get(name))
+        ditto = {subject: "same"} if len(subject) > _LONGEST_REPEATED else {}
+        facts = [ditto.get(fact, fact) for fact in map(number, sales[name])]
         grid.append(Line(str(name), subject, facts, amounts(table[f"adjustment_{name}"])))
     net = table["adjusted_price"] / table["price"] - 1
     return [

@@ -58,9 +58,7 @@ def error_by_price(rows: pd.DataFrame, unit: Unit) -> str:
         places = np.arange(len(medians))
         for name, colour, offset in zip(medians, (_BLUE, _GREY), (-0.2, 0.2), strict=True):
             bars = axes.bar(places + offset, medians[name], 0.38, color=colour, label=name)
-            axes.bar_label(
-                bars, fmt="{:.0%}" if medians[name].min() > 0.2 else "{:.1%}", size=6.5, padding=2
-            )
+            axes.bar_label(bars, fmt=_bar_figure, size=7, padding=2)
         ends = [[unit.short(float(f"{end:.3g}")) for end in span] for span in spans.to_numpy()]
         axes.set_xticks(places, [" to\n".join(pair) for pair in ends])
         axes.set_yticks([])
@@ -68,6 +66,11 @@ def error_by_price(rows: pd.DataFrame, unit: Unit) -> str:
         axes.margins(y=0.25)
         axes.legend(loc="upper center", ncols=2, frameon=False, fontsize=8, handlelength=1)
         return _image(axes)
+
+
+def _bar_figure(share: float) -> str:
+    """Two digits, since three would run into the next bar's."""
+    return f"{share:.0%}" if share >= 0.0995 else f"{share:.1%}"
 
 
 def coverage(shares: pd.Series) -> str:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from geoknn.valuation.valuer import Valuer
 
 _LEAST_AREA_M = 150_000
-_TYPICAL_CELLS = 240
+_MOST_TYPICAL_CELLS_ACROSS = 240
 _MOST_BACKDROP_SALES = 60_000
 _ATTRIBUTES_NAMED = 4
 
@@ -86,20 +86,22 @@ class Market:
         rows = np.flatnonzero(view.grown(view.size).holds(self.x, self.y))
         return rows[:: len(rows) // _MOST_BACKDROP_SALES + 1]
 
-    def typical_values(self, land: NDArray[np.object_], as_of: Any) -> Surface | None:
-        """The value of one and the same home at each cell of the `land`, if it has any.
+    def typical_values(self, land: NDArray[np.object_], as_of: Any, n_cells: int) -> Surface | None:
+        """The value of one and the same home at about `n_cells` cells of the `land`, if any.
 
         A postcode or the like goes with the place, so it is that of the nearest sale.
         """
         if not len(land):
             return None
         outline = Shapes.of(land)
-        grid = Grid.over(Box.around(outline.x, outline.y), _TYPICAL_CELLS)
+        box = Box.around(outline.x, outline.y)
+        across = box.size * np.sqrt(n_cells / shapely.area(land).sum())
+        grid = Grid.over(box, min(round(across), _MOST_TYPICAL_CELLS_ACROSS))
         x, y = grid.centres(*np.indices(grid.shape))
         on_land = shapely.intersects_xy(shapely.multipolygons(land), x, y)
         on_land.flat[grid.cells_of(outline.x, outline.y)] = True
         lat, lon = to_degrees(x[on_land], y[on_land])
-        homes = self._typical_home().iloc[np.zeros(len(lat), dtype=np.intp)].reset_index(drop=True)
+        homes = self._typical_home.iloc[np.zeros(len(lat), dtype=np.intp)].reset_index(drop=True)
         homes = homes.assign(lat=lat, lon=(lon + 180) % 360 - 180)
         if self._zones:
             nearest = self._index.query(lat=homes["lat"], lon=homes["lon"]).index[:, 0]
@@ -111,12 +113,12 @@ class Market:
         return Surface(grid, values).softened().spread() if np.isfinite(values).any() else None
 
     def describe_typical(self) -> str:
-        home: pd.Series = self._typical_home().astype(object).iloc[0].dropna()
+        home: pd.Series = self._typical_home.astype(object).iloc[0].dropna()
         facts = [
             f"{name} {number(value)}" for name, value in home.items() if name not in self._zones
         ]
-        more = " and so on." if len(facts) > _ATTRIBUTES_NAMED else "."
-        return f"The typical home has {', '.join(facts[:_ATTRIBUTES_NAMED])}{more}" if facts else ""
+        more = ", among others." if len(facts) > _ATTRIBUTES_NAMED else "."
+        return f"The typical home: {', '.join(facts[:_ATTRIBUTES_NAMED])}{more}" if facts else ""
 
     @cached_property
     def _spots(self) -> pd.DataFrame:
@@ -134,13 +136,14 @@ class Market:
         lat, lon = spots[["lat", "lon"]].to_numpy()[sample].T
         next_door = self._index.query(lat=lat, lon=lon, k=min(2, len(spots))).index[:, -1]
         zones = []
-        for name in self._typical_home().columns.intersection(spots.columns):
+        for name in self._typical_home.columns.intersection(spots.columns):
             codes = pd.factorize(spots[name], use_na_sentinel=False)[0]
             unlike_by_chance = 1 - np.sum((np.bincount(codes) / len(codes)) ** 2)
             if np.mean(codes[sample] != codes[next_door]) < 0.2 * unlike_by_chance:
                 zones.append(name)
         return zones
 
+    @cached_property
     def _typical_home(self) -> pd.DataFrame:
         """With the commonest value of each column that comparables must share."""
         home, same = self.valuer.typical_home(), self.valuer.same

@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
+import shapely
 
 from geoknn.errors import InputError
 from geoknn.files.columns import match_column
+from geoknn.locations import coordinate_columns
 from geoknn.maps import adjustment_grid, colours, packing
 from geoknn.maps.layers import Legend, Shapes, positions
 from geoknn.maps.look import Look, LookOptions
@@ -34,7 +36,7 @@ _RATIO_MEANINGS = {
 
 def home_report(
     valuer: "Valuer",
-    home: pd.DataFrame | pd.Series | ValuedHomes,
+    home: pd.DataFrame | pd.Series | dict[Any, Any] | ValuedHomes,
     *,
     level: float = 0.8,
     as_of: Any = None,
@@ -45,7 +47,7 @@ def home_report(
 
     Args:
         valuer: A fitted valuer.
-        home: One row of homes; or a `ValuedHomes` of one, which has its own level and label.
+        home: One row of homes or a dict; or a `ValuedHomes` of one, with its own level and label.
         level: The share of prices that the range is to hold.
         as_of: The date of the value, as for `Valuer.appraise`.
         label: The column or columns that name the home; by default its address, or else its id.
@@ -55,8 +57,8 @@ def home_report(
         A `folium.Map` that saves as the whole report. For a refused home, it gives the reason.
     """
     look = Look(**options)
-    if isinstance(home, pd.Series):
-        home = home.to_frame().T.infer_objects()
+    if isinstance(home, pd.Series | dict):
+        home = _one_row(pd.Series(home))
     count = home.count if isinstance(home, ValuedHomes) else len(home)
     if count != 1:
         raise InputError(
@@ -81,8 +83,9 @@ def home_report(
     cited = comparables["sale_row"].to_numpy(np.intp)
     x, y = market.plane.project([row["lat"]], [row["lon"]])
     x, y = np.append(x, market.x[cited]), np.append(y, market.y[cited])
+    numbered = adjustment_grid.n_listed(len(comparables))
     if len(cited):
-        weighty = 2 + max(int((comparables["weight"].cumsum() < 0.85).sum()), 4)
+        weighty = 1 + max(int((comparables["weight"].cumsum() < 0.8).sum()), numbered)
         view = Box.around(x[:weighty], y[:weighty]).at_least(300)
     else:
         view = market.view_with(x, y).at_least(300)
@@ -92,7 +95,7 @@ def home_report(
         "sales": positions(market.x[shown], market.y[shown]),
         "points": positions(x[np.isfinite(x)], y[np.isfinite(x)]),
         "weights": comparables["weight"].tolist(),
-        "numbered": _leading(len(comparables)),
+        "numbered": numbered,
     }
     scripts = ["comparables.js", "reports.js"]
     view = view.grown(view.size / 20)
@@ -125,8 +128,12 @@ def backtest_report(result: "Backtest", **options: Unpack[LookOptions]) -> Page:
     scale = replace(
         scale, ticks=[(at, f"+{t}" if t[0] in "123456789" else t) for at, t in scale.ticks]
     )
-    overall, study = formatted(result.overall), result.ratio_study
-    ratios = formatted(study[["value", "iaao_low", "iaao_high"]].T).T
+
+    def typeset(table: pd.DataFrame) -> pd.DataFrame:
+        return formatted(table).replace({"^-$": "–", "^-": "−"}, regex=True)
+
+    overall, study = typeset(result.overall), result.ratio_study
+    ratios = typeset(study[["value", "iaao_low", "iaao_high"]].T).T
     verdicts = (
         study["meets"].map({True: "Met", False: "Not met"}).where(study["value"].notna(), "–")
     )
@@ -147,7 +154,7 @@ def backtest_report(result: "Backtest", **options: Unpack[LookOptions]) -> Page:
             },
             index=ratios.index,
         ),
-        "breakdowns": [(str(name), formatted(table)) for name, table in breakdowns],
+        "breakdowns": [(str(name), typeset(table)) for name, table in breakdowns],
         "set_aside": len(result.set_aside),
         "legend": Legend("Value below or above the price", scale),
         "scatter": charts.value_against_price(rows, unit),
@@ -169,20 +176,25 @@ def backtest_report(result: "Backtest", **options: Unpack[LookOptions]) -> Page:
     )
 
 
-def _leading(n_comparables: int) -> int:
-    """How many comparables get a column of their own; a single lesser one is not summed."""
-    return (
-        n_comparables if n_comparables <= adjustment_grid.LEADING + 1 else adjustment_grid.LEADING
-    )
+def _one_row(home: pd.Series) -> pd.DataFrame:
+    frame = home.to_frame().T.infer_objects()
+    if coordinate_columns(frame) is None and shapely.is_geometry(home.to_numpy(object)).any():
+        raise InputError(
+            "A row taken out of a GeoDataFrame has lost its CRS. Give a frame of one row, "
+            "with two pairs of brackets: homes.iloc[[0]]."
+        )
+    return frame
 
 
 def _home_figures(
     valued: ValuedHomes, market: Market, row: pd.Series, comparables: pd.DataFrame, unit: Unit
 ) -> dict[str, Any]:
     valuer, home = valued.valuer, valued.first_home
-    leading = comparables["sale_row"].to_numpy()[: _leading(len(comparables))]
-    sales, names = market.sales.iloc[leading], market.names(leading)
-    table = adjustment_grid.with_lesser_summed(comparables)
+    count, cited = len(comparables), comparables["sale_row"].to_numpy()
+    names = market.names(cited[: adjustment_grid.n_listed(count)])
+    table = adjustment_grid.with_lesser_summed(comparables, len(names))
+    sales = market.sales.iloc[cited[: adjustment_grid.n_in_grid(count, len(valuer.features_))]]
+    headings = adjustment_grid.headings(count, [str(rank + 1) for rank in range(len(sales))])
     columns = {name: match_column(home.columns, name) for name in valuer.features_}
     attributes = {name: home[own].iloc[0] for name, own in columns.items() if own is not None}
     subject = pd.Series({"as_of": row["as_of"], "attributes": attributes})
@@ -197,9 +209,12 @@ def _home_figures(
         **{name: unit.text(row[name]) for name in ("value", "low", "high")},
         "level": f"{100 * valued.level:g}%",
         "fsd": percent(row["fsd"]),
-        "count": len(comparables),
-        "numbered": len(sales),
-        "names": adjustment_grid.headings(len(comparables), names),
+        "count": count,
+        "numbered": len(names),
+        "names": adjustment_grid.headings(count, names),
+        "headings": headings,
+        "in_grid": len(sales),
+        "banks": adjustment_grid.banks(len(headings)),
         "adjusted": [*map(unit.text, table["adjusted_price"])],
         "weights": [*map(percent, table["weight"])],
         "lines": adjustment_grid.lines(subject, sales, comparables, valuer.features_, unit),

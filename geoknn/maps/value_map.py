@@ -28,6 +28,8 @@ FACTORS = ("time_adjustment", "attribute_adjustment", "local_adjustment")
 _FEW_HOMES = 20
 _LEAST_VIEW_M = 600
 _IMAGE_CELLS = 900
+# Each cell of the typical home's layer is one more home to value, so small maps get fewer.
+_TYPICAL_CELLS = (4_000, 16_000)
 
 
 def values(
@@ -89,7 +91,8 @@ def values(
         data["comparables"] = _comparables_data(comparables, shown, len(rows))
 
     notes = _notes(x, y, view, has_comparables=comparables is not None)
-    typical = market.typical_values(land, _common_date(rows, as_of))
+    n_cells = int(np.clip(len(rows) // 2, *_TYPICAL_CELLS))
+    typical = market.typical_values(land, _common_date(rows, as_of), n_cells)
     if typical:
         typical_scale = look.scale(typical.under(market.x, market.y), unit, colours.TEALS)
         legends.append(Legend("Value of one typical home", typical_scale))
@@ -158,7 +161,7 @@ def _notes(x: Floats, y: Floats, view: Box, *, has_comparables: bool) -> list[st
     if unplaced := int(np.isnan(x).sum()):
         notes.append(f"Not drawn: {counted(unplaced, 'home')} with no location.")
     if strays := int((~view.holds(x, y)).sum()) - unplaced:
-        fate = "Not drawn" if len(x) > MOST_AS_POINTS else "Farther out"
+        fate = "Not drawn" if len(x) > MOST_AS_POINTS else "Outside the frame"
         notes.append(f"{fate}: {counted(strays, 'outlying home')}.")
     return notes
 

@@ -2,6 +2,7 @@ import re
 
 import numpy as np
 import pytest
+import shapely
 
 import geoknn as gk
 from geoknn.maps import adjustment_grid
@@ -17,7 +18,7 @@ def pages(viewer):
 
 def test_the_summed_comparables_still_give_the_value(valuer, homes):
     appraisal, comparables = valuer.explain(homes[:1])
-    table = adjustment_grid.with_lesser_summed(comparables)
+    table = adjustment_grid.with_lesser_summed(comparables, 4)
     assert len(table) == 5 < len(comparables)
     value = np.exp(table["weight"] @ np.log(table["adjusted_price"]))
     assert value == pytest.approx(appraisal["value"].iloc[0], rel=1e-6)
@@ -31,12 +32,25 @@ def test_the_printed_grid_adds_up_on_one_page(show, valuer, homes):
     assert f"90% range ${low:,.0f} to ${high:,.0f}" in viewer.text(".gk-verdict")
     assert viewer.page.locator(".gk-line").count() == len(comparables)
 
-    rows = viewer.page.locator(".gk-grid tbody tr").all()[1:]
-    grid = np.array([[*map(number, row.locator(".gk-amount").all_inner_texts())] for row in rows])
+    def amounts(bank):
+        rows = bank.locator("tbody tr").all()[2:]
+        return [[*map(number, row.locator(".gk-amount").all_inner_texts())] for row in rows]
+
+    grid = np.hstack([amounts(bank) for bank in viewer.page.locator(".gk-grid").all()])
     *steps, adjusted, _, weight = grid
     assert np.sum(steps, axis=0).tolist() == adjusted.tolist()
-    assert grid[0, :4].tolist() == comparables["price"][:4].tolist()
+    assert grid[0, :12].tolist() == comparables["price"][:12].tolist()
     assert np.exp(np.average(np.log(adjusted), weights=weight)) == pytest.approx(value, rel=1e-3)
+    assert pages(viewer) == 1
+
+
+@pytest.mark.parametrize(("n_attributes", "n_columns"), [(4, 13), (16, 8)])
+def test_the_longest_grids_fit_one_page(show, make_sales, fit, n_attributes, n_columns):
+    sales = make_sales(200)
+    names = [f"attribute_{i}" for i in range(n_attributes)]
+    sales[names] = np.random.default_rng(0).integers(1000, 9999, (len(sales), n_attributes))
+    viewer = show(gk.maps.home_report(fit(sales[1:], names), sales[:1]))
+    assert viewer.page.locator(".gk-grid thead th:nth-child(n + 3)").count() == n_columns
     assert pages(viewer) == 1
 
 
@@ -77,7 +91,14 @@ def test_the_backtest_report(show, backtest):
     assert pages(viewer) == 2
 
 
+def test_a_home_as_a_dict(show, valuer, homes):
+    viewer = show(gk.maps.home_report(valuer, homes.iloc[0].to_dict()))
+    assert number(viewer.text(".gk-value")) == round(valuer.predict(homes[:1])[0])
+
+
 def test_bad_arguments(valuer, homes, tmp_path):
+    with pytest.raises(gk.InputError, match="lost its CRS"):
+        gk.maps.home_report(valuer, {"area": 90, "geometry": shapely.Point(5e5, 4e6)})
     with pytest.raises(gk.InputError, match="one home, but 30"):
         gk.maps.home_report(valuer, homes)
     with pytest.raises(gk.InputError, match="the result of"):

@@ -109,7 +109,7 @@ def test_the_typical_home_takes_the_postcode_of_each_place(make_sales, fit):
     sales["zone"] = np.where(sales["lat"] > 47.6, "north", "south")
     sales["price"] *= np.where(sales["lat"] > 47.6, 2, 1)
     market = Market.of(fit(sales, ["area", "kind", "zone"]))
-    surface = market.typical_values(market.land(Box.around(market.x, market.y)), None)
+    surface = market.typical_values(market.land(Box.around(market.x, market.y)), None, 4000)
     north, south = surface.under(*market.plane.project([47.61, 47.59], [-122.3, -122.3]))
     assert north / south == pytest.approx(2, rel=0.1)
     assert "zone" not in market.describe_typical()
@@ -138,7 +138,9 @@ def test_text_stays_text_across_the_date_line(show, make_sales, fit, awkward_tex
 
     report = show(gk.maps.home_report(valuer, homes[3:4]))
     assert report.text("h1") == "</script>"
-    assert all(text in report.text(".gk-grid") for text in ("Lot {#4}", "<b>", "A{{1+1}}B"))
+    assert all(
+        text in report.text(".gk-grid >> nth=0") for text in ("Lot {#4}", "<b>", "A{{1+1}}B")
+    )
 
 
 def test_chunks_give_the_same_map_without_valuing_again(valuer, homes, value_map, monkeypatch):

@@ -6,13 +6,9 @@
   const MOST_MATCHES = 7;
   const DAY_MS = 86400000;
 
+  // As the reports write dates: "2 Sep 2014".
   const day = (days) =>
-    Number.isNaN(days)
-      ? ""
-      : new Date(days * DAY_MS).toLocaleDateString("en-GB", {
-          dateStyle: "medium",
-          timeZone: "UTC",
-        });
+    Number.isNaN(days) ? "" : new Date(days * DAY_MS).toUTCString().slice(5, 16).replace(/^0/, "");
 
   const plain = (text) =>
     text
