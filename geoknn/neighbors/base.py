@@ -130,7 +130,7 @@ class KNNEstimator(BaseEstimator):
         check_k(1 if self.max_k is None else self.max_k, "max_k")
         check_k(self.leaf_size, "leaf_size")
         kernel_code(self.kernel)
-        spaces.check_metric(self.metric)
+        spaces.check_metric(self.metric, self.metric_params)
         if self.algorithm not in spaces.ALGORITHMS:
             raise InputError(
                 f"Unknown algorithm {self.algorithm!r}. Choose from {listed(spaces.ALGORITHMS)}."
@@ -228,8 +228,14 @@ def _has_names(columns: pd.Index) -> bool:
     return any(isinstance(name, str) for name in columns)
 
 
+def refuse_column_name(values: Any, argument: str) -> None:
+    if isinstance(values, str):
+        raise InputError(f"{argument} takes a column, not its name: give frame[{values!r}].")
+
+
 def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
     """One finite, non-negative weight a row; 1 if none is given."""
+    refuse_column_name(sample_weight, "sample_weight")
     weight = np.asarray(1 if sample_weight is None else sample_weight, dtype=np.float64)
     if weight.shape not in ((), (n_rows,)):
         raise InputError(f"sample_weight has the shape {weight.shape}, but X has {n_rows:,} rows.")

@@ -139,6 +139,11 @@ class MixedDistance(Parameters):
             pair = [] if self.geo is True else _names(self.geo)
             if self.geo is not True and len(pair) != 2:
                 raise InputError(f"geo must be (latitude, longitude) or True; got {self.geo!r}.")
+            if coordinate_columns(pd.DataFrame(columns=pair)) == tuple(pair[::-1]):
+                raise InputError(
+                    f"geo takes the latitude first: give {tuple(pair[::-1])!r}. If the columns "
+                    "are misnamed, rename them."
+                )
             fitted.append(terms.Place.fit(frame, pair, self._scale(GEO)))
         fitted += [terms.Number.fit(frame, n, self._scale(n)) for n in _names(self.numeric)]
         for name, order in _by_name(self.ordinal).items():

@@ -15,7 +15,7 @@ from geoknn.neighbors.tree import Scan, pair_distances
 
 Found = tuple[Floats, Ints]
 
-_MOST_TREE_COLUMNS = 15
+MOST_TREE_COLUMNS = 15
 _SPARE = 2
 
 
@@ -40,7 +40,7 @@ class NamedSearch:
         **options: Any,
     ) -> None:
         if algorithm == "auto":
-            is_narrow = points.shape[1] <= _MOST_TREE_COLUMNS
+            is_narrow = points.shape[1] <= MOST_TREE_COLUMNS
             algorithm = "kd_tree" if is_narrow else "brute"
         if metric not in VALID_METRICS[algorithm] or (options.get("p") or 1) < 1:
             algorithm = "brute"
@@ -61,7 +61,7 @@ class MinkowskiSearch:
     tolerance = 0.0
 
     def __init__(self, points: Floats, *, p: float, algorithm: str, leaf_size: int) -> None:
-        is_wide = algorithm == "auto" and points.shape[1] > _MOST_TREE_COLUMNS
+        is_wide = algorithm == "auto" and points.shape[1] > MOST_TREE_COLUMNS
         self._exact = Scan(points) if p == 2 and (algorithm == "brute" or is_wide) else None
         self._origin = np.median(points, axis=0) if self._exact else 0.0
         self._search = NamedSearch(

@@ -1,8 +1,7 @@
 """Weighted averages of the k nearest rows that no order of rows, batch or threads can change."""
 
 from collections.abc import Callable, Iterator
-from copy import copy
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -86,12 +85,6 @@ class Neighbourhoods:
     def __len__(self) -> int:
         """The number of rows that can be neighbours."""
         return len(self._sites.position)
-
-    def searched_by(self, search: MakeSearch) -> Self:
-        """The same rows under another search."""
-        other = copy(self)
-        other._search = search(self._points)
-        return other
 
     def predict(
         self,

@@ -23,6 +23,10 @@ from geoknn.search.sphere import EARTH_RADIUS_M, unit_vectors
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
 _P_OF_NAME = NORMS | {"l1": 1, "cityblock": 1, "l2": 2, "nan_euclidean": 2, "infinity": np.inf}
 _NAMES = {name for names in VALID_METRICS.values() for name in names} - {"precomputed", "pyfunc"}
+_NEEDED_PARAMS = {
+    "mahalanobis": "{'VI': np.linalg.inv(np.cov(X.T))}",
+    "seuclidean": "{'V': X.var(axis=0)}",
+}
 
 
 class Space(Protocol):
@@ -42,7 +46,7 @@ def minkowski_p(metric: Any, p: float, metric_params: Mapping[str, Any] | None) 
     return check_p(p) if metric in ("minkowski", "p") else _P_OF_NAME.get(metric)
 
 
-def check_metric(metric: Any) -> None:
+def check_metric(metric: Any, metric_params: Mapping[str, Any] | None) -> None:
     if not (
         isinstance(metric, MixedDistance)
         or callable(metric)
@@ -51,6 +55,8 @@ def check_metric(metric: Any) -> None:
         raise InputError(
             f"Unknown metric {metric!r}. Give a MixedDistance or one of {listed(sorted(_NAMES))}."
         )
+    if isinstance(metric, str) and metric in _NEEDED_PARAMS and not metric_params:
+        raise InputError(f"The metric {metric!r} needs metric_params={_NEEDED_PARAMS[metric]}.")
 
 
 @dataclass(frozen=True)

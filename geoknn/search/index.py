@@ -18,6 +18,7 @@ from geoknn.search.walk import Ints, find_nearest, find_within, make_scratch, sc
 MAX_POINTS = 1_000_000_000
 MAX_PAIRS = 250_000_000  # At 16 bytes a pair, 4 GB.
 
+_PAIRS_WORTH_A_THREAD = 16_384
 _PAIRS_PER_SLICE = 250_000
 _LABEL = "Finding neighbours"
 _LABELLED_ROWS = 500_000
@@ -115,7 +116,8 @@ class GeoIndex:
             queries = build_tree(curve, run, 1)
             find_nearest(self._tree, queries, scratch_for_nearest(self._tree, shape[1]), *near)
 
-        size = min(_slice_size(curve), _PAIRS_PER_SLICE // shape[1] + 1)
+        size = max(_slice_size(curve), _PAIRS_WORTH_A_THREAD // shape[1])
+        size = min(size, _PAIRS_PER_SLICE // shape[1] + 1)
         map_slices(search, len(curve.keys), size=size, n_jobs=n_jobs, label=_label(curve))
         return near
 
