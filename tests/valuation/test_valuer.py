@@ -49,12 +49,15 @@ def test_location_alone(town):
 
 
 def test_thirty_sales_are_enough_and_ten_are_not(town):
-    X, price = town(30, size_km=1)
-    homes, truth = town(300, seed=3, size_km=1)
-    result = gk.Valuer(date="date").fit(X, price).appraise(homes)
-    assert (result["status"] == "ok").mean() > 0.95
-    assert (result["value"] / truth - 1).abs().median() < 0.13
-    assert 0.6 < truth.between(result["low"], result["high"]).mean() < 0.97
+    homes, truth = town(300, seed=33, size_km=1)
+    held = []
+    for seed in range(8):
+        X, price = town(30, seed, size_km=1)
+        result = gk.Valuer(date="date").fit(X, price).appraise(homes)
+        assert (result["status"] == "ok").mean() > 0.95
+        assert (result["value"] / truth - 1).abs().median() < 0.13
+        held.append(truth.between(result["low"], result["high"]).mean())
+    assert 0.72 < np.mean(held) < 0.88
     with pytest.raises(gk.InputError, match=r"Too few sales: 10 of 10 .* at least 20"):
         gk.Valuer(date="date").fit(X[:10], price[:10])
 
