@@ -14,6 +14,8 @@ MISSING = (
     *("", "?", "N/A", "n/a", "N/a", "NA", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "\\N", "-"),
     *("#N/A", "#VALUE!", "#DIV/0!", "#REF!", "#NAME?", "#NUM!", "#NULL!"),
 )
+_LONGEST_MISSING = max(map(len, MISSING))
+_LOOSE_ACCENT = r"[\x{300}-\x{36f}]"
 # These, in lower case, mean so only among numbers or dates: elsewhere "none" is a category.
 _NO_FIGURE = (
     *("none", "na", "n.a.", "n/a", "nan", "null", "nil", "nd", "n.d.", "n/d", "nc", "ns", "k.a."),
@@ -36,10 +38,15 @@ def tidied(column: Any) -> Any:
     text = pc.utf8_trim_whitespace(column)
     if isinstance(text, pa.ChunkedArray):
         text = text.combine_chunks()
+    elif text.equals(column):
+        text = column  # Sharing the cells saves memory.
     if count(pc.starts_with(text, "'")):
         text = pc.replace_substring_regex(text, r"^'([-=+@])", r"\1")
-    if count(pc.string_is_ascii(text)) + text.null_count < len(text):
-        text = _normalised(text, matches(text, r"[\x{300}-\x{36f}]"), "NFC")
+    accented = text.filter(pc.invert(pc.string_is_ascii(text)))
+    if len(accented) and matches(accented, _LOOSE_ACCENT).any():
+        text = _normalised(text, matches(text, _LOOSE_ACCENT), "NFC")
+    if not count(pc.less_equal(pc.binary_length(text), _LONGEST_MISSING)):
+        return text
     return _without(text, pc.is_in(text, pa.array(MISSING, text.type)))
 
 

@@ -46,7 +46,12 @@ class ColumnType:
     warning: str | None = None
 
     def convert(self, column: Any) -> Any:
-        """The typed Arrow array for a column of text."""
+        """The typed Arrow column for one of text. Small pieces stay in the processor's cache."""
+        if not column.num_chunks or not (self.is_plain or self.kind == "text"):
+            return self._converted(column.combine_chunks())
+        return pa.chunked_array([self._converted(piece) for piece in column.chunks])
+
+    def _converted(self, column: Any) -> Any:
         if self.is_plain:
             text = _blanks_as_null(column) if self.is_tidy else tidied(column)
             return text.cast(pa.int64() if self.kind == "integer" else pa.float64())
@@ -100,12 +105,12 @@ class Survey:
         """Take in the next rows. A column that opens with many words needs no closer look."""
         if self.n_rows < _OPENING_ROWS <= self.n_rows + len(column):
             cut = _OPENING_ROWS - self.n_rows
-            self._add(column[:cut])
+            self._add(column[:cut].combine_chunks())
             n_typed = self.n_numbers + self.n_booleans + self.days.total()
             self.is_prose = self.n_figures > max(_OPENING_ROWS / 10, 10 * n_typed)
             column = column[cut:]
         if not self.is_prose:
-            self._add(column)
+            self._add(column.combine_chunks())
 
     def _add(self, column: Any) -> None:
         if self.is_named_date or not self._add_plain(_blanks_as_null(column)):

@@ -1,7 +1,6 @@
 """CSV and its kin, as columns of text."""
 
 import csv
-import glob
 import io
 import re
 from collections import Counter
@@ -17,28 +16,19 @@ import pyarrow as pa
 from geoknn.errors import InputError
 from geoknn.files.layout import NOTE, SAMPLE_ROWS, Layout, body, find_layout
 from geoknn.files.options import SEPARATORS, ReadOptions
+from geoknn.files.regular import IrregularError, regular_batches
 from geoknn.files.source import Source
 
 _CODE_PAGES = {"cp1252": "Western", "cp1251": "Cyrillic", "gb18030": "Chinese"}
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", *_CODE_PAGES]
 _BLOCK = 1 << 16
 _MAX_CELL = 1 << 26
-# Below this, the csv module has finished before DuckDB has been imported.
-_SMALL_BYTES = 1 << 20
+_SMALL_BYTES = 1 << 16
+# In these, a byte that looks like a line end or a quote is one.
+_BYTEWISE = {"ascii", "utf_8", "utf-8", *_CODE_PAGES}
 _PYTHON_ROWS = 20_000
 _NO_SEPARATOR = "\x1f"
 _ONE_NUMBER = re.compile(r"[-$€£]*[\d. ]+(,\d+|(,\d{3})+(\.\d+)?)? ?[€%]?\s*")
-_DUCKDB: dict[str, Any] = {
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
-    "threads": 1,
-    "memory_limit": "160MB",  # It keeps what it has read, up to this.
-    "temp_directory": "",
-}
-
-
-class _IrregularError(Exception):
-    """DuckDB met a row that needs a closer look."""
 
 
 def open_delimited(path: Path, name: str, options: ReadOptions) -> Source:
@@ -57,7 +47,7 @@ def open_delimited(path: Path, name: str, options: ReadOptions) -> Source:
     is_spaced = _is_spaced(list(csv.reader(head, delimiter=separator))) or separator == " "
     layout = find_layout(_grid(head, separator, is_spaced), options.header, name)
     has_long_title = any(line.count('"') % 2 for line in head[: layout.start])
-    is_plain = encoding in ("ascii", "utf_8", "utf-8") and not (is_spaced or has_long_title)
+    is_plain = encoding in _BYTEWISE and separator.isascii() and not (is_spaced or has_long_title)
     is_large = path.stat().st_size > _SMALL_BYTES
     text = _Text(path, name, encoding, separator, is_spaced, layout, is_plain and is_large)
     words = {mark: word for word, mark in SEPARATORS.items()} | {_NO_SEPARATOR: "none"}
@@ -181,16 +171,17 @@ class _Text:
     is_regular: bool
 
     def batches(self, rows: int) -> Iterator[Any]:
-        """DuckDB reads while every row is regular; the csv module can name the line that is not."""
+        """Arrow reads while every row is regular; the csv module can name the line that is not."""
         done = 0
         if self.is_regular:
             try:
-                for batch in self._duckdb_batches(rows):
+                for batch in regular_batches(
+                    self.path, self.encoding, self.separator, self.layout.names, self._start, rows
+                ):
                     done += len(batch)
                     yield batch
-                if done:
-                    return
-            except _IrregularError:
+                return
+            except IrregularError:
                 self.is_regular = False
         records = islice(self._records(), done, None)
         while True:
@@ -209,31 +200,10 @@ class _Text:
             [pa.array(cells, pa.large_string()) for cells in columns], self.layout.names
         )
 
-    def _duckdb_batches(self, rows: int) -> Iterator[Any]:
-        import duckdb
-
-        width = len(self.layout.names)
-        if width == 1:
-            return
-        # The spare column shows a long row, and padding with nulls a short one.
-        columns = {f"c{i}": "VARCHAR" for i in range(width + 1)}
-        path = glob.escape(str(self.path.absolute())).replace("'", "''")
-        separator = self.separator.replace("'", "''")
-        query = f"""from read_csv('{path}', columns={columns}, delim='{separator}', quote='"',
-            escape='"', header=false, skip={self.layout.start}, auto_detect=false, parallel=false,
-            null_padding=true, nullstr='\n', allow_quoted_nulls=false, strict_mode=true,
-            compression='none', hive_partitioning=false)"""
-        with duckdb.connect(config=_DUCKDB) as database:
-            try:
-                database.execute("set enable_progress_bar=false; set arrow_large_buffer_size=true")
-                for batch in database.sql(query).to_arrow_reader(rows):
-                    if batch.column(width - 1).null_count or batch[width].null_count < len(batch):
-                        raise _IrregularError
-                    yield pa.table(batch.columns[:width], self.layout.names)
-            except (duckdb.Error, pa.ArrowException, OSError) as error:
-                if "interrupt" in str(error).lower()[:40]:
-                    raise KeyboardInterrupt from None
-                raise _IrregularError from None
+    @property
+    def _start(self) -> int:
+        """The number of lines above the first row."""
+        return self.layout.start + sum(label.count("\n") for label in self.layout.labels)
 
     def _records(self) -> Iterator[list[str]]:
         """Rows of the header's width. A file may leave off, or add, empty cells at the ends."""
@@ -261,13 +231,12 @@ class _Text:
         taken: list[str] = []
 
         def lines() -> Iterator[str]:
-            for line in islice(_lines(self.path, self.encoding, self.name), start, None):
+            for line in islice(_lines(self.path, self.encoding, self.name), self._start, None):
                 taken.append(line)
                 yield line
 
-        start = self.layout.start + sum(label.count("\n") for label in self.layout.labels)
         dialect: Any = {"delimiter": self.separator, "skipinitialspace": self.is_spaced}
-        line = start + 1
+        line = self._start + 1
         try:
             for row in csv.reader(lines(), **dialect):
                 if len(taken) > 1 or (row and row[-1].endswith("\n")):

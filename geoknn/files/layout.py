@@ -144,6 +144,8 @@ def _is_units(rows: list[list[str]]) -> bool:
 def _without_filler(batch: Any, layout: Layout) -> Any:
     blank = repeated = np.arange(len(batch))
     for column, label in zip(batch.columns, layout.labels, strict=True):
+        if not len(blank) and not len(repeated):
+            return batch
         if not is_text(column):
             blank, repeated = blank[np.asarray(column.take(blank).is_null())], repeated[:0]
             continue
@@ -156,8 +158,8 @@ def _without_filler(batch: Any, layout: Layout) -> Any:
 
 
 def _equal(column: Any, rows: Any, text: str) -> Any:
-    cells = pc.utf8_trim_whitespace(column.take(rows)).fill_null("")
-    return np.asarray(pc.equal(cells, text), dtype=bool)
+    cells = pc.utf8_trim_whitespace(column if len(rows) == len(column) else column.take(rows))
+    return np.asarray(pc.equal(cells, text).fill_null(not text), dtype=bool)
 
 
 def _footer_text(row: list[Any]) -> str:

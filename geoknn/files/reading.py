@@ -229,5 +229,4 @@ class Chunks:
 
 
 def _text_of(column: Any) -> Any:
-    text = column if is_text(column) else column.cast(pa.string())
-    return text.chunk(0) if text.num_chunks == 1 else text.combine_chunks()
+    return column if is_text(column) else column.cast(pa.string())

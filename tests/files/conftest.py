@@ -15,11 +15,12 @@ def saved(tmp_path):
     return save
 
 
-@pytest.fixture(params=["csv module", "duckdb"])
+@pytest.fixture(params=["csv module", "arrow"])
 def either_parser(request, monkeypatch):
     """Run the test once as for a small file, and once as for a large one."""
-    if request.param == "duckdb":
+    if request.param == "arrow":
         monkeypatch.setattr("geoknn.files.delimited._SMALL_BYTES", 0)
+        monkeypatch.setattr("geoknn.files.regular._BLOCK_BYTES", 256)
 
 
 @pytest.fixture
