@@ -110,15 +110,8 @@ class AddressBook:
             texts = addresses
         else:
             texts = pd.Series([addresses] if isinstance(addresses, str) else list(addresses))
-        codes, lines = distinct([texts])
-        found: list[Match] = []
-        matcher = Matcher(self._houses)
-        with progress.task("Matching addresses", len(lines)) as advance, _collection_paused():
-            for start in range(0, len(lines), _BATCH_SIZE):
-                batch = lines[start : start + _BATCH_SIZE]
-                found += [matcher.match(line) for (line,) in batch]
-                advance(len(batch))
-        return self._to_frame(found).take(codes).set_axis(texts.index)
+        with _collection_paused():
+            return self._matched(texts).set_axis(texts.index)
 
     def locate(
         self, frame: pd.DataFrame, *, columns: Columns = None, table: str = "the table"
@@ -139,6 +132,17 @@ class AddressBook:
             rest.assign(lat=lat, lon=lon),
             matches.fillna({"status": OK, "reason": "", "candidates": ""}),
         )
+
+    def _matched(self, texts: pd.Series) -> pd.DataFrame:
+        codes, lines = distinct([texts])
+        found: list[Match] = []
+        matcher = Matcher(self._houses)
+        with progress.task("Matching addresses", len(lines)) as advance:
+            for start in range(0, len(lines), _BATCH_SIZE):
+                batch = lines[start : start + _BATCH_SIZE]
+                found += [matcher.match(line) for (line,) in batch]
+                advance(len(batch))
+        return self._to_frame(found).take(codes)
 
     def _to_frame(self, found: list[Match]) -> pd.DataFrame:
         houses = self._houses

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import islice
 from math import cos, hypot, nan, radians
 from typing import NamedTuple
 
@@ -62,8 +61,9 @@ class Chooser:
     def nearest(self, stretches: list[Stretch], number: int) -> list[str]:
         """The addresses on these stretches whose numbers are nearest to `number`."""
         if len(stretches) > _MOST_STRETCHES:
-            having = (stretch for stretch in stretches if self._houses.at(stretch, number))
-            stretches = list(islice(having, MOST_CANDIDATES)) or stretches[:MOST_CANDIDATES]
+            runs = self._houses.numbered(stretches, number, MOST_CANDIDATES)
+            having = [(run.start, run.stop) for run in runs]
+            stretches = having or stretches[:MOST_CANDIDATES]
         found = [pair for stretch in stretches for pair in self._around(stretch, number)]
         return [label for _, label in sorted(found)[:MOST_CANDIDATES]]
 
@@ -80,17 +80,14 @@ class Chooser:
     def _house(self, reading: Reading, stretches: list[Stretch]) -> int | None:
         """None if no row has the number, and `NO_HOUSE` if rows far apart have it."""
         houses = self._houses
-        found = []
-        for stretch in stretches:
-            if run := houses.at(stretch, reading.number):
-                found.append(run)
-                if len(found) > _MOST_STRETCHES:
-                    return NO_HOUSE
+        found = houses.numbered(stretches, reading.number, _MOST_STRETCHES + 1)
+        if len(found) == 1 == len(found[0]) and houses.suffix(found[0][0]) == reading.suffix:
+            return found[0][0]
         if not found:
             return None
+        if len(found) > _MOST_STRETCHES:
+            return NO_HOUSE
         runs = tuple(found)
-        if len(runs) == 1 == len(runs[0]) and houses.suffix(runs[0][0]) == reading.suffix:
-            return runs[0][0]
         key = (runs, reading.suffix)
         if key not in self._units:
             self._units[key] = self._by_unit(runs, reading.suffix)

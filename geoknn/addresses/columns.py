@@ -21,7 +21,7 @@ PARTS = (*NUMBER_PARTS, *STREET_PARTS, "address", "unit", *PLACE_PARTS)
 Columns = str | Sequence[Hashable] | Mapping[str, Hashable] | None
 
 _LIKE_AN_ADDRESS = re.compile(r"\s*\d\S* \S+ \S")
-_WHOLE_NUMBER = re.compile(r"(\d+)\.0+")
+_WHOLE_NUMBER = re.compile(r"^(\d+)\.0+$")
 
 
 def address_columns(frame: pd.DataFrame) -> list[Hashable]:
@@ -69,18 +69,14 @@ def address_parts(frame: pd.DataFrame, columns: Columns, table: str) -> dict[str
 
 def distinct(columns: Sequence[pd.Series]) -> tuple[NDArray[np.intp], list[tuple[str, ...]]]:
     """The different rows of these columns as text, and which of them each row is."""
-    combined = np.zeros(len(columns[0]), dtype=np.intp)
-    rows: list[tuple[str, ...]] = [()]
-    for column in columns:
-        codes, values = pd.factorize(column)
-        texts = ["", *map(_text, values.tolist())]
-        if len(rows) == 1 and codes.min(initial=0) == 0:
-            combined, rows = codes, [(*rows[0], text) for text in texts[1:]]
-            continue
-        combined, pairs = pd.factorize(combined * len(texts) + codes + 1)
-        earlier, own = np.divmod(pairs, len(texts))
-        rows = [(*rows[i], texts[j]) for i, j in zip(earlier.tolist(), own.tolist(), strict=True)]
-    return combined, rows
+    combined, texts = _factorised(columns[0])
+    parts = [texts]
+    for column in columns[1:]:
+        codes, texts = _factorised(column)
+        combined, pairs = pd.factorize(combined * len(texts) + codes)
+        earlier, own = np.divmod(pairs, max(len(texts), 1))
+        parts = [*(part[earlier] for part in parts), texts[own]]
+    return combined, list(zip(*(part.tolist() for part in parts), strict=True))
 
 
 def typed_texts(parts: Mapping[str, pd.Series]) -> pd.Series:
@@ -120,10 +116,14 @@ def _regions() -> Mapping[str, str]:
     return Vocabulary(list(word_lists())).region_of
 
 
-def _text(value: Any) -> str:
-    text = str(value).strip()
-    whole = ".0" in text and _WHOLE_NUMBER.fullmatch(text)
-    return whole[1] if whole else text
+def _factorised(column: pd.Series) -> tuple[NDArray[np.intp], NDArray[np.object_]]:
+    """The different cells as text, with `12.0` as `12`, and which of them each cell is."""
+    codes, values = pd.factorize(column)
+    texts = list(map(str.strip, map(str, values.to_numpy(dtype=object))))
+    texts = [_WHOLE_NUMBER.sub(r"\1", text) if ".0" in text else text for text in texts]
+    if codes.min(initial=0) < 0:
+        codes, texts = codes + 1, ["", *texts]
+    return codes, np.array(texts, dtype=object)
 
 
 def _column(frame: pd.DataFrame, name: Any, table: str) -> pd.Series:

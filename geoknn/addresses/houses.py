@@ -2,6 +2,8 @@
 
 from array import array
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -29,43 +31,60 @@ class Houses:
         stretch, pairs = pd.factorize(street_and_place, sort=True)
         self.row = usable[np.argsort(stretch << 32 | rows.number[usable], kind="stable")]
         self.lat, self.lon = lat[self.row], lon[self.row]
-        self.numbers = array("i", rows.number[self.row].astype(np.intc).tobytes())
-        self.stretches: dict[int, dict[int, Stretch]] = {}
-        start = 0
-        for pair, stop in zip(pairs.tolist(), np.bincount(stretch).cumsum().tolist(), strict=True):
-            self.stretches.setdefault(pair // n_places, {})[pair % n_places] = (start, stop)
-            start = stop
+        self.numbers = _compact(rows.number[self.row])
+        has_suffix = np.array(rows.suffix.texts, dtype=object).astype(bool)
+        self._has_suffix = has_suffix[rows.suffix.codes[self.row]].tobytes()
+        streets, places = np.divmod(pairs, max(n_places, 1))
+        self._first_stretch = _compact(streets.searchsorted(np.arange(len(self.streets) + 1)))
+        self._place_of_stretch = _compact(places)
+        self._first_house = _compact(np.append(0, np.bincount(stretch).cumsum()))
 
-    def stretches_in(self, streets: list[int], places: frozenset[int] | None) -> list[Stretch]:
+    def stretches_in(self, streets: Iterable[int], places: frozenset[int] | None) -> list[Stretch]:
         """The stretches of these streets in these places, or anywhere if `places` is None."""
         found: list[Stretch] = []
+        place_of, first_house = self._place_of_stretch, self._first_house
         for street in streets:
-            own = self.stretches.get(street, {})
-            if places is None:
-                found += own.values()
-                continue
-            for place in own if len(own) <= len(places) else sorted(places):
-                if place in own and place in places:
-                    found.append(own[place])
+            start, stop = self._first_stretch[street], self._first_stretch[street + 1]
+            if stop - start == 1:
+                if places is None or place_of[start] in places:
+                    found.append((first_house[start], first_house[stop]))
+            elif places is None:
+                found += pairwise(first_house[start : stop + 1])
+            else:
+                for place in place_of[start:stop] if stop - start < len(places) else sorted(places):
+                    at = bisect_left(place_of, place, start, stop)
+                    if at < stop and place_of[at] == place and place in places:
+                        found.append((first_house[at], first_house[at + 1]))
         return found
 
-    def at(self, stretch: Stretch, number: int) -> range:
-        """The houses of a stretch that have this number."""
-        start, stop = stretch
-        start = bisect_left(self.numbers, number, start, stop)
-        return range(start, bisect_right(self.numbers, number, start, stop))
+    def numbered(self, stretches: Iterable[Stretch], number: int, most: int) -> list[range]:
+        """The houses with this number, for each of the first `most` stretches that have any."""
+        numbers = self.numbers
+        runs = []
+        for start, stop in stretches:
+            if numbers[start] <= number <= numbers[stop - 1]:
+                first = bisect_left(numbers, number, start, stop)
+                if numbers[first] == number:
+                    runs.append(range(first, bisect_right(numbers, number, first, stop)))
+                    if len(runs) == most:
+                        break
+        return runs
 
-    def around(self, stretch: Stretch, number: int) -> list[int]:
+    def around(self, stretch: Stretch, number: int) -> range:
         """The houses of a stretch with this number, and with the next below and above it."""
-        same = self.at(stretch, number)
-        beside = [house for house in (same.start - 1, same.stop) if house in range(*stretch)]
-        return [*same, *(h for house in beside for h in self.at(stretch, self.numbers[house]))]
+        numbers, (start, stop) = self.numbers, stretch
+        below = max(bisect_left(numbers, number, start, stop) - 1, start)
+        above = min(bisect_right(numbers, number, start, stop), stop - 1)
+        return range(
+            bisect_left(numbers, numbers[below], start, stop),
+            bisect_right(numbers, numbers[above], start, stop),
+        )
 
     def spot(self, house: int) -> tuple[float, float]:
         return self.lat.item(house), self.lon.item(house)
 
     def suffix(self, house: int) -> str:
-        return self._suffix.of(self.row.item(house))
+        return self._suffix.of(self.row.item(house)) if self._has_suffix[house] else ""
 
     def unit(self, house: int) -> str:
         return self._unit.of(self.row.item(house))
@@ -80,3 +99,8 @@ class Houses:
         rows = self.row[houses]
         pieces = [np.array(texts, dtype=object)[codes[rows]] for codes, texts in self._label]
         return np.asarray(np.add.reduce(pieces))
+
+
+def _compact(values: NDArray[np.integer]) -> "array[int]":
+    """Read one at a time, these are quicker than numpy's arrays and stay in the cache."""
+    return array("i", values.astype(np.intc).tobytes())

@@ -17,6 +17,7 @@ _COST_OF_OTHER_TOWN = 0.05
 _COST_OF_SLIP = 0.1
 _COST_OF_NO_TYPE = 0.1
 _MOST_PLACE_WORDS = 8
+_MOST_REMEMBERED = 200_000
 _NO_SUCH_PLACE = "no place in the book agrees with this postcode and town"
 
 
@@ -37,7 +38,8 @@ class Matcher:
         self._vocabulary = houses.vocabulary
         self._asides = {word for word in houses.vocabulary.all_of("asides") if len(word) > 2}
         self._chooser = Chooser(houses)
-        self._areas: dict[tuple[str, ...], Area] = {}
+        self._areas: dict[str, Area] = {}
+        self._written: dict[str, tuple[list[Stretch], float]] = {}
 
     def match(self, text: str) -> Match:
         if len(text) > MAX_CHARACTERS:
@@ -71,18 +73,29 @@ class Matcher:
         return self._unknown_street(*refused)
 
     def _as_written(self, reading: Reading) -> Match | None:
-        """The match on the longest start of the line that is a street of the place after it."""
+        """The match on a street that the book has by this name, looked up once for its houses."""
+        words = " ".join([*reading.line, COMMA, *reading.rest])
+        written = self._written.get(words)
+        if written is None:
+            if len(self._written) > _MOST_REMEMBERED:
+                self._written.clear()
+            written = self._written[words] = self._written_street(reading)
+        stretches, cost = written
+        return self._chooser.choose(reading, stretches, 1 - cost) if stretches else None
+
+    def _written_street(self, reading: Reading) -> tuple[list[Stretch], float]:
+        """The longest start of the line that is a street of the place after it."""
         streets, line = self._streets, reading.line
-        for end, standard in streets.known_starts(line):
+        for end, standard, named in streets.known_starts(line):
             if end < len(line) and not self._may_end(line, end, standard):
                 continue
             area = self._area(reading.after(end))
-            stretches, cost = self._stretches(streets.named(standard), area)
+            stretches, cost = self._stretches(named, area)
             if not stretches:
                 stretches, cost = self._stretches(streets.named_but_for_articles(standard), area)
                 cost += _COST_OF_ARTICLES
-            return self._chooser.choose(reading, stretches, 1 - cost) if stretches else None
-        return None
+            return stretches, cost
+        return [], 0.0
 
     def _splits(self, reading: Reading) -> Iterator[_Split]:
         """Each way to part the line into a street and a place, the longest street first."""
@@ -113,9 +126,10 @@ class Matcher:
         return not is_direction and vocabulary.types.isdisjoint(following)
 
     def _area(self, words: tuple[str, ...]) -> Area:
-        area = self._areas.get(words)
+        key = " ".join(words)
+        area = self._areas.get(key)
         if area is None:
-            area = self._areas[words] = self._houses.places.area(words)
+            area = self._areas[key] = self._houses.places.area(words)
         return area
 
     def _stretches(self, streets: list[int], area: Area) -> tuple[list[Stretch], float]:
@@ -128,7 +142,7 @@ class Matcher:
     def _with_slips(self, reading: Reading, split: _Split, nearby: list[int]) -> Match | None:
         """The match on the one street that the words can mean. Its numbers play no part in that."""
         streets = self._streets
-        same_name = [s for s in nearby if streets.has_same_name(split.standard, s)]
+        same_name = streets.of_same_name(split.standard, nearby)
         if same_name:
             if same_name[1:] or not streets.is_with_type_left_out(split.standard, same_name[0]):
                 return None

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 from geoknn.addresses.vocabulary import COMMA, Vocabulary, any_of, split_words
 
@@ -15,7 +15,8 @@ _LONGEST_SUFFIX = 4
 _UNIT_ID = r"(?:[a-z]{0,3}\d{1,4}(?:[a-z]{1,4}\d?|-\d{1,3})?|[dl](?! [aeiouyh])|[a-ce-km-z])(?!\S)"
 
 
-class Reading(NamedTuple):
+@dataclass(slots=True)
+class Reading:
     """One way to read an address. The street is the start of `line`, which ends at a comma."""
 
     number: int
@@ -86,9 +87,9 @@ class Parser:
         gap = int(second) - reading.number
         has_unit = self._vocabulary.unit_may_precede_number
         if 0 < gap <= _WIDEST_RANGE and gap % 2 == 0 and not (has_unit and mark == "/"):
-            return reading._replace(suffix="")
+            return replace(reading, suffix="")
         if has_unit and (mark == "/" or gap > _WIDEST_RANGE):
-            return reading._replace(number=int(second), suffix="", unit=str(reading.number))
+            return replace(reading, number=int(second), suffix="", unit=str(reading.number))
         return None
 
     def before_postcode(self, line: list[str]) -> int:

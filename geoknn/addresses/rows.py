@@ -1,6 +1,6 @@
 """Reading the rows of a book. Each different text is read once, however many rows have it."""
 
-import re
+import string
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -27,7 +27,7 @@ from geoknn.addresses.vocabulary import COMMA, Vocabulary, languages_of, split_w
 Codes = NDArray[np.intp]
 
 _NO_STREET = -1
-_LEADING_DIGITS = re.compile(r"[0-9]{1,9}(?![0-9])|")
+_MOST_DIGITS = 9
 
 
 class Coded(NamedTuple):
@@ -184,19 +184,24 @@ class BookRows:
 def _split_off_digits(lines: pd.Series) -> tuple[Coded, Coded]:
     """The digits that each line starts with, and the rest of it."""
     text = pa.array(lines, pa.large_string(), from_pandas=True).fill_null("")
-    blank, space = (pa.scalar(word, pa.large_string()) for word in ("", " "))
-    padded = pc.binary_join_element_wise(pc.ascii_trim_whitespace(text), blank, space)
-    halves = pc.split_pattern(padded, " ", max_splits=1)
-    first_codes, firsts = pd.factorize(pc.list_element(halves, 0).to_pandas())
-    digits = [_LEADING_DIGITS.findall(word)[0] for word in firsts]
-    # The 1 keeps a rest that follows digits apart from the same text without them.
-    ends = [
-        ("1" if own else "0") + word[len(own) :] for word, own in zip(firsts, digits, strict=True)
-    ]
-    end_of_line = pd.Series(pd.Categorical(ends).take(first_codes))
-    codes, rests = distinct([end_of_line, pc.list_element(halves, 1).to_pandas()])
-    return Coded(first_codes, digits), Coded(
-        codes, [f"{end[1:]} {rest}".rstrip() for end, rest in rests]
+    if isinstance(text, pa.ChunkedArray):
+        text = text.combine_chunks()
+    text = pc.ascii_trim_whitespace(text)
+    n_bytes = pc.binary_length(text).to_numpy()
+    n_digits = n_bytes - pc.binary_length(pc.ascii_ltrim(text, string.digits)).to_numpy()
+    n_digits[n_digits > _MOST_DIGITS] = 0
+    # The same bytes, cut into twice as many texts.
+    offsets = np.append(0, np.column_stack([n_digits, n_bytes - n_digits]).cumsum())
+    halves = pa.LargeStringArray.from_buffers(
+        2 * len(text), pa.py_buffer(offsets), text.buffers()[2]
+    ).dictionary_encode()
+    codes = halves.indices.to_numpy().astype(np.intp)
+    digit_codes, digits = pd.factorize(codes[::2])
+    # A rest that follows digits is kept apart from the same text without them.
+    rest_codes, rests = pd.factorize(2 * codes[1::2] + (n_digits > 0))
+    return (
+        Coded(digit_codes, halves.dictionary.take(digits).to_pylist()),
+        Coded(rest_codes, halves.dictionary.take(rests // 2).to_pylist()),
     )
 
 

@@ -1,11 +1,14 @@
 """When one word is a slip of the fingers for another."""
 
+from collections import defaultdict
 from collections.abc import Iterable
+from functools import cache
+from itertools import pairwise
 
+from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 _LONG_WORD = 10
-_END_LENGTH = 5
 
 
 def slips(typed: str, word: str) -> int:
@@ -35,29 +38,43 @@ def is_doubtful(typed: str, word: str) -> bool:
 class Speller:
     """Finds the words of a list that a typed word may be a slip for.
 
-    Two words one edit apart are equal once each has lost at most a letter, so each word is filed
-    under those remains. Two edits mostly spare one end of a long word.
+    One edit changes one third of a word, so each word is filed under what is left without each
+    third. Two edits count only in a long word that keeps its first letter.
     """
 
     def __init__(self, words: Iterable[str]) -> None:
-        self._words_with: dict[str, str] = {}
-        words_with = self._words_with
+        self._words_with: dict[str, list[str]] = defaultdict(list)
+        self._long_with_initial: dict[str, list[str]] = defaultdict(list)
         for word in filter(str.isalpha, words):
-            for key in _remains(word) + (_ends(word) if len(word) >= _LONG_WORD else []):
-                words_with[key] = f"{words_with[key]} {word}" if key in words_with else word
+            for start, end, mark in _thirds(len(word), len(word)):
+                self._words_with[f"{word[:start]}{mark}{word[end:]}"].append(word)
+            if len(word) >= _LONG_WORD:
+                self._long_with_initial[word[0]].append(word)
 
     def near(self, typed: str) -> dict[str, int]:
-        """Each such word, with its number of slips."""
-        return self._filed(typed, _remains(typed)) or self._filed(typed, _ends(typed))
+        """The words one slip away, or two if there is no nearer word, each with that number."""
+        words: list[str] = []
+        for length in (len(typed) - 1, len(typed), len(typed) + 1):
+            for start, end, mark in _thirds(length, len(typed)):
+                words += self._words_with.get(f"{typed[:start]}{mark}{typed[end:]}", ())
+        found = _within(1, typed, words)
+        if found or len(typed) < _LONG_WORD - 2 or typed in words:
+            return found
+        return _within(2, typed, self._long_with_initial.get(typed[0], []))
 
-    def _filed(self, typed: str, keys: list[str]) -> dict[str, int]:
-        words = " ".join(filter(None, map(self._words_with.get, keys))).split()
-        return {word: count for word in set(words) if (count := slips(typed, word))}
+
+def _within(edits: int, typed: str, words: list[str]) -> dict[str, int]:
+    close = process.extract(typed, words, scorer=OSA.distance, score_cutoff=edits, limit=None)
+    return {word: count for word, _, _ in close if (count := slips(typed, word))}
 
 
-def _remains(word: str) -> list[str]:
-    return [word[:at] + word[at + 1 :] for at in range(len(word) + 1)]
+@cache
+def _thirds(length: int, typed_length: int) -> list[tuple[int, int, str]]:
+    """Where each third of a word starts and ends once typed, and a mark to stand in for it.
 
-
-def _ends(word: str) -> list[str]:
-    return [f"{word[:_END_LENGTH]}*", f"*{word[-_END_LENGTH:]}"]
+    They overlap by a letter, for the sake of exchanged letters.
+    """
+    cuts = [0, length // 3, 2 * length // 3, length - 1]
+    return [
+        (start, last + 1 + typed_length - length, str(length)) for start, last in pairwise(cuts)
+    ]

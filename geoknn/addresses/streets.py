@@ -23,6 +23,11 @@ class Streets:
         self._number_of: dict[str, int] = {}
         self._numbers_without_articles: dict[str, list[int]] = {}
         self._words: list[list[str]] = []
+        self._names_alone: dict[int, str] = {}
+        self._remembered: dict[str, dict[str, int]] = {}
+
+    def __len__(self) -> int:
+        return len(self._words)
 
     def add(self, words: Sequence[str]) -> int:
         """The number of this name, which is new if the name is."""
@@ -39,27 +44,30 @@ class Streets:
                 numbers.append(number)
         return number
 
-    def known_starts(self, words: list[str]) -> Iterator[tuple[int, list[str]]]:
-        """The length and standard form of each start of `words` that is a name, longest first."""
+    def known_starts(self, words: list[str]) -> Iterator[tuple[int, list[str], list[int]]]:
+        """Each start of `words` that is a name but for its articles, the longest first.
+
+        Yields its length, its standard form, and the street of just that name if there is one.
+        """
         vocabulary, numbers = self._vocabulary, self._number_of
         whole = vocabulary.standard(words)
+        has_articles = not vocabulary.articles.isdisjoint(whole)
         for end in range(len(words), 0, -1):
             standard = whole[:end] if len(whole) == len(words) else vocabulary.standard(words[:end])
-            if "".join(standard) in numbers:
-                yield end, standard
-                continue
-            bare = "".join(vocabulary.without_articles(standard))
-            if bare in numbers or bare in self._numbers_without_articles:
-                yield end, standard
-
-    def named(self, standard: list[str]) -> list[int]:
-        """The street of just this name, if there is one."""
-        number = self._number_of.get("".join(standard))
-        return [] if number is None else [number]
+            name = "".join(standard)
+            if name in numbers:
+                yield end, standard, [numbers[name]]
+            elif (
+                self.named_but_for_articles(standard)
+                if has_articles
+                else name in self._numbers_without_articles
+            ):
+                yield end, standard, []
 
     def named_but_for_articles(self, standard: list[str]) -> list[int]:
         bare = "".join(self._vocabulary.without_articles(standard))
-        return self.named([bare]) + self._numbers_without_articles.get(bare, [])
+        others = self._numbers_without_articles.get(bare, [])
+        return [self._number_of[bare], *others] if bare in self._number_of else others
 
     def namesakes(self, standard: list[str]) -> set[int]:
         """Streets that share the words of this name, or nearly, whatever their type."""
@@ -85,8 +93,8 @@ class Streets:
             found = set().union(*(found & streets for streets in sets)) or found
         if len(found) <= _LIKEST:
             return found
-        text, known = " ".join(self._name_alone(standard)), self._names_alone
-        scores = {street: fuzz.ratio(text, known[street]) for street in found}
+        text = " ".join(self._name_alone(standard))
+        scores = {street: fuzz.ratio(text, self._name_alone_of(street)) for street in found}
         least = sorted(scores.values())[-_LIKEST]
         return {street for street, score in scores.items() if score >= least}
 
@@ -104,9 +112,10 @@ class Streets:
             return 0
         return self._aligned_slips(bare(standard), bare(own), initials)
 
-    def has_same_name(self, standard: list[str], street: int) -> bool:
-        """Whether the two names are the same once types and directions are left out."""
-        return self._name_alone(standard) == self._name_alone(self._words[street])
+    def of_same_name(self, standard: list[str], streets: list[int]) -> list[int]:
+        """Those of `streets` that have this name once types and directions are left out."""
+        text = " ".join(self._name_alone(standard))
+        return [street for street in streets if self._name_alone_of(street) == text]
 
     def is_with_type_left_out(self, standard: list[str], street: int) -> bool:
         vocabulary, own = self._vocabulary, self._words[street]
@@ -126,7 +135,7 @@ class Streets:
         scored = []
         for street in streets:
             words = self._words[street]
-            likeness = fuzz.WRatio(text, self._names_alone[street])
+            likeness = fuzz.WRatio(text, self._name_alone_of(street))
             if likeness >= _LEAST_LIKENESS:
                 scored.append((-likeness, len(set(words) ^ set(standard)), words, street))
         return [street for *_, street in sorted(scored)]
@@ -134,6 +143,12 @@ class Streets:
     def _name_alone(self, standard: list[str]) -> list[str]:
         words = self._vocabulary.without_articles(standard)
         return [w for w in words if w not in self._vocabulary.types_and_directions] or words
+
+    def _name_alone_of(self, street: int) -> str:
+        name = self._names_alone.get(street)
+        if name is None:
+            name = self._names_alone[street] = " ".join(self._name_alone(self._words[street]))
+        return name
 
     def _aligned_slips(self, typed: list[str], own: list[str], initials: dict[str, str]) -> int:
         if len(typed) != len(own):
@@ -181,14 +196,6 @@ class Streets:
         if len(guarded) > 1 or word in standard_of:
             return {known: count for known, count in near.items() if known not in guarded}
         return near
-
-    @cached_property
-    def _remembered(self) -> dict[str, dict[str, int]]:
-        return {}
-
-    @cached_property
-    def _names_alone(self) -> list[str]:
-        return [" ".join(self._name_alone(words)) for words in self._words]
 
     @cached_property
     def _streets_with(self) -> dict[str, set[int]]:

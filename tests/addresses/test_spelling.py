@@ -58,3 +58,8 @@ def test_two_languages_share_an_abbreviation():
     both = Vocabulary(["fr", "en"])
     assert both.standard(["main", "street"]) == both.standard(["main", "st"])
     assert both.standard(["st", "denis"]) == both.standard(["saint", "denis"])
+
+
+def test_speller_finds_two_slips_at_both_ends_of_a_long_word_unless_it_is_a_word():
+    assert Speller(["montparnasse"]).near("mantparnesse") == {"montparnasse": 2}
+    assert Speller(["montparnasse", "mantparnesse"]).near("mantparnesse") == {}
