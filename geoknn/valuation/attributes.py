@@ -135,7 +135,7 @@ class Category:
         # A rare level's score would be little more than its own sales' prices.
         kept = np.sort(np.argsort(-counts, kind="stable")[: min((counts >= 3).sum(), MAX_LEVELS)])
         spread = np.sqrt((counts[kept] * means[kept] ** 2).sum() / len(column))
-        shares = counts[kept] / max(counts[kept].sum(), 1)
+        shares = counts[kept] / max(int(counts[kept].sum()), 1)
         return cls(column.name, [levels[i] for i in kept], shares, means[kept] / (spread + 1e-9))
 
     def tidy(self, column: pd.Series) -> pd.Series:

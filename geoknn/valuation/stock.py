@@ -72,7 +72,8 @@ class Stock:
     def _parcels(self) -> tuple[Ints, pd.Index]:
         """Each sale's parcel, and each parcel's id."""
         keys = _keys(self.columns[self.id])
-        return keys.where(keys != "").factorize()
+        parcel, ids = keys.where(keys != "").factorize()
+        return parcel, pd.Index(ids)
 
 
 def encode_homes(
