@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from geoknn.errors import InputError, LimitError, listed
 from geoknn.neighbors.encoding import Floats, Ints
-from geoknn.neighbors.kernels import TIE, check_k, kernel_code, weigh
+from geoknn.neighbors.kernels import KERNELS, TIE, check_k, kernel_code, weigh
 from geoknn.neighbors.searches import GeoSearch, MakeSearch
 from geoknn.neighbors.sites import Mean, Median, Sites
 from geoknn.search.index import MAX_PAIRS
@@ -47,6 +47,15 @@ class _Block(NamedTuple):
     def of(self, queries: slice | Ints) -> "_Block":
         parts: Iterator[Any] = (part[queries] for part in self)
         return _Block(*parts)
+
+    def is_untied(self, tolerance: float) -> NDArray[np.bool_]:
+        """Which queries have their own emptied site, then single rows at distinct distances."""
+        nearer, farther = self.distance[:, 1:-1], self.distance[:, 2:]
+        return np.asarray(
+            (self.n_rows == (np.arange(self.site.shape[1]) > 0)).all(axis=1)
+            & (nearer < farther * (1 - 2 * TIE) - tolerance).all(axis=1)
+            & np.isfinite(self.distance[:, -1])
+        )
 
     def pieces(self) -> Iterator["_Block"]:
         """Parts small enough to stay in the processor's cache."""
@@ -135,16 +144,25 @@ class Neighbourhoods:
         if max_k > MAX_SCORED_K:
             raise LimitError(f"max_k is {max_k:,}; at most {MAX_SCORED_K} values can be scored.")
 
+        mean = self._statistic if isinstance(self._statistic, Mean) else None
+
         def score(block: _Block) -> tuple[Floats, float]:
+            errors, total_mass = np.zeros((max_k, n_targets)), 0.0
+            if mean and KERNELS[code] == "uniform" and block.site.shape[1] > max_k:
+                # Without ties, each k adds one row to the mean of the k before.
+                is_untied = block.is_untied(self._search.tolerance)
+                rows = block.left_out[is_untied]
+                errors += mean.running_errors(block.site[is_untied, 1 : max_k + 1], rows)
+                total_mass += self._sites.weight[rows].sum()
+                block = block.of(np.flatnonzero(~is_untied))
             truth, mass = self._sites.values[block.left_out], self._sites.weight[block.left_out]
             is_alone = ~((block.n_rows > 0) & np.isfinite(block.distance)).any(axis=1)
-            errors = np.empty((max_k, n_targets))
-            for k in range(1, max_k + 1):
+            for k in range(1, max_k + 1) if len(block.rows) else ():
                 weight, _ = weigh(block.distance, block.n_rows, k, code, self._search.tolerance)
                 miss = np.abs(self._statistic(block.site, weight, block.left_out) - truth)
                 miss[is_alone] = 0
-                errors[k - 1] = np.einsum("i,ij->j", mass, miss**self._statistic.power)
-            return errors, mass[~is_alone].sum()
+                errors[k - 1] += np.einsum("i,ij->j", mass, miss**self._statistic.power)
+            return errors, total_mass + mass[~is_alone].sum()
 
         if max_k == 0:
             return np.empty((0, n_targets))

@@ -48,6 +48,15 @@ class Mean:
     def __call__(self, site: Ints, weight: Floats, left_out: Ints) -> Floats:
         return _means(site, weight, left_out, self._sites, self._totals)
 
+    def running_errors(self, site: Ints, rows: Ints) -> Floats:
+        """The weighted squared errors, (k, targets), of giving `rows` their first k sites' mean."""
+        mass = self._totals[:, -1][site].cumsum(axis=1)
+        errors = np.empty((site.shape[1], self._sites.values.shape[1]))
+        for t, truth in enumerate(self._sites.values[rows].T):
+            miss = self._totals[:, t][site].cumsum(axis=1) / mass - truth[:, None]
+            errors[:, t] = np.einsum("i,ij->j", self._sites.weight[rows], miss * miss)
+        return errors
+
 
 @kernel
 def _means(site: Ints, weight: Floats, left_out: Ints, sites: Sites, totals: Floats) -> Floats:

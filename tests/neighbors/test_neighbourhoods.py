@@ -138,3 +138,16 @@ def test_a_large_stack_is_one_site():
 def test_bad_options(options, message):
     with pytest.raises(InputError, match=message):
         Neighbourhoods([[0, 0]], [1]).predict([[0, 0]], **options)
+
+
+def test_the_curve_is_the_same_for_rows_with_and_without_ties():
+    rng = np.random.default_rng(0)
+    points = rng.random((300, 2))
+    points[:100] = (points[:100] / 3).round(1)
+    values, weight = rng.random((300, 2)), rng.random(300)
+    hood = Neighbourhoods(points, values, sample_weight=weight)
+    expected = [
+        np.average((hood.leave_one_out(k=k) - values) ** 2, axis=0, weights=weight)
+        for k in range(1, 9)
+    ]
+    np.testing.assert_allclose(hood.error_curve(max_k=8), expected, rtol=1e-10)
