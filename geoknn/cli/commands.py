@@ -23,6 +23,8 @@ COMMANDS = {
 
 def run(tokens: list[str]) -> None:
     """Run the command in `tokens`. Arguments that do not fit it are an `InputError`."""
+    if tokens[0] == "help":
+        tokens = [*tokens[1:2], "--help"]
     try:
         command, bound, _ = _parser(tokens[0]).parse_args(
             tokens, print_error=False, exit_on_error=False

@@ -103,6 +103,8 @@ def load_sales(
 
     with naming(table.name):
         y = parse_numbers(table.frame[price], decimal=inputs.reading.decimal)
+    if len(y) and y.isna().all():
+        raise InputError(f"Column '{price}' of {table.name} holds no prices. Check --price.")
     date = _key_column(table, options.date, pairing)
     identifier = _identifier(table, options.id, pairing)
     same = [table.column(name) for name in options.same]

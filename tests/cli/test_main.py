@@ -37,6 +37,11 @@ def test_the_reference_has_every_option(geoknn, data_dir, command):
     assert [line for line in lines if not documented.intersection(line.split())] == []
 
 
+def test_help_as_a_command(geoknn):
+    assert geoknn("help").stdout == geoknn("--help").stdout
+    assert geoknn("help", "near").stdout == geoknn("near", "--help").stdout
+
+
 def test_version(geoknn):
     assert geoknn("--version").stdout.strip() == gk.__version__
 

@@ -333,3 +333,8 @@ def test_a_map_of_no_homes_is_refused_at_once(refused, model, make_sales):
     assert "homes.csv has no rows" in refused(
         "value", "homes.csv", "--model", model, "--map", "m.html"
     )
+
+
+def test_dates_given_as_prices(refused, make_sales):
+    make_sales(50, seed=2).to_csv("few.csv", index=False)
+    assert "holds no prices" in refused("fit", "few.csv", "--price", "sold", "-o", "m.geoknn")
