@@ -153,7 +153,7 @@ class Matcher:
             if not fewest:
                 return None
             best, cost = [s for s in nearby if slips[s] == fewest], fewest * _COST_OF_SLIP
-        if len({streets.name(street) for street in best}) > 1:
+        if best[1:] and len({streets.name(street) for street in best}) > 1:
             reason = "the street's name is as near to one street of the book as to another"
             return refusal("ambiguous", reason, self._candidates(reading, split, best))
         stretches, other_cost = self._stretches(best, split.area)

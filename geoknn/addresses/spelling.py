@@ -43,20 +43,24 @@ class Speller:
     """
 
     def __init__(self, words: Iterable[str]) -> None:
-        self._words_with: dict[str, list[str]] = defaultdict(list)
+        self._words_with: dict[str, str] = {}
+        words_with = self._words_with
         self._long_with_initial: dict[str, list[str]] = defaultdict(list)
         for word in filter(str.isalpha, words):
             for start, end, mark in _thirds(len(word), len(word)):
-                self._words_with[f"{word[:start]}{mark}{word[end:]}"].append(word)
+                key = f"{word[:start]}{mark}{word[end:]}"
+                words_with[key] = f"{words_with[key]} {word}" if key in words_with else word
             if len(word) >= _LONG_WORD:
                 self._long_with_initial[word[0]].append(word)
 
     def near(self, typed: str) -> dict[str, int]:
         """The words one slip away, or two if there is no nearer word, each with that number."""
-        words: list[str] = []
-        for length in (len(typed) - 1, len(typed), len(typed) + 1):
-            for start, end, mark in _thirds(length, len(typed)):
-                words += self._words_with.get(f"{typed[:start]}{mark}{typed[end:]}", ())
+        keys = [
+            f"{typed[:start]}{mark}{typed[end:]}"
+            for length in (len(typed) - 1, len(typed), len(typed) + 1)
+            for start, end, mark in _thirds(length, len(typed))
+        ]
+        words = " ".join(filter(None, map(self._words_with.get, keys))).split()
         found = _within(1, typed, words)
         if found or len(typed) < _LONG_WORD - 2 or typed in words:
             return found

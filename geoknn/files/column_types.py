@@ -24,6 +24,7 @@ _CODE = r"^(0\d+|\d{16,})$"  # A leading zero, or more digits than a float keeps
 _ODD_SHARE = 0.1
 _GLANCE = 64
 _OPENING_ROWS = 1000
+_LEAST_PIECE_ROWS = 5000
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,9 @@ class ColumnType:
     warning: str | None = None
 
     def convert(self, column: Any) -> Any:
-        """The typed Arrow column for one of text. Small pieces stay in the processor's cache."""
-        if not column.num_chunks or not (self.is_plain or self.kind == "text"):
+        """The typed Arrow column for one of text. Piece by piece, it needs fewer copies."""
+        is_finely_cut = len(column) <= _LEAST_PIECE_ROWS * column.num_chunks
+        if is_finely_cut or not (self.is_plain or self.kind == "text"):
             return self._converted(column.combine_chunks())
         return pa.chunked_array([self._converted(piece) for piece in column.chunks])
 
