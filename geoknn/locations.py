@@ -65,13 +65,18 @@ class Locations:
         swapped = np.abs(self.lon[rows]) <= 90
         if swapped.any():
             swapped[swapped] = is_near(self.lon[rows[swapped]], self.lat[rows[swapped]])
-        reasons = np.array([f"{d / 1000:,.1f} km from the nearest {nearest}" for d in distance_m])
+        reasons = np.array([f"{distance_text(d)} from the nearest {nearest}" for d in distance_m])
         hint = "; latitude and longitude look swapped"
         self.refusals.add(rows[swapped], "swapped", (text + hint for text in reasons[swapped]))
         self.refusals.add(rows[~swapped], "too_far", reasons[~swapped].tolist())
         if _is_most(int(swapped.sum()), int(np.isfinite(self.lat).sum())):
             row = rows[swapped][0]
             raise _swapped_error(f"({self.lat[row]:g}, {self.lon[row]:g}) is {reasons[swapped][0]}")
+
+
+def distance_text(metres: float) -> str:
+    """Such as '120 m' or '3.5 km'."""
+    return f"{metres:,.0f} m" if metres < 999.5 else f"{metres / 1000:,.1f} km"
 
 
 @contextmanager

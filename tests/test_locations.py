@@ -219,3 +219,9 @@ def test_only_the_first_chunk_can_fail_a_batch():
         locate(metres)
     with part_of_batch(1):
         assert locate(metres).refusals.count("bad_location") == 1
+
+
+def test_a_short_distance_is_given_in_metres():
+    found = locate(pd.DataFrame({"lat": [47.6], "lon": [-122.3]}))
+    found.refuse_far(np.array([0]), np.array([120.0]), "sale", lambda lat, _: lat > 90)
+    assert found.refusals.to_frame(pd.RangeIndex(1))["reason"][0] == "120 m from the nearest sale"

@@ -77,9 +77,10 @@ def write_grid(smoother: Smoother, grid: Grid, levels: int | list[float]) -> Non
         return
     surface = smoother.surface(cell_m=grid.cell, crs=grid.raster_crs)
     n_rows, n_columns = surface.district.shape
+    unit = surface.crs.axis_info[0].unit_name
     console.say(
-        f"The grid has {n_rows:,} by {n_columns:,} cells, {surface.cell:.4g} "
-        f"{surface.crs.axis_info[0].unit_name} wide, in {surface.crs.name}."
+        f"The grid has {n_rows:,} by {n_columns:,} cells, on a {surface.cell:.4g}-{unit} spacing, "
+        f"in {surface.crs.name}."
     )
     if grid.raster:
         surface.to_file(grid.raster)

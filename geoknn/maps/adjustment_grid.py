@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from geoknn.maps.units import Unit, counted, day, distance, number, percent
+from geoknn.locations import distance_text
+from geoknn.maps.units import Unit, counted, day, number, percent
 
 # What an A4 page holds: a list beside the map, and one wide grid or two short ones.
 LISTED = 12
@@ -88,7 +89,7 @@ def lines(
         return [plain.text(amount, signed=True) if amount else "–" for amount in change]
 
     grid = [
-        Line("Distance", facts=[distance(metres) for metres in leading["distance_m"]]),
+        Line("Distance", facts=[distance_text(metres) for metres in leading["distance_m"]]),
         Line("Sale price", amounts=[unit.text(price) for price in table["price"]], is_total=True),
     ]
     if "sale_date" in comparables:

@@ -73,10 +73,6 @@ def percent(fraction: float, *, signed: bool = False) -> str:
     return Unit(suffix="%", factor=100, decimals=1).text(fraction, signed=signed)
 
 
-def distance(metres: float) -> str:
-    return f"{metres:,.0f} m" if metres < 999.5 else f"{metres / 1000:,.1f} km"
-
-
 def day(date: Any) -> str:
     """Such as '2 May 2014'; nothing for a gap."""
     return "" if pd.isna(date) else f"{date.day} {_MONTHS[date.month - 1]} {date.year}"

@@ -161,7 +161,7 @@ def _notes(x: Floats, y: Floats, view: Box, *, has_comparables: bool) -> list[st
     if unplaced := int(np.isnan(x).sum()):
         notes.append(f"Not drawn: {counted(unplaced, 'home')} with no location.")
     if strays := int((~view.holds(x, y)).sum()) - unplaced:
-        fate = "Not drawn" if len(x) > MOST_AS_POINTS else "Outside the frame"
+        fate = "Not drawn" if len(x) > MOST_AS_POINTS else "May be out of view"
         notes.append(f"{fate}: {counted(strays, 'outlying home')}.")
     return notes
 

@@ -105,13 +105,10 @@
       (context, view) => {
         const shown = dots.within(view, isValued);
         dots.paint(context, view, shown, scale.colours, (i) => homes.classes[i]);
-        const radius = Math.max(3.5, 0.7 * Dots.radius(shown.length, view));
-        dots.paintCrosses(
-          context,
-          view,
-          dots.within(view, (i) => !isValued(i)),
-          radius,
-        );
+        // A few crosses must stand out, but a crowd of them must not drown the values.
+        const refused = dots.within(view, (i) => !isValued(i));
+        const radius = 0.7 * Dots.radius(shown.length + refused.length, view);
+        dots.paintCrosses(context, view, refused, Math.max(refused.length > 100 ? 2 : 3.5, radius));
       },
       { depth: 2, className: "gk-homes" },
     );
