@@ -25,7 +25,7 @@ from geoknn.smoothing.model import Layer, Model
 from geoknn.smoothing.nodes import Samples, area_samples
 from geoknn.smoothing.variables import Variable, numbers
 
-LEAST_NODES_AVERAGED = 8  # fewer leave steps, as many nodes of a mesh are equally far
+LEAST_NODES_AVERAGED = 20  # fewer leave ripples, as many nodes of a mesh are equally far
 MAX_NODES_AVERAGED = 64
 _LAWFUL_GAP = 0.05
 

@@ -12,10 +12,10 @@ import numpy as np
 from scipy import sparse
 
 from geoknn.locations import Floats
+from geoknn.smoothing.easing import flattened
 from geoknn.smoothing.fields import Readings
 from geoknn.smoothing.layout import Layout, nodes_across, row_means, scale_rows
-from geoknn.smoothing.mesh import Links
-from geoknn.smoothing.solver import Demands, smoothest
+from geoknn.smoothing.solver import smoothest
 from geoknn.smoothing.variables import Variable, spread
 
 _RANGE_IN_WIDTHS = 8  # beyond which the surface forgets a district and returns to the mean
@@ -23,15 +23,12 @@ _BREAK_IN_WIDTHS = 1 / 6  # the distance that a border counts as, for a contrast
 _DENSITY_CONTRAST = 1.5  # a factor of e in density, beside one standard deviation in value
 _ROOM_KEPT = 0.25  # of that between a bound and the figure nearest to it, here or next door
 _TRUST = 1000.0  # of a district with the median population
+_EMPTY_WEIGHT = 0.1  # of a district with a count of 0, beside one with the mean count
 
 _GOOD_GAP = 0.035  # in spreads between districts
-_CLOSE_GAP = 0.025
-_MOST_GAP = 0.042
+_MOST_GAP = 0.045  # that flattening may bring
 _MOST_REFINEMENTS = 6
 _MOST_NODES_TO_REFINE = 400_000
-_MOST_NEWTON_STEPS = 8
-_STEEPEST = 0.003  # of the range a metre, between nodes; their average ripples and is steeper
-_FIRMNESSES = np.geomspace(1, 2000, 14)
 
 
 class KeptMeans:
@@ -43,7 +40,7 @@ class KeptMeans:
 
     def __init__(self, layout: Layout, variable: Variable) -> None:
         problem, fit = _close_fit(layout, variable)
-        layout, fit = problem.layout, _eased(problem, fit)
+        layout, fit = problem.layout, problem.eased(fit)
         self.nodes, self._away_m, self._bounds = layout.nodes, layout.away_m, variable.bounds
         self._values, self.means, self.gap = fit.values, fit.means, fit.gap
 
@@ -53,7 +50,6 @@ class KeptMeans:
 
 
 class _Fit(NamedTuple):
-    standard: Floats  # the nodes as they are solved for: in spreads from the overall mean
     values: Floats
     means: Floats
     misses: Floats  # each district's part of the squared gap
@@ -63,28 +59,24 @@ class _Fit(NamedTuple):
         return float(np.sqrt(self.misses.sum()))
 
 
-class _SlopeLimit(NamedTuple):
-    links: Links
-    most: float  # a metre
-    firmness: float  # the cost of the squared excess
-
-
 class _Problem:
     """One variable on one layout."""
 
     def __init__(self, layout: Layout, variable: Variable, trust: float, room: float) -> None:
-        self.layout, self._bounds = layout, variable.bounds
-        self.known = known = np.flatnonzero(~variable.filled)
+        self.layout = layout
+        self._known = known = np.flatnonzero(~variable.filled)
         figures, km2 = variable.level[known], layout.km2[known]
+        self._range = float(np.ptp(figures))
         is_count = variable.kind == "count"
         self._means = layout.area_means if is_count else layout.people_means
+        self._crowding = layout.crowding if is_count else np.ones(len(layout.nodes))
         rows = self._means if len(known) == len(layout.km2) else self._means[known]
-        self.crowding = layout.crowding if is_count else None
-        if self.crowding is not None:  # solve for the count per support point
-            figures = figures / (rows @ self.crowding)
-            rows = row_means(sparse.csr_array(rows * self.crowding))
+        weights = variable.population[known]
+        if is_count:  # it is its own population, and is solved for per support point
+            weights = figures * km2 + (_EMPTY_WEIGHT * np.mean(figures * km2) or 1)
+            figures = figures / (rows @ self._crowding)
+            rows = row_means(sparse.csr_array(rows * self._crowding))
 
-        weights = np.ones(len(known)) if is_count else variable.population[known]
         self._centre = float(np.average(figures, weights=km2 if is_count else weights))
         self._scale = max(spread(figures, weights), 1e-9 * abs(self._centre)) or 1.0
         reliance = weights / np.median(weights)
@@ -102,44 +94,42 @@ class _Problem:
         self._trust = trust * reliance
         root = np.sqrt(self._trust) / unit
         self._rows, self._targets = scale_rows(rows, root), root * standard
-        self._hold = 30 * (self._roughness.diagonal() + self._rows.T @ root)
         low, high = ((bound - self._centre) / self._scale for bound in variable.bounds)
-        self._low, self._high = (
-            self._floor(standard, low, room),
-            -self._floor(-standard, -high, room),
+        self._limits = self._floor(standard, low, room), -self._floor(-standard, -high, room)
+        self._start = self._by_district(standard, 0)[layout.owner]
+
+    def solve(self) -> _Fit:
+        """The smoothest surface that keeps the figures."""
+        return self._judged(
+            smoothest(self._roughness, self._rows, self._targets, self._limits, self._start)
         )
-        self.start = self._by_district(standard, 0)[layout.owner]
 
-    def solve(self, start: Floats, limit: _SlopeLimit | None = None) -> _Fit:
-        low, high = self._low, self._high
+    def eased(self, fit: _Fit) -> _Fit:
+        """The same without its steep places, as far as the districts keep their figures."""
+        if self._range <= 1e-6 * abs(self._centre):
+            return fit
+        origin, crowding = self._centre / self._scale, self._crowding
+        low, high = (limit + origin for limit in self._limits)
+        values = flattened(
+            self.layout,
+            fit.values / self._scale,
+            (low * np.minimum(crowding, 1), high),
+            self._range / self._scale,
+            sparse.csr_array(self._rows * (1 / crowding)),
+            self._targets + origin * self._rows.sum(axis=1),
+            max(_MOST_GAP, fit.gap) * np.sqrt(self._trust.sum()),
+        )
+        return self._judged(values / crowding - origin)
 
-        def demands(z: Floats) -> Demands:
-            rows, misses = self._rows, self._targets - self._rows @ z
-            if limit:
-                links, most_slope, firmness = limit
-                steps, most = links.steps(z), most_slope / self._scale * links.length_m
-                steep = np.flatnonzero(np.abs(steps) > most)
-                excess = steps[steep] - np.copysign(most[steep], steps[steep])
-                root = np.sqrt(firmness)
-                rows = sparse.csr_array(
-                    sparse.vstack([rows, root * links.step_rows(steep, len(z))])
-                )
-                misses = np.concatenate([misses, -root * excess])
-            return Demands(
-                rows, misses, self._hold * ((z <= low) | (z >= high)), z - z.clip(low, high)
-            )
-
-        standard = smoothest(self._roughness, demands, start, 1 if limit else _MOST_NEWTON_STEPS)
-        values = (self._centre + self._scale * standard.clip(low, high)).clip(*self._bounds)
-        squares = (self._targets - self._rows @ standard.clip(low, high)) ** 2
-        if self.crowding is not None:
-            values *= self.crowding
-        misses = self._by_district(squares / self._trust.sum(), 0)
-        return _Fit(standard, values, self._means @ values, misses)
+    def _judged(self, standard: Floats) -> _Fit:
+        """`standard` is the nodes as they are solved for: in spreads from the overall mean."""
+        values = (self._centre + self._scale * standard) * self._crowding
+        squares = (self._targets - self._rows @ standard) ** 2 / self._trust.sum()
+        return _Fit(values, self._means @ values, self._by_district(squares, 0))
 
     def _by_district(self, known: Floats, otherwise: float) -> Floats:
         everywhere = np.full(len(self.layout.km2), otherwise, dtype=np.float64)
-        everywhere[self.known] = known
+        everywhere[self._known] = known
         return everywhere
 
     def _floor(self, figures: Floats, bound: float, room: float) -> Floats:
@@ -185,7 +175,7 @@ class _Problem:
 def _close_fit(layout: Layout, variable: Variable) -> tuple[_Problem, _Fit]:
     """Refine the mesh round the districts that miss their figures, for as long as that helps."""
     problem = _Problem(layout, variable, _TRUST, _ROOM_KEPT)
-    fit = problem.solve(problem.start)
+    fit = problem.solve()
     for done in range(1, _MOST_REFINEMENTS + 1):
         if fit.gap <= _GOOD_GAP:
             break
@@ -195,32 +185,10 @@ def _close_fit(layout: Layout, variable: Variable) -> tuple[_Problem, _Fit]:
             finer = _Problem(layout, variable, _TRUST * 2**done, _ROOM_KEPT)
         else:  # the last resort: the figures come before all else
             finer = _Problem(layout, variable, _TRUST * 2**_MOST_REFINEMENTS, 0)
-        closer = finer.solve(finer.start)
+        closer = finer.solve()
         if closer.gap > 0.95 * fit.gap:
             break
         problem, fit = finer, closer
         if not can_grow:
             break
     return problem, fit
-
-
-def _eased(problem: _Problem, fit: _Fit) -> _Fit:
-    """Flatten the steepest places ever more firmly, while the districts keep their figures."""
-    most_slope = _STEEPEST * float(np.ptp(fit.means[problem.known]))
-    if problem.crowding is not None or np.ptp(fit.standard) < 1e-3:
-        return fit
-    links = problem.layout.nodes.mesh.links(corners=True)
-
-    def steepest(fit: _Fit) -> float:
-        return float((np.abs(links.steps(fit.values)) / links.length_m).max())
-
-    best = close = fit
-    for firmness in _FIRMNESSES:
-        if steepest(best) <= 1.1 * most_slope or fit.gap > 1.25 * _MOST_GAP:
-            break
-        fit = problem.solve(fit.standard, _SlopeLimit(links, most_slope, firmness))
-        if fit.gap <= _MOST_GAP:
-            best = min(best, fit, key=steepest)
-            close = best if best.gap <= _CLOSE_GAP else close
-    # Where the slope is out of reach in any case, little of the figures is given up for it.
-    return best if steepest(best) <= 1.6 * most_slope else close

@@ -18,7 +18,7 @@ _DISTRICTS_PER_SLICE = 256
 
 def nodes_across(n_districts: int) -> float:
     """How many nodes span a district: many when there is room for them."""
-    return float(np.clip(np.sqrt(16_000 / n_districts), 4 if n_districts <= 40_000 else 3, 10))
+    return float(np.clip(np.sqrt(36_000 / n_districts), 4 if n_districts <= 40_000 else 3, 10))
 
 
 def base_mesh(districts: PolygonDistricts, n_jobs: int | None, finer: Ints | int = 0) -> Mesh:
@@ -31,7 +31,7 @@ class Layout:
     """What every variable's surface is solved on.
 
     `area_means` and `people_means` take node values to the districts' means: over their area, and
-    over their `support` points if they have any. `crowding` is the support per km² at each node.
+    over their `support` points if they have any. `crowding` is how thick that support lies.
     """
 
     def __init__(
@@ -70,14 +70,14 @@ class Layout:
         del blocks
         self.km2: Floats = np.asarray(areas.sum(axis=1), np.float64)
         self.people_means = self.area_means = row_means(areas)
-        self.crowding = None
+        self.crowding = np.ones(len(nodes))
         if support is not None:
             people = nodes.totals(support, len(districts))
             self.people_means = row_means(people + EMPTY_LAND * areas)
             self.crowding = self._crowding(people, areas)
 
         self.links = mesh.links()
-        self.width, self.size = mesh.width, district_sizes(districts.flat)
+        self.width, self.size = nodes.width, district_sizes(districts.flat)
 
     def refined(self, districts: Ints) -> "Layout":
         """The same, with cells half as wide along the borders of these districts."""

@@ -32,10 +32,13 @@ def area_samples(polygons: plane.Shapes, mesh: Mesh, *, snapped: bool = False) -
 
 
 class Nodes:
-    """Averages values on the nodes of `mesh`, over the `k` nearest."""
+    """Averages values on the nodes of `mesh`, over the `k` nearest.
+
+    A node counts by its cell's width. Otherwise the surface ripples where fine cells meet coarse.
+    """
 
     def __init__(self, mesh: Mesh, k: int, kernel: str) -> None:
-        self.mesh = mesh
+        self.mesh, self.width = mesh, mesh.width
         self.lat, self.lon = plane.to_degrees(*cell_centres(mesh.leaves))
         self._index = GeoIndex(lat=self.lat, lon=self.lon, n_jobs=1)
         self._k, self._kernel = min(k, len(mesh) - 1), kernel_code(kernel)
@@ -80,4 +83,4 @@ class Nodes:
         near = self._index.query(lat=lat, lon=lon, k=self._k + 1)
         one_each = np.ones(near.index.shape, np.int64)
         weight, _ = weigh(near.distance_m, one_each, self._k, self._kernel, 0.0)
-        return near.index, weight, near.distance_m[:, 0]
+        return near.index, weight * self.width[near.index], near.distance_m[:, 0]

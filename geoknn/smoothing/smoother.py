@@ -38,7 +38,7 @@ class Smoother(Regressor):
     ----------
     k : int or "auto"
         Neighbours in each average. In the textbook form they are districts, and "auto" is the k
-        with the least leave-one-out error. Otherwise they are nodes of a fine mesh, 8 to 64.
+        with the least leave-one-out error. Otherwise they are nodes of a fine mesh, 20 to 64.
     kernel : "bisquare", "gaussian", "inverse_distance" or "uniform"
         Only the bisquare gives a surface without steps.
     preserve_means : bool or "auto"

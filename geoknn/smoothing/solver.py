@@ -1,7 +1,4 @@
-"""The least rough node values that meet some demands, each a weighted square to keep small."""
-
-from collections.abc import Callable
-from typing import NamedTuple
+"""The least rough node values that come close to some targets, within bounds."""
 
 import numpy as np
 from scipy import sparse
@@ -10,47 +7,42 @@ from scipy.sparse.linalg import splu
 from geoknn.locations import Floats
 
 _MOST_ITERATIONS = 400
+_MOST_NEWTON_STEPS = 8
 _SETTLED = 0.01
-
-
-class Demands(NamedTuple):
-    """Near some values z, a step s costs |rows @ s - misses|² + Σ hold (s + overshoot)²."""
-
-    rows: sparse.csr_array
-    misses: Floats
-    hold: Floats
-    overshoot: Floats
 
 
 def smoothest(
     roughness: sparse.csr_array,
-    demands: Callable[[Floats], Demands],
+    rows: sparse.csr_array,
+    targets: Floats,
+    bounds: tuple[Floats, Floats],
     start: Floats,
-    most_steps: int,
 ) -> Floats:
-    """The z with the least z' roughness z plus the cost of its `demands`, by Newton's method.
+    """The z within `bounds` with the least z' roughness z + |rows @ z - targets|².
 
-    Unless the step brings other demands into play, the first is the last.
+    It is Newton's method. Unless a step brings other bounds into play, the first is the last.
     """
+    firm = 30 * (roughness.diagonal() + rows.T @ rows.sum(axis=1))  # how hard a bound pushes back
 
-    def priced(z: Floats) -> tuple[float, Demands]:
-        now = demands(z)
-        unmet = _dot(now.misses, now.misses) + _dot(now.overshoot, now.hold * now.overshoot)
-        return _dot(z, roughness @ z) + unmet, now
+    def priced(z: Floats) -> tuple[float, Floats]:
+        """The cost, and half its gradient downhill."""
+        misses, overshoot, rough = targets - rows @ z, z - z.clip(*bounds), roughness @ z
+        cost = _dot(z, rough) + _dot(misses, misses) + _dot(overshoot, firm * overshoot)
+        return cost, rows.T @ misses - rough - firm * overshoot
 
     values = best = start
-    cost, now = priced(values)
+    cost, downhill = priced(values)
     least = np.inf
-    for _ in range(most_steps):
-        downhill = now.rows.T @ now.misses - roughness @ values - now.hold * now.overshoot
-        step, gain = _solve(roughness, now, downhill, cost)
+    for _ in range(_MOST_NEWTON_STEPS):
+        hold = firm * ((values <= bounds[0]) | (values >= bounds[1]))
+        step, gain = _solve(roughness, hold, rows, downhill, cost)
         values, hoped = values + step, cost - gain
-        cost, now = priced(values)
+        cost, downhill = priced(values)
         if cost < least:
             best, least = values, cost
         if abs(cost - hoped) <= _SETTLED * cost:
             break
-    return best
+    return best.clip(*bounds)
 
 
 def _dot(a: Floats, b: Floats) -> float:
@@ -59,14 +51,14 @@ def _dot(a: Floats, b: Floats) -> float:
 
 
 def _solve(
-    roughness: sparse.csr_array, demands: Demands, right: Floats, cost: float
+    roughness: sparse.csr_array, hold: Floats, rows: sparse.csr_array, right: Floats, cost: float
 ) -> tuple[Floats, float]:
     """Conjugate gradients on (roughness + hold + rows' rows) x = right, and x's gain in `cost`.
 
     The preconditioner solves the rows' part exactly. What is left is shorter than a district, so
     the number of iterations does not grow with the number of districts.
     """
-    rows, columns, hold = demands.rows, demands.rows.T, demands.hold
+    columns = rows.T
     inverse = 1 / (roughness.diagonal() + hold)
     scaled = sparse.csr_array(
         (rows.data * inverse[rows.indices], rows.indices, rows.indptr), rows.shape
