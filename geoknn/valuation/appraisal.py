@@ -51,6 +51,7 @@ class Appraisal:
         self._nearest_m = fitted.reach.refuse_far(where, limit_m, request.n_jobs)
         model.encoding.refuse_unusable(table, self._refusals)
         self._day = self._days(given)
+        self._refuse_early_dates()
         parcel = np.full(len(given), NOBODY) if request.own_sales else stock.parcels(given)
         place = where.lat, where.lon, self._day, parcel
         homes = encode_homes(model.encoding, metric, table, place, self._refusals)
@@ -108,6 +109,11 @@ class Appraisal:
         reasons = (f"{column} is '{text}', not a date" for text in homes[column][unread])
         self._refusals.add(np.flatnonzero(unread), "bad_date", reasons)
         return np.where(blank, last_day, days)
+
+    def _refuse_early_dates(self) -> None:
+        first_day = self._fitted.model.encoding.calendar.seen[:1]
+        reason = f"its date is over a year before the first sale, of {to_dates(first_day)[0]!s:.10}"
+        self._refusals.add(np.flatnonzero(self._day < first_day - 365), "too_early", reason)
 
     def _why_unmatched(self) -> str:
         limits, same = self._request.limits, self._request.same

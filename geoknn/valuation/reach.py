@@ -10,7 +10,7 @@ from geoknn.locations import Locations
 from geoknn.neighbors.encoding import Floats
 from geoknn.search.index import GeoIndex
 
-_LEAST_M = 3_000.0
+_LEAST_M = 2_000.0
 _MOST_LOCAL_M = 25_000.0
 
 

@@ -64,6 +64,9 @@ def test_dates(fitted, homes):
     years_on = fitted.appraise(homes, as_of="2026-01-01")
     np.testing.assert_array_equal(years_on["value"], undated["value"])
     assert (years_on["fsd"] > 1.5 * undated["fsd"]).all()
+    long_ago = fitted.appraise(homes, as_of="2015-01-01")
+    assert set(long_ago["status"]) == {"too_early"}
+    assert long_ago["reason"].iloc[0].endswith("first sale, of 2020-01-01")
 
 
 def test_as_of_sees_no_later_sale(town, homes):
