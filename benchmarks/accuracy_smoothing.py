@@ -114,7 +114,8 @@ def _pykrige(trial: Trial) -> Floats:
 
     centres, at = trial.coarse.centroid, trial.fine.geometry
     kriging = OrdinaryKriging(centres.x, centres.y, trial.coarse["value"], "exponential")
-    return np.asarray(kriging.execute("points", at.x.to_numpy(), at.y.to_numpy())[0])
+    with warnings.catch_warnings(action="ignore"):  # of its ill-conditioned matrix
+        return np.asarray(kriging.execute("points", at.x.to_numpy(), at.y.to_numpy())[0])
 
 
 def _tobler(trial: Trial, weight: pd.Series) -> Floats:

@@ -6,11 +6,13 @@ from scipy import sparse
 from geoknn.locations import Floats
 from geoknn.smoothing.layout import Layout
 
-_STEEPEST = 0.0037  # of the range a metre, between nodes; their average ripples and is steeper
+_STEEPEST = 0.0036  # of the range a metre, between nodes; their average ripples and is steeper
 _SETTLED = 1.03
 _WATCHED = 0.5  # of its limit: a link with a smaller step plays no part in a round
-_PACE = 0.0004
-_ROUNDS = 60
+_PACE = 0.0004  # how far a force moves a node whose cell is as wide as its district
+_FINEST = 1 / 24  # in district widths: finer cells move no faster
+_ROUNDS = 4, 200  # the least and the most
+_NODE_ROUNDS = 6_000_000  # large meshes get fewer rounds
 _PATIENT_ROUNDS = 8  # in which the misses may still come down by themselves
 _STEPS_A_ROUND = 40
 
@@ -23,8 +25,8 @@ def flattened(
     rows: sparse.csr_array,
     targets: Floats,
     most_miss: float,
-) -> Floats:
-    """Node values near `values`, within `bounds`, with no steep step between neighbours.
+) -> tuple[Floats, float]:
+    """Node values near `values`, within `bounds`, and their steepest step as a part of the limit.
 
     `extent` is the range of the figures, in a unit of about their spread. The length of
     `rows @ z - targets` stays within `most_miss`; where that takes steeper steps, it gets them.
@@ -32,20 +34,20 @@ def flattened(
     """
     links = layout.nodes.mesh.links(corners=True)
     most = _STEEPEST * extent * links.length_m
-    pace = _PACE / np.minimum(layout.width / layout.size[layout.owner], 1) ** 2
+    pace = _PACE / np.clip(layout.width / layout.size[layout.owner], _FINEST, 1) ** 2
 
     def rates(matrix: sparse.csr_array) -> Floats:
         """How fast the forces may build up, for the method to stay stable."""
         return 0.5 / (abs(matrix) @ (pace * abs(matrix).sum(axis=0)))
 
     row_rate, row_force, link_force = rates(rows), np.zeros(len(targets)), np.zeros(len(most))
-    best = values
-    for done in range(_ROUNDS):
+    best, miss = values, 0.0
+    for done in range(np.clip(_NODE_ROUNDS // len(values), *_ROUNDS)):
         strain = np.abs(links.steps(values)) / most
-        miss = np.sqrt(np.square(rows @ values - targets).sum()) / most_miss
+        before, miss = miss, np.sqrt(np.square(rows @ values - targets).sum()) / most_miss
         if miss <= 1:
             best = values
-            if strain.max() <= _SETTLED:
+            if strain.max() <= _SETTLED and (miss < 0.4 or miss > 0.97 * before):
                 break
         elif done >= _PATIENT_ROUNDS:
             most *= np.clip(np.sqrt(miss), 1.005, 1.2)
@@ -60,4 +62,4 @@ def flattened(
             force += rate * (steps @ ahead)
             force -= force.clip(-slack, slack)
         link_force[watched] = force
-    return best
+    return best, float((np.abs(links.steps(best)) / links.length_m).max() / (_STEEPEST * extent))

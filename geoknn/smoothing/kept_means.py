@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from geoknn.locations import Floats
+from geoknn.smoothing.cutting import Ints
 from geoknn.smoothing.easing import flattened
 from geoknn.smoothing.fields import Readings
 from geoknn.smoothing.layout import Layout, nodes_across, row_means, scale_rows
@@ -26,9 +27,10 @@ _TRUST = 1000.0  # of a district with the median population
 _EMPTY_WEIGHT = 0.1  # of a district with a count of 0, beside one with the mean count
 
 _GOOD_GAP = 0.035  # in spreads between districts
-_MOST_GAP = 0.045  # that flattening may bring
+_MOST_GAP = 0.046  # that flattening may bring
 _MOST_REFINEMENTS = 6
 _MOST_NODES_TO_REFINE = 400_000
+_NEARLY_GENTLE = 1.04, 1.8  # the steepness that a finer mesh may cure
 
 
 class KeptMeans:
@@ -39,8 +41,7 @@ class KeptMeans:
     """
 
     def __init__(self, layout: Layout, variable: Variable) -> None:
-        problem, fit = _close_fit(layout, variable)
-        layout, fit = problem.layout, problem.eased(fit)
+        layout, fit = _gentle_fit(*_close_fit(layout, variable), variable)
         self.nodes, self._away_m, self._bounds = layout.nodes, layout.away_m, variable.bounds
         self._values, self.means, self.gap = fit.values, fit.means, fit.gap
 
@@ -57,6 +58,10 @@ class _Fit(NamedTuple):
     @property
     def gap(self) -> float:
         return float(np.sqrt(self.misses.sum()))
+
+    def missed(self, gap: float) -> Ints:
+        """The districts that have more than their part of such a gap."""
+        return np.flatnonzero(self.misses > gap**2 / len(self.misses))
 
 
 class _Problem:
@@ -104,13 +109,13 @@ class _Problem:
             smoothest(self._roughness, self._rows, self._targets, self._limits, self._start)
         )
 
-    def eased(self, fit: _Fit) -> _Fit:
-        """The same without its steep places, as far as the districts keep their figures."""
+    def eased(self, fit: _Fit) -> tuple[_Fit, float]:
+        """The same without its steep places, as far as the figures allow, and how steep it is."""
         if self._range <= 1e-6 * abs(self._centre):
-            return fit
+            return fit, 0
         origin, crowding = self._centre / self._scale, self._crowding
         low, high = (limit + origin for limit in self._limits)
-        values = flattened(
+        values, steepness = flattened(
             self.layout,
             fit.values / self._scale,
             (low * np.minimum(crowding, 1), high),
@@ -119,7 +124,7 @@ class _Problem:
             self._targets + origin * self._rows.sum(axis=1),
             max(_MOST_GAP, fit.gap) * np.sqrt(self._trust.sum()),
         )
-        return self._judged(values / crowding - origin)
+        return self._judged(values / crowding - origin), steepness
 
     def _judged(self, standard: Floats) -> _Fit:
         """`standard` is the nodes as they are solved for: in spreads from the overall mean."""
@@ -181,7 +186,7 @@ def _close_fit(layout: Layout, variable: Variable) -> tuple[_Problem, _Fit]:
             break
         can_grow = len(layout.nodes) <= _MOST_NODES_TO_REFINE
         if can_grow:
-            layout = layout.refined(np.flatnonzero(fit.misses > _GOOD_GAP**2 / len(fit.misses)))
+            layout = layout.refined(fit.missed(_GOOD_GAP))
             finer = _Problem(layout, variable, _TRUST * 2**done, _ROOM_KEPT)
         else:  # the last resort: the figures come before all else
             finer = _Problem(layout, variable, _TRUST * 2**_MOST_REFINEMENTS, 0)
@@ -192,3 +197,16 @@ def _close_fit(layout: Layout, variable: Variable) -> tuple[_Problem, _Fit]:
         if not can_grow:
             break
     return problem, fit
+
+
+def _gentle_fit(problem: _Problem, fit: _Fit, variable: Variable) -> tuple[Layout, _Fit]:
+    """Flatten the steep places, on a finer mesh if that is what the figures need."""
+    layout, (fit, steepness) = problem.layout, problem.eased(fit)
+    low, high = _NEARLY_GENTLE
+    if low < steepness < high and len(layout.nodes) <= _MOST_NODES_TO_REFINE / 4:
+        missed = fit.missed(_GOOD_GAP / 3)
+        finer = _Problem(layout.refined(missed), variable, _TRUST, _ROOM_KEPT / 2)
+        other, other_steepness = finer.eased(finer.solve())
+        if other_steepness < steepness and other.gap <= _MOST_GAP:
+            return finer.layout, other
+    return layout, fit

@@ -109,6 +109,33 @@ def test_boston_tracts_have_no_steps_and_keep_their_means(read_over, gap):
     assert gap(here.mean(axis=1), value, people) < 0.05
 
 
+@pytest.mark.parametrize(
+    ("width", "zeros", "kind", "supported"),
+    [
+        (500, 0, "value", False),
+        (1000, 0.25, "value", False),
+        (1000, 0.25, "value", True),
+        (1000, 0.25, "count", False),
+        (1000, 0.25, "count", True),
+    ],
+)
+def test_both_laws_hold_on_noise(town, read_over, gap, width, zeros, kind, supported):
+    rng = np.random.default_rng(4)
+    districts = town.frame(town.grid(5, width))
+    figures = rng.uniform(0.1, 0.6, 25) * (rng.random(25) >= zeros)
+    people = figures if kind == "count" else rng.uniform(200, 3000, 25)
+    x, y = rng.uniform(0, 5 * width, (2, 5000))
+    homes = town.points(x, y) if supported else None
+    smoother = gk.Smoother(kind=kind, support=homes).fit(districts, figures, people)
+    here, east, north = (read_over(smoother, districts, 4000, s) for s in ((0, 0), (1, 0), (0, 1)))
+    assert np.hypot(east - here, north - here).max() < 0.005 * np.ptp(figures)
+    means = here.mean(axis=1)
+    if supported and kind == "value":
+        owner = (x // width * 5 + y // width).astype(int)
+        means = np.bincount(owner, smoother.predict(homes)) / np.bincount(owner)
+    assert gap(means, figures, people) < 0.05
+
+
 def test_no_step_across_open_land_between_districts(town):
     districts = town.boxes((0, 0, 1000, 1000), (2500, 0, 3500, 1000))
     line = gk.Smoother().fit(districts, [10, 20]).predict(town.points(np.arange(-900, 4400), 500))
@@ -174,13 +201,14 @@ def test_support_elsewhere_is_an_error(town, districts):
         gk.Smoother(support=town.points(90_000, 0)).fit(districts, districts["share"])
 
 
-def test_counts_become_densities_that_keep_their_totals(town, read_over):
+def test_counts_become_densities_that_keep_their_totals(town, read_over, gap):
     districts = town.frame(awkward_shapes(town, "city in a desert"))
     counts = np.array([900, 2500, 0, 1200, 3000, 40, 800, 1500, 2000, 1000])
     smoother = gk.Smoother(kind="count").fit(districts, counts)
     city = read_over(smoother, districts[:9])
     assert city.min() >= 0
-    assert city.mean(axis=1) * 0.09 == pytest.approx(counts[:9], abs=100)
+    assert city.mean(axis=1) * 0.09 == pytest.approx(counts[:9], abs=0.05 * counts.max())
+    assert gap(city.mean(axis=1) * 0.09, counts[:9], counts[:9]) < 0.05
     total = np.nansum(smoother.surface(cell_m=40).values, dtype=float) * 0.04**2
     assert total == pytest.approx(counts.sum(), rel=0.02)
 
