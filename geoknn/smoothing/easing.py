@@ -33,7 +33,7 @@ def flattened(
     The method is Chambolle and Pock's: each row and steep link builds up a force on the nodes.
     """
     links = layout.nodes.mesh.links(corners=True)
-    most = _STEEPEST * extent * links.length_m
+    most = lawful = _STEEPEST * extent * links.length_m
     pace = _PACE / np.clip(layout.width / layout.size[layout.owner], _FINEST, 1) ** 2
 
     def rates(matrix: sparse.csr_array) -> Floats:
@@ -41,16 +41,18 @@ def flattened(
         return 0.5 / (abs(matrix) @ (pace * abs(matrix).sum(axis=0)))
 
     row_rate, row_force, link_force = rates(rows), np.zeros(len(targets)), np.zeros(len(most))
-    best, miss = values, 0.0
+    best, miss, excess = values, 0.0, 1.0
     for done in range(np.clip(_NODE_ROUNDS // len(values), *_ROUNDS)):
         strain = np.abs(links.steps(values)) / most
         before, miss = miss, np.sqrt(np.square(rows @ values - targets).sum()) / most_miss
         if miss <= 1:
             best = values
-            if strain.max() <= _SETTLED and (miss < 0.4 or miss > 0.97 * before):
+            is_tight = miss > 0.9 or excess == 1
+            if strain.max() <= _SETTLED and is_tight and (miss < 0.4 or miss > 0.97 * before):
                 break
-        elif done >= _PATIENT_ROUNDS:
-            most *= np.clip(np.sqrt(miss), 1.005, 1.2)
+        if done >= _PATIENT_ROUNDS:
+            excess = max(1, excess * np.clip((miss / 0.98) ** 0.1, 0.98, 1.1))
+            most = excess * lawful
         watched = np.flatnonzero((strain > _WATCHED) | (link_force != 0))
         steps, force = links.step_rows(watched, len(values)), link_force[watched]
         rate, from_rows, from_steps = rates(steps), rows.T, steps.T
@@ -62,4 +64,4 @@ def flattened(
             force += rate * (steps @ ahead)
             force -= force.clip(-slack, slack)
         link_force[watched] = force
-    return best, float((np.abs(links.steps(best)) / links.length_m).max() / (_STEEPEST * extent))
+    return best, float((np.abs(links.steps(best)) / lawful).max())
