@@ -12,7 +12,8 @@ from geoknn.smoothing import plane
 from geoknn.smoothing.cutting import Ints, cell_centres, cut_to_quarters
 from geoknn.smoothing.mesh import Mesh
 
-_PAIRS_PER_SLICE = 1 << 19
+_POINTS_PER_SLICE = 3000  # so that their neighbours stay in the processor's cache
+_SAMPLES_PER_SLICE = 25_000
 
 
 class Samples(NamedTuple):
@@ -49,8 +50,8 @@ class Nodes:
     def average(self, values: Floats, lat: Floats, lon: Floats) -> tuple[Floats, Ints, Floats]:
         """At each point the average of the nodes' `values`, the nearest node and its metres."""
         mean, nearest, away_m = np.empty(len(lat)), np.empty(len(lat), np.int64), np.empty(len(lat))
-        for start in range(0, len(lat), self._slice_size):
-            rows = slice(start, start + self._slice_size)
+        for start in range(0, len(lat), _POINTS_PER_SLICE):
+            rows = slice(start, start + _POINTS_PER_SLICE)
             node, weight, away_m[rows] = self._weights(lat[rows], lon[rows])
             mean[rows] = np.einsum("ij,ij->i", weight, values[node]) / np.einsum("ij->i", weight)
             nearest[rows] = node[:, 0]
@@ -59,8 +60,8 @@ class Nodes:
     def totals(self, samples: Samples, n_owners: int) -> sparse.csr_array:
         """The matrix that takes node values to each owner's weighted sum over its samples."""
         total = sparse.csr_array((n_owners, len(self)))
-        for start in range(0, len(samples.owner), self._slice_size):
-            rows = slice(start, start + self._slice_size)
+        for start in range(0, len(samples.owner), _SAMPLES_PER_SLICE):
+            rows = slice(start, start + _SAMPLES_PER_SLICE)
             owner, mass = samples.owner[rows], samples.weight[rows]
             node, weight, _ = self._weights(samples.lat[rows], samples.lon[rows])
             row = np.arange(len(owner) + 1, dtype=np.int32)
@@ -74,10 +75,6 @@ class Nodes:
             )
             total = total + owners.tocsr() @ averages
         return total
-
-    @property
-    def _slice_size(self) -> int:
-        return max(1, _PAIRS_PER_SLICE // (self._k + 1))
 
     def _weights(self, lat: Floats, lon: Floats) -> tuple[Ints, Floats, Floats]:
         near = self._index.query(lat=lat, lon=lon, k=self._k + 1)
