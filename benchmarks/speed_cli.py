@@ -1,6 +1,6 @@
 """Whole runs of the `geoknn` command, from the start of the process to the last byte written.
 
-The cases named "scale" take long, so they run only when asked for: `--only scale`.
+The cases named "scale" take long, so they run only when asked for: `--only scale:`.
 """
 
 import subprocess

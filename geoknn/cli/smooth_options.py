@@ -11,7 +11,7 @@ from geoknn.cli.options import (
     Column,
     Columns,
     OutputFile,
-    Positive,
+    PositiveMetres,
     Where,
 )
 
@@ -55,7 +55,7 @@ class Method:
     "Number of districts in the textbook average. By default, the best by leave-one-out."
     kernel: Literal["bisquare", "gaussian", "inverse-distance", "uniform"] = "bisquare"
     "How a neighbour's weight falls with distance."
-    max_distance: Annotated[Positive, Parameter(metavar="METRES")] = None
+    max_distance: PositiveMetres = None
     "Refuse points farther than this from every district. By default, 1 km or more."
 
 
@@ -68,7 +68,7 @@ class Grid:
     "Bands of equal value, as polygons."
     levels: Annotated[str | None, Parameter(metavar="N|A,B,C", allow_leading_hyphen=True)] = None
     "About how many contour bands to make, or the breaks between them."
-    cell: Annotated[Positive, Parameter(alias="--cell-m", metavar="METRES")] = None
+    cell: Annotated[PositiveMetres, Parameter(alias="--cell-m")] = None
     "Width of a cell of the raster and the contours. By default, 1,000 span the longer side."
     raster_crs: Annotated[str | None, Parameter(metavar="CODE")] = None
     "CRS of the raster and the contours. By default the districts' own, or a local one in metres."
