@@ -29,11 +29,6 @@ def kernel(function: F) -> F:
     return _cached(function)
 
 
-def vector_kernel(function: F) -> F:
-    """Compile so that sums may be reordered and vectorised. NaN and infinity still work."""
-    return _cached(function, fastmath={"reassoc", "contract", "nsz", "arcp"})
-
-
 def lean_kernel(function: F) -> F:
     """As `kernel`, and faster, for a function that neither makes nor returns an array."""
     return _cached(function, **_NO_ALLOCATION)
