@@ -1,6 +1,7 @@
 """What the three estimators share: options, input checks and `kneighbors`."""
 
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -24,7 +25,7 @@ from geoknn.neighbors.neighbourhoods import Neighbourhoods
 from geoknn.refusals import Refusals
 
 
-class KNNEstimator(BaseEstimator):
+class KNNEstimator(BaseEstimator, ABC):
     """Options of every k-NN estimator.
 
     Parameters
@@ -109,9 +110,9 @@ class KNNEstimator(BaseEstimator):
         tags.input_tags.string = not self._is_named
         return tags
 
+    @abstractmethod
     def _neighbourhoods(self) -> tuple[Neighbourhoods, int]:
         """The fitted rows, and the k in use."""
-        raise NotImplementedError
 
     @property
     def _is_named(self) -> bool:

@@ -114,6 +114,11 @@ def centre_and_scale(values: Floats, scaling: str = "standard") -> tuple[float, 
     return float(ordered.mean()), float(ordered.std())
 
 
+def robust_sigma(residual: Floats) -> float:
+    """The standard deviation that the median size of `residual` implies; always positive."""
+    return float(np.median(np.abs(residual))) / 0.6745 + 1e-9
+
+
 def content_ranks(*tables: NDArray[Any]) -> Ints:
     """Dense ranks of rows, by each column of each table in turn. Equal rows share a rank."""
     n_rows = len(tables[0])

@@ -1,5 +1,6 @@
 """The fitted terms of a mixed distance. Each turns some columns of a table into numbers."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from itertools import count
@@ -24,7 +25,7 @@ GEO = "geo"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Term:
+class Term(ABC):
     """A difference of `scale`, in the columns' own unit, adds `weight` to the distance."""
 
     kind: ClassVar[Kind]
@@ -42,9 +43,9 @@ class Term:
         """The scale, in the unit of the encoded columns."""
         return self.scale
 
+    @abstractmethod
     def encode(self, frame: pd.DataFrame, refusals: Refusals) -> Floats:
         """`width` numbers a row, NaN for a gap. Cells that make no sense are also refused."""
-        raise NotImplementedError
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from geoknn.neighbors.encoding import Floats
+from geoknn.neighbors.encoding import Floats, Ints
 from geoknn.search.index import GeoIndex
 from geoknn.search.sphere import distance_m
-from geoknn.valuation.homes import Homes, Ints, Rows
+from geoknn.valuation.homes import Homes, Rows
 
 N_COMPARABLES = 32
 N_NEAREST = 12

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from geoknn.neighbors.encoding import Floats, level_codes
+from geoknn.neighbors.encoding import Floats, Ints, level_codes
 from geoknn.search.sphere import distance_m
 from geoknn.valuation.attributes import Attribute, Category, Quantity
 from geoknn.valuation.fitted import Fitted
-from geoknn.valuation.homes import Homes, Ints
+from geoknn.valuation.homes import Homes
 from geoknn.valuation.kriging import N_GROUND_COLUMNS
 from geoknn.valuation.model import Model, Values
 from geoknn.valuation.sales import to_dates

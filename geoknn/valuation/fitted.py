@@ -11,10 +11,9 @@ from threadpoolctl import threadpool_limits
 
 from geoknn.errors import InputError, LimitError
 from geoknn.neighbors.distance import MixedDistance
-from geoknn.neighbors.encoding import Floats, is_blank, to_floats
+from geoknn.neighbors.encoding import Floats, Ints, is_blank, to_floats
 from geoknn.valuation.attributes import Encoding, storable
 from geoknn.valuation.features import is_address
-from geoknn.valuation.homes import Ints
 from geoknn.valuation.model import Model
 from geoknn.valuation.reach import Reach
 from geoknn.valuation.sales import Sales

@@ -5,10 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from geoknn.neighbors.encoding import Floats
+from geoknn.neighbors.encoding import Floats, Ints
 from geoknn.search.jit import lean_kernel
 from geoknn.search.pool import map_threads
-from geoknn.valuation.homes import Ints
 
 N_FOLDS = 3
 DEPTH = 5

@@ -4,12 +4,10 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from geoknn.neighbors.encoding import Floats
+from geoknn.neighbors.encoding import Floats, Ints
 from geoknn.valuation.attributes import Encoded
 
-Ints = NDArray[np.int64]
 NOBODY = -1
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from geoknn import progress
 from geoknn.neighbors.adam import Adam
 from geoknn.neighbors.distance import MixedDistance
-from geoknn.neighbors.encoding import Floats
+from geoknn.neighbors.encoding import Floats, Ints
 from geoknn.search.pool import map_slices
 from geoknn.valuation.attributes import Encoding
 from geoknn.valuation.candidates import (
@@ -21,7 +21,7 @@ from geoknn.valuation.candidates import (
     first_kept,
 )
 from geoknn.valuation.covariance import BLOCK, Covariance, Kriged, System
-from geoknn.valuation.homes import NOBODY, Homes, Ints
+from geoknn.valuation.homes import NOBODY, Homes
 from geoknn.valuation.market import (
     N_SETTING,
     Comparison,
@@ -96,9 +96,9 @@ class Learner:
         self._verdicts: Verdicts | None = None
         self._steps_done = 0
         self._steps = int(np.clip(len(sales) / _SALES_PER_STEP, *_STEPS_PER_ROUND))
-        self.ground = Ground(sales, self._every)
+        self._ground = Ground(sales, self._every)
         self._around = Nearest.join(
-            self._map(lambda rows: padded(self.ground.around(sales.take(rows))), self._every)
+            self._map(lambda rows: padded(self._ground.around(sales.take(rows))), self._every)
         )
         self._chosen = np.full((len(sales), N_COMPARABLES), -1)
         self._begin()
@@ -169,7 +169,7 @@ class Learner:
         return map_slices(lambda run: work(rows[run]), len(rows), size=_SLICE, n_jobs=self._n_jobs)
 
     def _choose(self, rows: Ints) -> None:
-        among = self.market.candidates(self.ground)
+        among = self.market.candidates(self._ground)
 
         def choose(part: Ints) -> None:
             homes, traits = self._sales.take(part), self._traits.take(part)
@@ -208,7 +208,7 @@ class Learner:
         return Kriged.join(self._map(krige, np.arange(len(rows))))
 
     def loss_gradient(self, rows: Ints) -> tuple[float, Floats]:
-        """The leave-one-out loss of at most a block of sales, and its slope by each parameter."""
+        """The leave-one-out loss of a batch of sales, and its slope by each parameter."""
         market, chosen = self.market, self._chosen[rows]
         covariance, homes = market.similarity.covariance, self._traits.take(rows)
         drivers = self._traits.drivers.take(chosen, axis=0)
@@ -268,7 +268,8 @@ class Learner:
     def _study(self, rows: Ints) -> Study:
         chosen = self._chosen[rows]
         kriged = self._krige(rows, chosen)
-        comparison = self.market.compare(self._sales.take(rows), chosen, kriged)
+        adjustments = self.market.adjustments(self._sales.take(rows))
+        comparison = self.market.compare(adjustments, chosen, kriged)
         leverage = self._fitter.leverage(rows, chosen, comparison.weights, kriged.prior_variance)
         inflation = 1 / (1 - leverage)
         residual = (self._log_price[rows] - comparison.log_value) * inflation

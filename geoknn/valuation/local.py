@@ -5,10 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from geoknn.neighbors.encoding import Floats
+from geoknn.neighbors.encoding import Floats, Ints, robust_sigma
 from geoknn.valuation.candidates import Nearest
 from geoknn.valuation.forest import Forest
-from geoknn.valuation.homes import Homes, Ints
+from geoknn.valuation.homes import Homes
 from geoknn.valuation.kriging import N_GROUND_COLUMNS
 from geoknn.valuation.market import Comparison, Market
 
@@ -30,7 +30,7 @@ class LocalAdjustment:
         cls, clues: Floats, comparison: Comparison, residual: Floats, n_jobs: int | None
     ) -> Self:
         target = (residual - _SHARE_OF_CLIPPED * comparison.clipped) / comparison.variance**0.25
-        unit = float(np.median(np.abs(target))) / 0.6745 + 1e-9
+        unit = robust_sigma(target)
         return cls(Forest.grow(clues, target / unit, n_jobs), unit)
 
     def by_fold(self, clues: Floats, comparison: Comparison) -> Floats:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from geoknn.neighbors.distance import MixedDistance
-from geoknn.neighbors.encoding import Floats, centre_and_scale
+from geoknn.neighbors.encoding import Floats, Ints, centre_and_scale
 from geoknn.neighbors.tree import BoxTree
 from geoknn.search.sphere import EARTH_RADIUS_M, unit_vectors
 from geoknn.valuation.candidates import (
@@ -17,7 +17,7 @@ from geoknn.valuation.candidates import (
     ground_distance_m,
 )
 from geoknn.valuation.covariance import Covariance, Kriged, Traits
-from geoknn.valuation.homes import Homes, Ints, Rows
+from geoknn.valuation.homes import Homes, Rows
 from geoknn.valuation.kriging import N_GROUND_COLUMNS
 from geoknn.valuation.rates import Rates
 
@@ -101,11 +101,12 @@ class Market:
         covariance = self.similarity.covariance
         return covariance.krige(traits, self.points, chosen, self.level[chosen], noise)
 
-    def compare(self, homes: Homes, chosen: Ints, kriged: Kriged) -> Comparison:
+    def compare(
+        self, adjustments: tuple[Floats, Floats], chosen: Ints, kriged: Kriged
+    ) -> Comparison:
         weights = non_negative(kriged.weights, chosen)
         level = (weights * self.level[chosen]).sum(axis=1)
         variances = kriged.prior_variance, kriged.variance
-        adjustments = self.adjustments(homes)
         return Comparison(chosen, weights, level, *adjustments, kriged.level - level, *variances)
 
     def nearest_m(self, homes: Homes, comparison: Comparison) -> Floats:

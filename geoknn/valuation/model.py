@@ -7,13 +7,13 @@ from functools import cached_property, partial
 import numpy as np
 import pandas as pd
 
-from geoknn.neighbors.encoding import Floats
+from geoknn.neighbors.encoding import Floats, Ints
 from geoknn.search.index import spatial_order
 from geoknn.search.pool import map_slices
 from geoknn.valuation.attributes import Encoding
 from geoknn.valuation.candidates import N_COMPARABLES, Candidates, Ground, Limits
 from geoknn.valuation.covariance import PARTS
-from geoknn.valuation.homes import Homes, Ints
+from geoknn.valuation.homes import Homes
 from geoknn.valuation.local import LocalAdjustment, gather_clues
 from geoknn.valuation.market import N_SETTING, Comparison, Market, mean_spacing_m, padded
 from geoknn.valuation.ranges import Ranges
@@ -80,11 +80,13 @@ class Model:
         around = context.around(homes)
         setting = padded(around)
         near, spacing_m = setting.sale[:, :N_SETTING], mean_spacing_m(setting)
-        traits = market.traits(homes, market.adjustments(homes)[0], near, spacing_m)
+        adjustments = market.adjustments(homes)
+        traits = market.traits(homes, adjustments[0], near, spacing_m)
         if among.ground is not context or limits.age_days < np.inf:
             around = among.ground.around(homes, limits.age_days)
         chosen = market.choose(homes, traits, around, among, limits)
-        comparison = market.compare(homes, chosen, market.krige(traits, chosen, self.noise[chosen]))
+        kriged = market.krige(traits, chosen, self.noise[chosen])
+        comparison = market.compare(adjustments, chosen, kriged)
         clues = gather_clues(market, homes, setting, comparison)
         return comparison, self.local.by_fold(clues, comparison)
 

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from geoknn.neighbors.encoding import Floats
+from geoknn.neighbors.encoding import Floats, Ints
 from geoknn.search.jit import lean_kernel
 from geoknn.valuation.attributes import Attribute, Category, Encoded, Encoding
-from geoknn.valuation.homes import Ints
 
 Slots = NDArray[np.uint32]
 

@@ -15,6 +15,7 @@ from geoknn.files.numbers import parse_numbers
 from geoknn.locations import Locations, locate
 from geoknn.neighbors.encoding import (
     Floats,
+    Ints,
     content_ranks,
     fit_levels,
     is_blank,
@@ -22,7 +23,6 @@ from geoknn.neighbors.encoding import (
     to_floats,
 )
 from geoknn.valuation.features import choose_features, holds_numbers
-from geoknn.valuation.homes import Ints
 
 MAX_ATTRIBUTES = 200
 SALES = "the sales"

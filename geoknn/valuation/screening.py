@@ -5,12 +5,11 @@ import re
 import numpy as np
 import pandas as pd
 
-from geoknn.neighbors.encoding import Floats, content_ranks, is_blank, to_floats
+from geoknn.neighbors.encoding import Floats, Ints, content_ranks, is_blank, robust_sigma, to_floats
 from geoknn.search.index import GeoIndex
 from geoknn.search.sphere import distance_m, unit_vectors
 from geoknn.valuation.attributes import Encoding
 from geoknn.valuation.features import is_floor_area, words
-from geoknn.valuation.homes import Ints
 from geoknn.valuation.sales import Sales, refuse_null_island, to_dates
 
 MIN_SALES = 20
@@ -84,15 +83,11 @@ def _excess_over_district(
     gross = excess = log_price - usual
     design = np.column_stack([column - column[near].mean(axis=1) for column in z.T])
     for _ in range(4):
-        trusted = np.abs(excess) < min(3 * _robust_sigma(excess), far)
+        trusted = np.abs(excess) < min(3 * robust_sigma(excess), far)
         gram = design[trusted].T @ design[trusted] + 10 * np.eye(design.shape[1])
         excess = gross - design @ np.linalg.solve(gram, design[trusted].T @ gross[trusted])
     local_sigma = np.median(np.abs(excess)[near], axis=1) / 0.6745
-    return excess, np.maximum(local_sigma, _robust_sigma(excess))
-
-
-def _robust_sigma(residual: Floats) -> float:
-    return float(np.median(np.abs(residual))) / 0.6745 + 1e-9
+    return excess, np.maximum(local_sigma, robust_sigma(excess))
 
 
 def _groups(rows: Ints, *keys: Floats) -> Ints:

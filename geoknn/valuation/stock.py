@@ -10,10 +10,10 @@ import pandas as pd
 from geoknn.errors import InputError, listed
 from geoknn.files.columns import free_name, match_column
 from geoknn.neighbors.distance import MixedDistance
-from geoknn.neighbors.encoding import Floats, fit_levels, level_codes, level_key
+from geoknn.neighbors.encoding import Floats, Ints, fit_levels, level_codes, level_key
 from geoknn.refusals import Refusals
 from geoknn.valuation.attributes import Encoding
-from geoknn.valuation.homes import NOBODY, Homes, Ints
+from geoknn.valuation.homes import NOBODY, Homes
 from geoknn.valuation.sales import to_dates
 
 

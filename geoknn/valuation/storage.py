@@ -19,9 +19,9 @@ from geoknn import __version__
 from geoknn.errors import InputError, LimitError
 from geoknn.files.atomic import replacing
 from geoknn.neighbors.distance import MixedDistance
+from geoknn.neighbors.encoding import Ints
 from geoknn.valuation.attributes import Encoding
 from geoknn.valuation.fitted import Fitted
-from geoknn.valuation.homes import Ints
 from geoknn.valuation.local import LocalAdjustment
 from geoknn.valuation.market import Market, Similarity
 from geoknn.valuation.model import Model

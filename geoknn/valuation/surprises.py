@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from geoknn.neighbors.encoding import Floats
+from geoknn.neighbors.encoding import Floats, Ints
 from geoknn.search.jit import lean_kernel
-from geoknn.valuation.homes import Ints
 
 N_SHAPES = 4
 

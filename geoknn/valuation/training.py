@@ -4,12 +4,12 @@ import numpy as np
 
 from geoknn import progress
 from geoknn.neighbors.distance import MixedDistance
-from geoknn.neighbors.encoding import Floats
+from geoknn.neighbors.encoding import Floats, Ints
 from geoknn.search.pool import map_slices
 from geoknn.valuation.attributes import Encoding
 from geoknn.valuation.candidates import Limits
 from geoknn.valuation.forest import N_FOLDS
-from geoknn.valuation.homes import Homes, Ints
+from geoknn.valuation.homes import Homes
 from geoknn.valuation.learning import Learner, Study
 from geoknn.valuation.local import LocalAdjustment, gather_clues
 from geoknn.valuation.model import SLICE, Model
