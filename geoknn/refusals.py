@@ -42,3 +42,25 @@ class Refusals:
         """The columns `status` and `reason`."""
         notes = pd.DataFrame(self._notes, columns=["status", "reason"])
         return notes.take(self._note_of_row).set_axis(index)
+
+
+class Notes:
+    """Remarks on rows that keep their answer: what was unknown, estimated or corrected."""
+
+    def __init__(self, n_rows: int) -> None:
+        self._text_of_row = np.zeros(n_rows, dtype=np.int64)
+        self._texts = [""]
+
+    def add(self, rows: NDArray[np.integer], note: str | Iterable[str]) -> None:
+        """Remark on the rows at these positions, with one note or with one each."""
+        if len(rows) == 0:
+            return
+        codes, notes = pd.factorize(np.array([note] if isinstance(note, str) else [*note], object))
+        which, pairs = pd.factorize(self._text_of_row[rows] * len(notes) + codes)
+        self._text_of_row[rows] = len(self._texts) + which
+        for earlier, added in zip(*np.divmod(pairs, len(notes)), strict=True):
+            self._texts.append("; ".join(filter(None, (self._texts[earlier], notes[added]))))
+
+    def to_series(self, index: pd.Index) -> pd.Series:
+        """The column `notes`: each row's remarks, parted by semicolons."""
+        return pd.Series(self._texts, name="notes").take(self._text_of_row).set_axis(index)

@@ -3,8 +3,9 @@ from pathlib import Path
 
 import geoknn as gk
 
-LAYERS = {"files": 1, "search": 2, "neighbors": 3, "maps": 5, "cli": 6, "__main__": 7}
-LAYERS |= dict.fromkeys(["smoothing", "valuation", "addresses"], 4)
+LAYERS = {"columns": 1, "locations": 2, "partitions": 3, "files": 3, "search": 4, "neighbors": 5}
+LAYERS |= dict.fromkeys(["smoothing", "valuation", "addresses"], 6)
+LAYERS |= {"maps": 7, "jobs": 8, "cli": 9, "__main__": 10}
 PACKAGE = Path(gk.__file__).parent
 
 

@@ -10,8 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from geoknn.addresses.vocabulary import Vocabulary, any_of, split_words, word_lists
+from geoknn.columns.names import find_column
 from geoknn.errors import InputError, listed
-from geoknn.files.columns import find_column
 
 NUMBER_PARTS = ("number", "suffix")
 STREET_PARTS = ("direction", "leading_type", "street", "type", "post_direction")

@@ -13,8 +13,8 @@ from geoknn.cli.options import Look
 from geoknn.cli.pairing import Pairing
 from geoknn.cli.sales import Sales
 from geoknn.cli.tables import Chunks
+from geoknn.columns.names import free_name
 from geoknn.errors import InputError
-from geoknn.files.columns import free_name
 from geoknn.files.table import Table
 from geoknn.files.writing import chunk_writer
 from geoknn.locations import location_columns

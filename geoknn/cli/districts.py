@@ -13,9 +13,9 @@ from geoknn.cli.pairing import Pair
 from geoknn.cli.smooth_options import Figures, Method
 from geoknn.cli.tables import Inputs, naming
 from geoknn.cli.where import pick_rows, split_condition
+from geoknn.columns.names import match_column
+from geoknn.columns.numbers import parse_numbers
 from geoknn.errors import InputError, missing_column
-from geoknn.files.columns import match_column
-from geoknn.files.numbers import parse_numbers
 from geoknn.files.table import Table
 from geoknn.locations import locate
 from geoknn.smoothing.join import has_key, join_rows

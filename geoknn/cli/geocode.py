@@ -82,7 +82,7 @@ def _read(
     import pandas as pd
 
     from geoknn.addresses import address_columns
-    from geoknn.files.columns import match_column
+    from geoknn.columns.names import match_column
     from geoknn.files.reading import read_table
     from geoknn.locations import coordinate_columns
 

@@ -8,8 +8,8 @@ from geoknn.cli import console
 from geoknn.cli.options import SalesOptions
 from geoknn.cli.pairing import Pair, Pairing, listed_features
 from geoknn.cli.sales import comparable_limits, say_attributes, warn_of_unknown_own_sales
+from geoknn.columns.names import find_column, match_column
 from geoknn.errors import InputError, listed
-from geoknn.files.columns import find_column, match_column
 from geoknn.valuation.valuer import Valuer
 
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from geoknn.cli.options import SalesOptions
+from geoknn.columns.names import match_column
 from geoknn.errors import InputError, listed
-from geoknn.files.columns import match_column
 from geoknn.files.table import Table
 from geoknn.locations import location_columns
 

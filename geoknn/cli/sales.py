@@ -16,10 +16,10 @@ from geoknn.cli.pairing import Pair, Pairing, listed_features
 from geoknn.cli.streaming import Annotate, Geocoder, Tally
 from geoknn.cli.tables import Inputs, naming
 from geoknn.cli.where import pick_rows
+from geoknn.columns.dates import parse_dates
+from geoknn.columns.names import match_column
+from geoknn.columns.numbers import parse_numbers
 from geoknn.errors import InputError, listed
-from geoknn.files.columns import match_column
-from geoknn.files.dates import parse_dates
-from geoknn.files.numbers import parse_numbers
 from geoknn.files.table import Table
 from geoknn.files.writing import write
 from geoknn.refusals import OK

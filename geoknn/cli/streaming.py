@@ -14,8 +14,8 @@ from geoknn.addresses import address_columns
 from geoknn.cli import console
 from geoknn.cli.options import Geocoding
 from geoknn.cli.tables import Chunks, Inputs
+from geoknn.columns.names import match_column
 from geoknn.errors import InputError, LocationError, listed
-from geoknn.files.columns import match_column
 from geoknn.files.table import Table
 from geoknn.files.writing import chunk_writer
 from geoknn.locations import coordinate_columns, has_geometry, locate, part_of_batch

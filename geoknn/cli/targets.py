@@ -10,8 +10,8 @@ from geoknn.cli.districts import LoadedDistricts
 from geoknn.cli.smooth_options import Grid
 from geoknn.cli.streaming import Geocoder, Tally, stream
 from geoknn.cli.tables import Chunks, naming
+from geoknn.columns.numbers import parse_numbers
 from geoknn.errors import InputError
-from geoknn.files.numbers import parse_numbers
 from geoknn.files.table import Table
 from geoknn.files.writing import chunk_writer, write
 from geoknn.locations import location_columns

@@ -10,9 +10,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from geoknn.cli import console
+from geoknn.columns.dates import parse_dates
+from geoknn.columns.numbers import parse_numbers
 from geoknn.errors import InputError, listed
-from geoknn.files.dates import parse_dates
-from geoknn.files.numbers import parse_numbers
 from geoknn.files.table import Table
 
 _CONDITION = re.compile(r"(.+?)(!=|<=|>=|==|=|<|>)(.*)", re.DOTALL)

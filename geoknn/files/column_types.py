@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from geoknn.columns import numbers
+from geoknn.columns.cells import count, figures, matches, tidied
+from geoknn.columns.dates import LOOKS_LIKE_DATE, choose_styles, read_day, split_stamps
+from geoknn.columns.names import is_identifier_name
 from geoknn.errors import InputError
-from geoknn.files import numbers
-from geoknn.files.cells import count, figures, matches, tidied
-from geoknn.files.columns import is_identifier_name
-from geoknn.files.dates import LOOKS_LIKE_DATE, choose_styles, read_day, split_stamps
 from geoknn.files.options import ReadOptions
 from geoknn.locations import coordinate_columns
 

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from geoknn.files.cells import figures, is_text, matches
-from geoknn.files.numbers import read_numbers
+from geoknn.columns.cells import figures, is_text, matches
+from geoknn.columns.numbers import read_numbers
 
 
 def csv_header(table: Any, separator: str) -> Any:

@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from geoknn.columns.cells import is_text
 from geoknn.errors import InputError
-from geoknn.files.cells import is_text
 
 
 def for_estimators(column: Any, *, has_gaps: bool) -> Any:

@@ -13,9 +13,9 @@ import pyogrio
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
+from geoknn.columns.cells import is_text
+from geoknn.columns.names import free_name
 from geoknn.errors import InputError, LimitError
-from geoknn.files.cells import is_text
-from geoknn.files.columns import free_name
 from geoknn.files.formats import GIS_DRIVERS
 from geoknn.files.options import ReadOptions
 from geoknn.files.sheets import choose_layer

@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from geoknn.columns.cells import MISSING, is_text
+from geoknn.columns.names import header_names
+from geoknn.columns.numbers import UNIT
 from geoknn.errors import InputError, LimitError
-from geoknn.files.cells import MISSING, is_text
-from geoknn.files.columns import header_names
-from geoknn.files.numbers import UNIT
 
 SAMPLE_ROWS = 200
 MAX_COLUMNS = 20_000

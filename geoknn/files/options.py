@@ -4,11 +4,11 @@ import codecs
 from dataclasses import dataclass
 from typing import Any
 
+from geoknn.columns.marks import decimal_mark
 from geoknn.errors import InputError
 
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|"}
 _SEPARATOR_WORDS = {**SEPARATORS, "\\t": "\t", "space": " "}
-_DECIMAL_WORDS = {"point": ".", "dot": ".", "comma": ","}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,11 +44,3 @@ class ReadOptions:
                     f"'{self.encoding}' is not a known encoding. Try utf-8, cp1252 or gb18030."
                 ) from None
             object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name)
-
-
-def decimal_mark(word: str | None) -> str | None:
-    """The decimal mark that a user named, as a character."""
-    mark = word and _DECIMAL_WORDS.get(word.lower(), word)
-    if mark not in (None, ".", ","):
-        raise InputError(f"--decimal takes 'point' or 'comma', not '{word}'.")
-    return mark

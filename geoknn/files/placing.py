@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
+from geoknn.columns.names import match_column
 from geoknn.errors import InputError
-from geoknn.files.columns import match_column
 from geoknn.files.options import ReadOptions
 from geoknn.files.table import Table
 from geoknn.locations import coordinate_columns, has_geometry, location_columns, with_location

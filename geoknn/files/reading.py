@@ -11,9 +11,9 @@ import pandas as pd
 import pyarrow as pa
 
 from geoknn import progress
-from geoknn.files.cells import is_text
+from geoknn.columns.cells import is_text
+from geoknn.columns.names import match_column
 from geoknn.files.column_types import ColumnType, Survey, column_types
-from geoknn.files.columns import match_column
 from geoknn.files.formats import AnyPath
 from geoknn.files.frames import for_estimators, for_output, with_geometry
 from geoknn.files.opening import name_of, open_source

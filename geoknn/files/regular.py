@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.csv
 
-from geoknn.files.cells import matches
+from geoknn.columns.cells import matches
 
 _BLOCK_BYTES = 1 << 22
 _LINE_BYTES = 1 << 18

@@ -7,8 +7,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from geoknn.columns.names import match_column
 from geoknn.errors import InputError, LimitError, listed
-from geoknn.files.columns import match_column
 from geoknn.files.layout import SAMPLE_ROWS, body, find_layout, footer_of
 from geoknn.files.options import ReadOptions
 from geoknn.files.source import Source

@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from geoknn.columns.names import match_column
 from geoknn.errors import InputError, listed
-from geoknn.files.columns import match_column
 from geoknn.files.frames import to_arrow
 from geoknn.files.table import Table
 from geoknn.locations import coordinate_columns, has_geometry, locate, location_columns

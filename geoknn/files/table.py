@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from geoknn.columns.names import find_column, free_name
 from geoknn.errors import InputError
-from geoknn.files.columns import find_column, free_name
 
 
 @dataclass(frozen=True, eq=False)

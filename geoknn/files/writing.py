@@ -11,10 +11,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from geoknn.columns.names import free_name
 from geoknn.errors import InputError, LocationError
 from geoknn.files import sheets
 from geoknn.files.atomic import replacing
-from geoknn.files.columns import free_name
 from geoknn.files.csv_output import csv_header, csv_rows
 from geoknn.files.formats import GIS_DRIVERS, PARQUET, TEXT, AnyPath, output_suffix
 from geoknn.files.frames import flattened, to_arrow

@@ -9,7 +9,7 @@ import pandas as pd
 import shapely
 from numpy.typing import NDArray
 
-from geoknn.files.columns import find_column
+from geoknn.columns.names import find_column
 from geoknn.locations import Floats, part_of_batch
 from geoknn.maps.layers import Shapes, Surface, footprint
 from geoknn.maps.look import Look

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 import pandas as pd
 
 from geoknn.addresses import address_columns
-from geoknn.files.columns import find_column
+from geoknn.columns.names import find_column
 from geoknn.locations import location_columns
 
 if TYPE_CHECKING:

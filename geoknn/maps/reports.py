@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from geoknn.columns.names import match_column
 from geoknn.errors import InputError
-from geoknn.files.columns import match_column
 from geoknn.locations import coordinate_columns
 from geoknn.maps import adjustment_grid, colours, packing
 from geoknn.maps.layers import Legend, Shapes, positions

@@ -14,11 +14,11 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from geoknn.arrays import Floats, Ints
 from geoknn.errors import InputError, listed, missing_column
 from geoknn.locations import has_geometry
 from geoknn.neighbors import spaces
 from geoknn.neighbors.distance import MixedDistance, as_frame
-from geoknn.neighbors.encoding import Floats, Ints
 from geoknn.neighbors.kernels import check_k, kernel_code
 from geoknn.neighbors.named_search import native_threads
 from geoknn.neighbors.neighbourhoods import Neighbourhoods

@@ -9,11 +9,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from geoknn.arrays import Floats
+from geoknn.columns.numbers import holds_numbers
 from geoknn.errors import InputError, LimitError, listed
 from geoknn.locations import coordinate_columns, has_geometry, location_columns
-from geoknn.neighbors import encoding, terms
-from geoknn.neighbors.encoding import Floats
+from geoknn.neighbors import terms
 from geoknn.neighbors.layout import Layout
+from geoknn.neighbors.scaling import SCALINGS
 from geoknn.neighbors.terms import GEO, Scale, Term
 from geoknn.neighbors.tree import BoxTree, all_distances
 from geoknn.parameters import Parameters
@@ -125,7 +127,7 @@ class MixedDistance(Parameters):
             column = terms.column_of(frame, name)
             if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
                 ordinal[name] = column.cat.categories.tolist()
-            elif column.dtype != "category" and encoding.holds_numbers(column):
+            elif column.dtype != "category" and holds_numbers(column):
                 numeric.append(name)
             else:
                 categorical.append(name)
@@ -162,10 +164,10 @@ class MixedDistance(Parameters):
     def _scale(self, name: Hashable) -> Scale:
         scale: Scale = _by_name(self.scales).get(name, self.scaling)
         is_own = isinstance(scale, Real) and 0 < float(scale) < np.inf
-        if not is_own and scale not in encoding.SCALINGS:
+        if not is_own and scale not in SCALINGS:
             raise InputError(
                 f"The scale of '{name}' must be a positive number or one of "
-                f"{listed(encoding.SCALINGS)}; got {scale!r}."
+                f"{listed(SCALINGS)}; got {scale!r}."
             )
         return scale
 

@@ -12,15 +12,16 @@ from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
+from geoknn.arrays import Floats
 from geoknn.errors import InputError, LimitError
 from geoknn.locations import coordinate_columns
 from geoknn.neighbors import learning, spaces, terms
 from geoknn.neighbors.base import KNNEstimator, check_weights, refuse_column_name
-from geoknn.neighbors.encoding import Floats, centre_and_scale
 from geoknn.neighbors.kernels import TIE
 from geoknn.neighbors.layout import Layout
 from geoknn.neighbors.named_search import MOST_TREE_COLUMNS
 from geoknn.neighbors.neighbourhoods import Neighbourhoods, statistic_named
+from geoknn.neighbors.scaling import centre_and_scale
 from geoknn.neighbors.searches import MakeSearch
 from geoknn.neighbors.tree import BoxTree
 

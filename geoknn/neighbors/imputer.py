@@ -11,13 +11,15 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
+from geoknn.columns.categories import fit_levels, is_blank, level_codes
+from geoknn.columns.numbers import holds_numbers, to_floats
 from geoknn.errors import InputError, listed
 from geoknn.locations import location_columns, part_of_batch
-from geoknn.neighbors import encoding, spaces, terms
 from geoknn.neighbors.base import KNNEstimator, check_weights
 from geoknn.neighbors.distance import MixedDistance
 from geoknn.neighbors.estimators import KNNClassifier, KNNRegressor
 from geoknn.neighbors.neighbourhoods import Neighbourhoods, statistic_named
+from geoknn.neighbors.scaling import centre_and_scale, spaces, terms
 
 Model = KNNRegressor | KNNClassifier
 
@@ -74,7 +76,7 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, KNNEstimator):
         self._fit_space(self._rows[weight > 0], gaps=True)
         if isinstance(self._space, spaces.NamedSpace):
             columns = spaces.numeric_matrix(self._rows[weight > 0]).T
-            self._means = np.array([encoding.centre_and_scale(column)[0] for column in columns])
+            self._means = np.array([centre_and_scale(column)[0] for column in columns])
         self._points, self._weight = self._placed(self._rows, weight)
         names = self._columns_to_fill()
         empty = [name for name in names if not self._donors(name).any()]
@@ -96,7 +98,7 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, KNNEstimator):
         for name in self._models:
             if name not in frame.columns:
                 continue
-            gaps = encoding.is_blank(frame[name]) & is_placed
+            gaps = is_blank(frame[name]) & is_placed
             if gaps.any():
                 label = (
                     name if name in filled.columns else filled.columns[frame.columns.get_loc(name)]
@@ -136,7 +138,7 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, KNNEstimator):
             if term or self._is_named:
                 return True
             return name not in places and (
-                encoding.holds_numbers(column) or column.nunique() <= _MOST_LEVELS
+                holds_numbers(column) or column.nunique() <= _MOST_LEVELS
             )
 
         return [name for name, column in rows.items() if is_fillable(name, column)]
@@ -161,7 +163,7 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, KNNEstimator):
         is_level = isinstance(self._term_of(name), terms.Category | terms.Ordinal)
         is_level |= column.dtype == "category" or column.dtype.kind == "b"
         model: Model = KNNRegressor(statistic=self.statistic, **options)
-        if is_level or not encoding.holds_numbers(column):
+        if is_level or not holds_numbers(column):
             model = KNNClassifier(**options)
         if model.metric is not None and (self.k == "auto" or self.learn_scales):
             settled = self._fitted(name, model)
@@ -184,17 +186,17 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, KNNEstimator):
         return MixedDistance.from_terms(kept, self.metric_.p_) if kept else None
 
     def _donors(self, name: Hashable) -> NDArray[np.bool_]:
-        return ~encoding.is_blank(self._rows[name]) & (self._weight > 0)
+        return ~is_blank(self._rows[name]) & (self._weight > 0)
 
     def _targets(self, name: Hashable, model: Model) -> tuple[NDArray[Any], NDArray[Any] | None]:
         """The donors' numbers, or their level codes with a cell that spells each code."""
         column = self._rows[name][self._donors(name)]
         if isinstance(model, KNNRegressor):
-            return encoding.to_floats(column), None
-        levels = encoding.fit_levels(column)
+            return to_floats(column), None
+        levels = fit_levels(column)
         cells = pd.Series(sorted(column.unique(), key=str), dtype=object)
-        first = np.unique(encoding.level_codes(cells, levels), return_index=True)[1]
-        return encoding.level_codes(column, levels), cells.to_numpy()[first]
+        first = np.unique(level_codes(cells, levels), return_index=True)[1]
+        return level_codes(column, levels), cells.to_numpy()[first]
 
     def _fitted(self, name: Hashable, model: Model) -> Model:
         donors = self._donors(name)
@@ -228,7 +230,7 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, KNNEstimator):
 def _with_values(column: pd.Series, gaps: NDArray[np.bool_], values: NDArray[Any]) -> pd.Series:
     """The column with its gaps filled, in its own type if that holds the values."""
     if values.dtype.kind == "f":
-        numbers = encoding.to_floats(column)
+        numbers = to_floats(column)
         numbers[gaps] = values
         return pd.Series(numbers, column.index, column.dtype if column.dtype.kind == "f" else None)
     cells = column.to_numpy(dtype=object, copy=True)

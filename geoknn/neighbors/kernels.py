@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from geoknn.arrays import Floats, Ints
 from geoknn.errors import InputError, listed
-from geoknn.neighbors.encoding import Floats, Ints
 from geoknn.search.jit import kernel
 
 KERNELS = ("uniform", "inverse_distance", "gaussian", "bisquare")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from geoknn.neighbors.encoding import Floats, Ints
+from geoknn.arrays import Floats, Ints
 
 
 class Kind(IntEnum):

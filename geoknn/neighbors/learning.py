@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from geoknn import progress
+from geoknn.arrays import Floats, Ints, content_ranks
 from geoknn.neighbors.adam import Adam
 from geoknn.neighbors.distance import MixedDistance
-from geoknn.neighbors.encoding import Floats, Ints, centre_and_scale, content_ranks
 from geoknn.neighbors.layout import Layout
+from geoknn.neighbors.scaling import centre_and_scale
 from geoknn.neighbors.sites import Sites
 from geoknn.neighbors.terms import Number, Ordinal, Term
 from geoknn.neighbors.tree import BoxTree, pair_terms

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.neighbors import VALID_METRICS, NearestNeighbors
 from threadpoolctl import ThreadpoolController
 
-from geoknn.neighbors.encoding import Floats, Ints
+from geoknn.arrays import Floats, Ints
 from geoknn.neighbors.kernels import TIE
 from geoknn.neighbors.layout import Layout
 from geoknn.neighbors.tree import Scan, pair_distances

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from geoknn.arrays import Floats, Ints
 from geoknn.errors import InputError, LimitError, listed
-from geoknn.neighbors.encoding import Floats, Ints
 from geoknn.neighbors.kernels import KERNELS, TIE, check_k, kernel_code, weigh
 from geoknn.neighbors.searches import GeoSearch, MakeSearch
 from geoknn.neighbors.sites import Mean, Median, Sites

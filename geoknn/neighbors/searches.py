@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from geoknn.neighbors.encoding import Floats, Ints
+from geoknn.arrays import Floats, Ints
 from geoknn.search.index import GeoIndex
 
 

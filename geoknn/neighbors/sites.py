@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoknn.neighbors.encoding import Floats, Ints, content_ranks
+from geoknn.arrays import Floats, Ints, content_ranks
 from geoknn.search.jit import kernel
 
 

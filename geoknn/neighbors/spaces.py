@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 from sklearn.neighbors import VALID_METRICS
 
+from geoknn.arrays import Floats, Ints
+from geoknn.columns.categories import is_blank
+from geoknn.columns.numbers import to_floats
 from geoknn.errors import InputError, listed
 from geoknn.locations import locate
-from geoknn.neighbors import encoding
 from geoknn.neighbors.distance import NORMS, MixedDistance, check_p
-from geoknn.neighbors.encoding import Floats, Ints
 from geoknn.neighbors.layout import Kind, Layout
 from geoknn.neighbors.named_search import CosineSearch, MinkowskiSearch, NamedSearch, directions
 from geoknn.neighbors.searches import GeoSearch, Search
@@ -144,8 +145,8 @@ def numeric_matrix(frame: pd.DataFrame) -> Floats:
             return points
     points = np.empty(frame.shape)
     for place, (name, column) in enumerate(frame.items()):
-        points[:, place] = encoding.to_floats(column)
-        unreadable = np.isnan(points[:, place]) & ~encoding.is_blank(column)
+        points[:, place] = to_floats(column)
+        unreadable = np.isnan(points[:, place]) & ~is_blank(column)
         if unreadable.any():
             row = int(unreadable.argmax())
             raise InputError(

@@ -11,11 +11,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from geoknn.arrays import Floats
+from geoknn.columns.categories import MISSING, UNSEEN, fit_levels, is_blank, level_codes, level_key
+from geoknn.columns.numbers import to_floats
 from geoknn.errors import InputError, listed, missing_column
 from geoknn.locations import Locations, locate
-from geoknn.neighbors import encoding
-from geoknn.neighbors.encoding import Floats
 from geoknn.neighbors.layout import Kind
+from geoknn.neighbors.scaling import centre_and_scale
 from geoknn.refusals import Refusals
 from geoknn.search.sphere import EARTH_RADIUS_M, unit_vectors
 
@@ -73,8 +75,8 @@ class Ordinal(Term):
         if isinstance(order, str | set | frozenset) or not hasattr(order, "__len__"):
             raise InputError(f"ordinal['{name}'] must list its levels in order; got {order!r}.")
         pairs = order.items() if hasattr(order, "items") else zip(order, count())
-        score_of = {encoding.level_key(level): score for level, score in pairs}
-        scores = encoding.to_floats(pd.Series(list(score_of.values())))
+        score_of = {level_key(level): score for level, score in pairs}
+        scores = to_floats(pd.Series(list(score_of.values())))
         if len(score_of) < len(order) or np.isnan(scores).any():
             raise InputError(f"ordinal['{name}'] needs each level once, with a number as a score.")
         values = _scores(frame, name, list(score_of), scores.tolist(), None)
@@ -97,11 +99,11 @@ class Category(Term):
 
     @classmethod
     def fit(cls, frame: pd.DataFrame, name: Hashable) -> Self:
-        return cls(name=name, columns=[name], levels=encoding.fit_levels(column_of(frame, name)))
+        return cls(name=name, columns=[name], levels=fit_levels(column_of(frame, name)))
 
     def encode(self, frame: pd.DataFrame, refusals: Refusals) -> Floats:  # noqa: ARG002
-        codes = encoding.level_codes(column_of(frame, self.name), self.levels)
-        return np.where(codes == encoding.MISSING, np.nan, codes)
+        codes = level_codes(column_of(frame, self.name), self.levels)
+        return np.where(codes == MISSING, np.nan, codes)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -171,7 +173,7 @@ def column_of(frame: pd.DataFrame, name: Any) -> pd.Series:
 
 
 def _scale_of(values: Floats, scale: Scale) -> float:
-    return encoding.centre_and_scale(values, scale)[1] if isinstance(scale, str) else float(scale)
+    return centre_and_scale(values, scale)[1] if isinstance(scale, str) else float(scale)
 
 
 def _locations(frame: pd.DataFrame, columns: Sequence[Hashable]) -> Locations:
@@ -183,9 +185,9 @@ def _locations(frame: pd.DataFrame, columns: Sequence[Hashable]) -> Locations:
 
 def _numbers(frame: pd.DataFrame, name: Hashable, refusals: Refusals | None) -> Floats:
     column = column_of(frame, name)
-    values = encoding.to_floats(column)
+    values = to_floats(column)
     if np.isnan(values).any():
-        unreadable = np.isnan(values) & ~encoding.is_blank(column)
+        unreadable = np.isnan(values) & ~is_blank(column)
         remedy = "Convert or clear such cells, or list the column as categorical or ordinal."
         _refuse(column, unreadable, "is not a finite number", remedy, refusals)
     return values
@@ -199,9 +201,9 @@ def _scores(
     refusals: Refusals | None,
 ) -> Floats:
     column = column_of(frame, name)
-    codes = encoding.level_codes(column, levels)
+    codes = level_codes(column, levels)
     remedy = f"Add it to its levels, which are {listed(levels)}."
-    _refuse(column, codes == encoding.UNSEEN, "is not a listed level", remedy, refusals)
+    _refuse(column, codes == UNSEEN, "is not a listed level", remedy, refusals)
     return np.array([*scores, np.nan, np.nan])[codes]
 
 

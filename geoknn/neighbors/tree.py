@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from geoknn.arrays import Floats, Ints
 from geoknn.errors import InputError
 from geoknn.neighbors import tree_kernels
-from geoknn.neighbors.encoding import Floats, Ints
 from geoknn.neighbors.layout import Kind, Layout
 from geoknn.neighbors.tree_kernels import LANES, Blocks, Scratch, Singles
 from geoknn.search.pool import map_slices

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from geoknn.neighbors.encoding import Floats, Ints
+from geoknn.arrays import Floats, Ints
 from geoknn.neighbors.layout import Kind, Layout
 from geoknn.search.jit import inlined, kernel, lean_helper, lean_kernel
 

@@ -11,9 +11,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from geoknn.columns.numbers import to_floats
 from geoknn.errors import InputError, listed, missing_column
 from geoknn.locations import Floats
-from geoknn.neighbors.encoding import to_floats
 from geoknn.neighbors.neighbourhoods import Neighbourhoods
 from geoknn.smoothing.districts import Districts
 from geoknn.smoothing.fields import Field

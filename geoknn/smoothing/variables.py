@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from geoknn.columns.categories import is_blank
+from geoknn.columns.numbers import to_floats
 from geoknn.errors import InputError, listed
 from geoknn.locations import Floats
-from geoknn.neighbors.encoding import is_blank, to_floats
 
 KINDS = ("value", "rate", "count")
 _CODE = re.compile(r"-(9{3,}|(\d)\2{5,})\.0")

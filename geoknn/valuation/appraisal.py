@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from geoknn.arrays import Floats
+from geoknn.columns.categories import is_blank
+from geoknn.columns.names import match_column
 from geoknn.errors import listed
-from geoknn.files.columns import match_column
 from geoknn.locations import locate
-from geoknn.neighbors.encoding import Floats, is_blank
 from geoknn.valuation.candidates import Limits
 from geoknn.valuation.explanation import comparables_table
 from geoknn.valuation.fitted import Fitted

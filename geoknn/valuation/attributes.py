@@ -8,15 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from geoknn.neighbors.encoding import (
-    MISSING,
-    UNSEEN,
-    Floats,
-    centre_and_scale,
-    fit_levels,
-    level_codes,
-    to_floats,
-)
+from geoknn.arrays import Floats
+from geoknn.columns.categories import MISSING, UNSEEN, fit_levels, level_codes
+from geoknn.columns.numbers import to_floats
+from geoknn.neighbors.scaling import centre_and_scale
 from geoknn.refusals import Refusals
 from geoknn.valuation.features import holds_numbers, is_floor_area
 

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from geoknn.columns.categories import is_blank
+from geoknn.columns.names import find_column
 from geoknn.errors import InputError, LimitError, listed
-from geoknn.files.columns import find_column
-from geoknn.neighbors.encoding import is_blank
 from geoknn.neighbors.estimators import KNNRegressor
 from geoknn.valuation.figures import bands, coverage, figures, figures_by, formatted
 from geoknn.valuation.holdout import Split, hold_out

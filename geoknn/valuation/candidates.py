@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from geoknn.neighbors.encoding import Floats, Ints
+from geoknn.arrays import Floats, Ints
 from geoknn.search.index import GeoIndex
 from geoknn.search.sphere import distance_m
 from geoknn.valuation.homes import Homes, Rows

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from geoknn.neighbors.encoding import Floats, Ints
+from geoknn.arrays import Floats, Ints
 from geoknn.valuation import kriging
 from geoknn.valuation.homes import Rows
 from geoknn.valuation.kriging import N_GROUND_COLUMNS, N_GROUPS

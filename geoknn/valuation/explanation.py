@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from geoknn.neighbors.encoding import Floats, Ints, level_codes
+from geoknn.arrays import Floats, Ints
+from geoknn.columns.categories import level_codes
 from geoknn.search.sphere import distance_m
 from geoknn.valuation.attributes import Attribute, Category, Quantity
 from geoknn.valuation.fitted import Fitted

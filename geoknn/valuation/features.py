@@ -7,9 +7,11 @@ from collections.abc import Hashable, Iterable
 import numpy as np
 import pandas as pd
 
-from geoknn.files.columns import is_identifier_name
+from geoknn.arrays import Floats, content_ranks
+from geoknn.columns.categories import is_blank
+from geoknn.columns.names import is_identifier_name
+from geoknn.columns.numbers import to_floats
 from geoknn.locations import location_columns
-from geoknn.neighbors.encoding import Floats, content_ranks, is_blank, to_floats
 
 IDENTIFIER = "an identifier"
 

@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from geoknn.arrays import Floats, Ints
+from geoknn.columns.categories import is_blank
+from geoknn.columns.numbers import to_floats
 from geoknn.errors import InputError, LimitError
 from geoknn.neighbors.distance import MixedDistance
-from geoknn.neighbors.encoding import Floats, Ints, is_blank, to_floats
 from geoknn.valuation.attributes import Encoding, storable
 from geoknn.valuation.features import is_address
 from geoknn.valuation.model import Model

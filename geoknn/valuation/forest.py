@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from geoknn.neighbors.encoding import Floats, Ints
+from geoknn.arrays import Floats, Ints
 from geoknn.search.jit import lean_kernel
 from geoknn.search.pool import map_threads
 

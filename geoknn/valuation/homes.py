@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from geoknn.neighbors.encoding import Floats, Ints
+from geoknn.arrays import Floats, Ints
 from geoknn.valuation.attributes import Encoded
 
 NOBODY = -1

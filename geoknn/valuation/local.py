@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from geoknn.neighbors.encoding import Floats, Ints, robust_sigma
+from geoknn.arrays import Floats, Ints, robust_sigma
 from geoknn.valuation.candidates import Nearest
 from geoknn.valuation.forest import Forest
 from geoknn.valuation.homes import Homes

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from geoknn.arrays import Floats, Ints
 from geoknn.neighbors.distance import MixedDistance
-from geoknn.neighbors.encoding import Floats, Ints, centre_and_scale
+from geoknn.neighbors.scaling import centre_and_scale
 from geoknn.neighbors.tree import BoxTree
 from geoknn.search.sphere import EARTH_RADIUS_M, unit_vectors
 from geoknn.valuation.candidates import (

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 import pandas as pd
 
-from geoknn.neighbors.encoding import Floats, Ints
+from geoknn.arrays import Floats, Ints
 from geoknn.search.index import spatial_order
 from geoknn.search.pool import map_slices
 from geoknn.valuation.attributes import Encoding

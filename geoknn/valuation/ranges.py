@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from geoknn.neighbors.encoding import Floats
+from geoknn.arrays import Floats
 from geoknn.valuation.market import Comparison
 
 ONE_SIGMA = 0.6827

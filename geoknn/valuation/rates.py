@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from geoknn.neighbors.encoding import Floats, Ints
+from geoknn.arrays import Floats, Ints
 from geoknn.search.jit import lean_kernel
 from geoknn.valuation.attributes import Attribute, Category, Encoded, Encoding
 

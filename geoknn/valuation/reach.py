@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from geoknn.arrays import Floats
 from geoknn.locations import Locations
-from geoknn.neighbors.encoding import Floats
 from geoknn.search.index import GeoIndex
 
 _LEAST_M = 2_000.0

@@ -8,20 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from geoknn.arrays import Floats, Ints, content_ranks
+from geoknn.columns.categories import fit_levels, is_blank, level_codes
+from geoknn.columns.dates import parse_dates
+from geoknn.columns.names import find_column
+from geoknn.columns.numbers import parse_numbers, to_floats
 from geoknn.errors import InputError, LimitError, listed
-from geoknn.files.columns import find_column
-from geoknn.files.dates import parse_dates
-from geoknn.files.numbers import parse_numbers
 from geoknn.locations import Locations, locate
-from geoknn.neighbors.encoding import (
-    Floats,
-    Ints,
-    content_ranks,
-    fit_levels,
-    is_blank,
-    level_codes,
-    to_floats,
-)
 from geoknn.valuation.features import choose_features, holds_numbers
 
 MAX_ATTRIBUTES = 200

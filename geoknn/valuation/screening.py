@@ -5,7 +5,9 @@ import re
 import numpy as np
 import pandas as pd
 
-from geoknn.neighbors.encoding import Floats, Ints, content_ranks, is_blank, robust_sigma, to_floats
+from geoknn.arrays import Floats, Ints, content_ranks, robust_sigma
+from geoknn.columns.categories import is_blank
+from geoknn.columns.numbers import to_floats
 from geoknn.search.index import GeoIndex
 from geoknn.search.sphere import distance_m, unit_vectors
 from geoknn.valuation.attributes import Encoding

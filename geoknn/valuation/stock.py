@@ -7,10 +7,11 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from geoknn.arrays import Floats, Ints
+from geoknn.columns.categories import fit_levels, level_codes, level_key
+from geoknn.columns.names import free_name, match_column
 from geoknn.errors import InputError, listed
-from geoknn.files.columns import free_name, match_column
 from geoknn.neighbors.distance import MixedDistance
-from geoknn.neighbors.encoding import Floats, Ints, fit_levels, level_codes, level_key
 from geoknn.refusals import Refusals
 from geoknn.valuation.attributes import Encoding
 from geoknn.valuation.homes import NOBODY, Homes

@@ -16,10 +16,10 @@ import numpy as np
 import pandas as pd
 
 from geoknn import __version__
+from geoknn.arrays import Ints
 from geoknn.errors import InputError, LimitError
 from geoknn.files.atomic import replacing
 from geoknn.neighbors.distance import MixedDistance
-from geoknn.neighbors.encoding import Ints
 from geoknn.valuation.attributes import Encoding
 from geoknn.valuation.fitted import Fitted
 from geoknn.valuation.local import LocalAdjustment

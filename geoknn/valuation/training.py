@@ -3,8 +3,8 @@
 import numpy as np
 
 from geoknn import progress
+from geoknn.arrays import Floats, Ints
 from geoknn.neighbors.distance import MixedDistance
-from geoknn.neighbors.encoding import Floats, Ints
 from geoknn.search.pool import map_slices
 from geoknn.valuation.attributes import Encoding
 from geoknn.valuation.candidates import Limits

@@ -9,9 +9,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from geoknn.arrays import Floats
+from geoknn.columns.numbers import to_floats
 from geoknn.errors import InputError
 from geoknn.neighbors.distance import MixedDistance
-from geoknn.neighbors.encoding import Floats, to_floats
 from geoknn.parameters import Regressor
 from geoknn.partitions import is_dask_frame, map_partitions
 from geoknn.valuation import explanation, storage

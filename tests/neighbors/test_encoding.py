@@ -6,10 +6,12 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from geoknn.arrays import content_ranks
+from geoknn.columns.categories import MISSING, UNSEEN, fit_levels, is_blank, level_codes
+from geoknn.columns.numbers import to_floats
 from geoknn.errors import InputError
-from geoknn.neighbors import encoding
 from geoknn.neighbors.adam import Adam
-from geoknn.neighbors.encoding import MISSING, UNSEEN
+from geoknn.neighbors.scaling import centre_and_scale
 
 nan = np.nan
 
@@ -35,21 +37,21 @@ nan = np.nan
     ],
 )
 def test_to_floats(column, expected):
-    assert_array_equal(encoding.to_floats(column), expected)
+    assert_array_equal(to_floats(column), expected)
 
 
 def test_levels_ignore_spelling_type_and_order():
-    levels = encoding.fit_levels(pd.Series(["Town  House", 98178, "flat ", None, " ", "FLAT"]))
+    levels = fit_levels(pd.Series(["Town  House", 98178, "flat ", None, " ", "FLAT"]))
     assert levels == ["98178", "flat", "town house"]
     asked = pd.Series([98178.0, "098178", "Flat", "town house", "barn", "", nan])
-    assert_array_equal(encoding.level_codes(asked, levels), [0, 0, 1, 2, UNSEEN, MISSING, MISSING])
-    assert_array_equal(encoding.is_blank(asked), [0, 0, 0, 0, 0, 1, 1])
+    assert_array_equal(level_codes(asked, levels), [0, 0, 1, 2, UNSEEN, MISSING, MISSING])
+    assert_array_equal(is_blank(asked), [0, 0, 0, 0, 0, 1, 1])
 
 
 def test_truth_values_are_the_same_level_however_they_are_typed():
-    levels = encoding.fit_levels(pd.Series([True, False]))
+    levels = fit_levels(pd.Series([True, False]))
     for column in (["TRUE", "false"], [1, 0], [1.0, 0.0]):
-        assert_array_equal(encoding.level_codes(pd.Series(column), levels), [1, 0])
+        assert_array_equal(level_codes(pd.Series(column), levels), [1, 0])
 
 
 @pytest.mark.parametrize(
@@ -64,18 +66,18 @@ def test_truth_values_are_the_same_level_however_they_are_typed():
     ],
 )
 def test_centre_and_scale(values, scaling, expected):
-    assert encoding.centre_and_scale(np.array(values, float), scaling) == expected
+    assert centre_and_scale(np.array(values, float), scaling) == expected
 
 
 def test_unknown_scaling():
     with pytest.raises(InputError, match="robust"):
-        encoding.centre_and_scale(np.ones(2), "z")
+        centre_and_scale(np.ones(2), "z")
 
 
 def test_content_ranks_order_rows_column_by_column():
     table = np.array([[2, 1], [1, nan], [1, 5], [2, 1], [1, nan]])
-    assert_array_equal(encoding.content_ranks(table), [2, 1, 0, 2, 1])
-    assert_array_equal(encoding.content_ranks(table, np.array([9, 0, 0, 8, 0])), [3, 1, 0, 2, 1])
+    assert_array_equal(content_ranks(table), [2, 1, 0, 2, 1])
+    assert_array_equal(content_ranks(table, np.array([9, 0, 0, 8, 0])), [3, 1, 0, 2, 1])
 
 
 def test_adam_finds_the_bottom_of_a_lopsided_bowl():

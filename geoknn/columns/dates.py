@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from geoknn.columns.cells import as_text, figures, matches
+from geoknn.columns.date_spellings import CERTAIN, FORMAT_OF_STYLE, excel_day, readings
 from geoknn.errors import InputError
-from geoknn.files.cells import as_text, figures, matches
-from geoknn.files.date_spellings import CERTAIN, FORMAT_OF_STYLE, excel_day, readings
 
 Times = NDArray[np.datetime64]
 

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from geoknn import InputError
-from geoknn.files.columns import find_column, free_name, header_names
+from geoknn.columns.names import find_column, free_name, header_names
 
 FRAME = pd.DataFrame(columns=["Sale Price ", "Année", "area", "AREA"])
 

@@ -10,9 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from geoknn.arrays import Floats
+from geoknn.columns.categories import TRUTHS, is_blank
+from geoknn.columns.cells import as_text, figures, matches
+from geoknn.columns.marks import decimal_mark
 from geoknn.errors import InputError
-from geoknn.files.cells import as_text, figures, matches
-from geoknn.files.options import decimal_mark
 
 _CURRENCY = r"(?:us|r|c|a|ca|au|nz|hk)?\$|[€£¥₽₹₩₪元円]|usd|eur|gbp|chf|cad|aud|brl|rub|cny|jpy"
 UNIT = (
@@ -129,3 +131,39 @@ def _standard_unit(unit: str) -> str:
     short = re.sub(r"[. ]|s$", "", unit)
     same = {"eur": "€", "euro": "€", "usd": "$", "us$": "$", "dollar": "$", "gbp": "£"}
     return {**same, "sf": "sqft", "ft2": "sqft", "sqm": "m2", "yr": "year"}.get(short, short)
+
+
+def to_floats(column: pd.Series) -> Floats:
+    """The column as numbers; NaN where it is blank, infinite or no number.
+
+    Truth values are 0 and 1, dates are days since 1970, and durations are days.
+    """
+    if column.dtype.kind in "biuf":
+        values = column.to_numpy(dtype=np.float64, na_value=np.nan)
+        return np.where(np.isfinite(values), values, np.nan)
+    if column.dtype.kind == "M":
+        return to_floats(column - pd.Timestamp(0, unit="s", tz=column.dt.tz))
+    if column.dtype.kind == "m":
+        return to_floats(column.dt.total_seconds() / 86_400)
+    codes, distinct = pd.factorize(column)
+    return np.append(_objects_to_floats(pd.Series(np.asarray(distinct))), np.nan)[codes]
+
+
+def _objects_to_floats(values: pd.Series) -> Floats:
+    kind = pd.api.types.infer_dtype(values)
+    if kind in ("date", "datetime", "datetime64"):
+        return to_floats(pd.to_datetime(values, utc=True))
+    if kind in ("floating", "integer", "mixed-integer-float", "decimal", "boolean"):
+        return to_floats(values.astype(np.float64))
+    text = values.astype("string").str.strip().str.lower()
+    numbers = to_floats(pd.to_numeric(text, errors="coerce"))
+    return np.where(np.isnan(numbers), text.map(TRUTHS).astype(np.float64), numbers)
+
+
+def holds_numbers(column: pd.Series) -> bool:
+    """Whether every cell is a number or blank, and none is a word or a code such as 06037."""
+    if column.dtype.kind in "biufmM":
+        return True
+    cells = pd.Series(column.dropna().unique(), dtype=object)
+    is_label = cells.astype(str).str.strip().str.contains(r"^(?:0\d|[A-Za-z])").any()
+    return not is_label and bool((np.isnan(to_floats(cells)) == is_blank(cells)).all())

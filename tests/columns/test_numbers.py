@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from geoknn import InputError
-from geoknn.files.numbers import parse_numbers
+from geoknn.columns.numbers import parse_numbers
 
 
 def parsed(cells, decimal=None):

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from geoknn import InputError
-from geoknn.files.dates import parse_dates
+from geoknn.columns.dates import parse_dates
 
 
 def parsed(cells, date_format=None):

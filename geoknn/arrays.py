@@ -1,0 +1,30 @@
+"""The array types that every layer shares, and two summaries of arrays."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+# The median size of a standard normal variable.
+NORMAL_MAD = 0.6745
+
+
+def robust_sigma(residual: Floats) -> float:
+    """The standard deviation that the median size of `residual` implies; always positive."""
+    return float(np.median(np.abs(residual))) / NORMAL_MAD + 1e-9
+
+
+def content_ranks(*tables: NDArray[Any]) -> Ints:
+    """Dense ranks of rows, by each column of each table in turn. Equal rows share a rank."""
+    n_rows = len(tables[0])
+    ranks = np.zeros(n_rows, dtype=np.int64)
+    for column in (column for table in tables for column in np.atleast_2d(table.T)):
+        if ranks.max(initial=0) >= n_rows - 1:
+            break
+        codes = np.unique(column, return_inverse=True)[1]
+        ranks = np.unique(ranks * n_rows + codes, return_inverse=True)[1]
+    return ranks

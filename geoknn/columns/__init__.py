@@ -1,0 +1,1 @@
+"""What cells and names mean. This layer knows no file and no flag."""
