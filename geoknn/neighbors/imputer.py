@@ -15,11 +15,12 @@ from geoknn.columns.categories import fit_levels, is_blank, level_codes
 from geoknn.columns.numbers import holds_numbers, to_floats
 from geoknn.errors import InputError, listed
 from geoknn.locations import location_columns, part_of_batch
+from geoknn.neighbors import spaces, terms
 from geoknn.neighbors.base import KNNEstimator, check_weights
 from geoknn.neighbors.distance import MixedDistance
 from geoknn.neighbors.estimators import KNNClassifier, KNNRegressor
 from geoknn.neighbors.neighbourhoods import Neighbourhoods, statistic_named
-from geoknn.neighbors.scaling import centre_and_scale, spaces, terms
+from geoknn.neighbors.scaling import centre_and_scale
 
 Model = KNNRegressor | KNNClassifier
 
