@@ -11,6 +11,7 @@ from threading import Lock
 from typing import Any
 
 from geoknn import progress
+from geoknn.cli.flags import as_flags
 
 SECONDS_BETWEEN_LOG_LINES = 5.0
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -71,7 +72,7 @@ def session(*, quiet: bool) -> Iterator[None]:
 
 def _print(text: str) -> None:
     # While bars are drawn, rich stands in for sys.stderr and prints above them, without markup.
-    sys.stderr.write(printable(text) + "\n")
+    sys.stderr.write(printable(as_flags(text)) + "\n")
     sys.stderr.flush()
 
 
