@@ -3,9 +3,7 @@
 import re
 import sys
 import unicodedata
-from collections.abc import Callable, Hashable, Iterator, Mapping
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -40,8 +38,6 @@ _TYPED_ANGLE = (
     r"(?:(?P<seconds>[0-5]?\d(?:\.\d*)?)\s*(?:[\"″”]|'')\s*)?)?)?(?P<after>[NSEW]?)$"
 )
 
-_is_whole_batch = ContextVar("is_whole_batch", default=True)
-
 
 @dataclass(frozen=True)
 class Locations:
@@ -50,6 +46,7 @@ class Locations:
     lat: Floats
     lon: Floats
     refusals: Refusals
+    strict: bool = True
 
     def refuse_far(
         self,
@@ -69,7 +66,7 @@ class Locations:
         hint = "; latitude and longitude look swapped"
         self.refusals.add(rows[swapped], "swapped", (text + hint for text in reasons[swapped]))
         self.refusals.add(rows[~swapped], "too_far", reasons[~swapped].tolist())
-        if _is_most(int(swapped.sum()), int(np.isfinite(self.lat).sum())):
+        if self.strict and _is_most(int(swapped.sum()), int(np.isfinite(self.lat).sum())):
             row = rows[swapped][0]
             raise _swapped_error(f"({self.lat[row]:g}, {self.lon[row]:g}) is {reasons[swapped][0]}")
 
@@ -79,28 +76,18 @@ def distance_text(metres: float) -> str:
     return f"{metres:,.0f} m" if metres < 999.5 else f"{metres / 1000:,.1f} km"
 
 
-@contextmanager
-def part_of_batch(position: int | None = None) -> Iterator[None]:
-    """Within this, a frame is one chunk of a batch: even if most rows are bad, none is an error.
-
-    Only the chunk at `position` 0 can show that the batch as a whole is wrong, say in metres.
-    """
-    token = _is_whole_batch.set(position == 0 and _is_whole_batch.get())
-    try:
-        yield
-    finally:
-        _is_whole_batch.reset(token)
-
-
-def locate(frame: Any, *, table: str = "the table") -> Locations:
+def locate(frame: Any, *, table: str = "the table", strict: bool = True) -> Locations:
     """The location of each row, from its geometry or from columns named like `lat` and `lon`.
 
     A polygon or line stands at a point inside it. A few unusable rows are refused; if most are
-    swapped or are not degrees, that is a `LocationError` naming `table`.
+    swapped or are not degrees, that is a `LocationError` naming `table`. With `strict=False`,
+    as for the later chunks of a file, such rows too are just refused.
     """
     if has_geometry(frame):
-        lat, lon = _geometry_degrees(frame.geometry, table)
-        return check_degrees(lat, lon, f"The geometry of {table}", give_crs=_GIVE_GEOMETRY_CRS)
+        lat, lon = _geometry_degrees(frame.geometry, table, strict)
+        return check_degrees(
+            lat, lon, f"The geometry of {table}", _GIVE_GEOMETRY_CRS, strict=strict
+        )
     if not isinstance(frame, pd.DataFrame):
         raise LocationError(
             f"Expected a GeoDataFrame, or a DataFrame with lat and lon columns, as {table}; "
@@ -119,7 +106,7 @@ def locate(frame: Any, *, table: str = "the table") -> Locations:
             f"with {_GIVE_CRS}."
         )
     lat, lon = _degrees(frame, pair[0], "NS"), _degrees(frame, pair[1], "EW")
-    return check_degrees(lat, lon, f"Columns {listed(pair)} of {table}")
+    return check_degrees(lat, lon, f"Columns {listed(pair)} of {table}", strict=strict)
 
 
 def has_geometry(frame: Any) -> bool:
@@ -163,6 +150,7 @@ def with_location(
     x: Hashable | None = None,
     y: Hashable | None = None,
     crs: Any = None,
+    strict: bool = True,
 ) -> pd.DataFrame:
     """A copy of `frame` whose location geoknn will find.
 
@@ -194,7 +182,7 @@ def with_location(
     else:
         north, east = _lengths(frame, y), _lengths(frame, x)
     if crs is not None:
-        north, east = _columns_to_degrees(east, north, crs, f"Columns '{x}' and '{y}'")
+        north, east = _columns_to_degrees(east, north, crs, f"Columns '{x}' and '{y}'", strict)
     rest = frame.drop(columns=[*named, *location_columns(frame)])
     return pd.DataFrame(rest).assign(lat=north, lon=east)
 
@@ -299,11 +287,11 @@ def _transformer(crs: Any) -> Any:
         ) from None
 
 
-def _to_degrees(x: Floats, y: Floats, crs: Any, source: str) -> tuple[Floats, Floats]:
+def _to_degrees(x: Floats, y: Floats, crs: Any, source: str, strict: bool) -> tuple[Floats, Floats]:
     lon, lat = _transformer(crs).transform(x, y)
     given = ~np.isnan(x + y)
     impossible = given & np.isinf(lat)
-    if crs.is_projected and _is_most(int(impossible.sum()), int(given.sum())):
+    if strict and crs.is_projected and _is_most(int(impossible.sum()), int(given.sum())):
         raise LocationError(
             f"{source}: ({x[impossible][0]:.10g}, {y[impossible][0]:.10g}) is no place in the CRS "
             f"'{crs.name}'. Check the CRS, and that x is the easting."
@@ -311,14 +299,16 @@ def _to_degrees(x: Floats, y: Floats, crs: Any, source: str) -> tuple[Floats, Fl
     return np.where(given, lat, np.nan), np.where(given, lon, np.nan)
 
 
-def _columns_to_degrees(x: Floats, y: Floats, crs: Any, source: str) -> tuple[Floats, Floats]:
+def _columns_to_degrees(
+    x: Floats, y: Floats, crs: Any, source: str, strict: bool
+) -> tuple[Floats, Floats]:
     """As `_to_degrees`, wary of small numbers in a CRS whose origin lies outside its own area."""
-    lat, lon = _to_degrees(x, y, crs, source)
+    lat, lon = _to_degrees(x, y, crs, source, strict)
     if crs.is_projected and not _serves_its_origin(crs):
         blank = (x == 0) & (y == 0)
         lat[blank] = lon[blank] = np.nan
         small = (np.abs(x) <= 180) & (np.abs(y) <= 90) & ~blank
-        if _is_most(int(small.sum()), int(np.isfinite(lat).sum())):
+        if strict and _is_most(int(small.sum()), int(np.isfinite(lat).sum())):
             raise LocationError(
                 f"{source} look like degrees, not like coordinates in '{crs.name}'. Leave the CRS "
                 "out, or give EPSG:4326."
@@ -340,7 +330,7 @@ def _is_mislabelled(geometry: Any) -> bool:
     return geometry.crs.is_geographic and geometry.bounds.abs().max(axis=1).median() > 360
 
 
-def _geometry_degrees(geometry: Any, table: str) -> tuple[Floats, Floats]:
+def _geometry_degrees(geometry: Any, table: str, strict: bool) -> tuple[Floats, Floats]:
     import shapely
 
     if geometry.crs is None:
@@ -354,11 +344,11 @@ def _geometry_degrees(geometry: Any, table: str) -> tuple[Floats, Floats]:
     x, y = shapely.bounds(points)[:, :2].T.copy()
     if geometry.crs.is_geographic and geometry.crs.equals("EPSG:4326", ignore_axis_order=True):
         return y, x
-    return _to_degrees(x, y, geometry.crs, f"The geometry of {table}")
+    return _to_degrees(x, y, geometry.crs, f"The geometry of {table}", strict)
 
 
 def _is_most(n_bad: int, n_rows: int) -> bool:
-    return _is_whole_batch.get() and 2 * n_bad > n_rows
+    return 2 * n_bad > n_rows
 
 
 def _swapped_error(evidence: str) -> LocationError:
@@ -368,7 +358,9 @@ def _swapped_error(evidence: str) -> LocationError:
     )
 
 
-def check_degrees(lat: Floats, lon: Floats, source: str, give_crs: str = _GIVE_CRS) -> Locations:
+def check_degrees(
+    lat: Floats, lon: Floats, source: str, give_crs: str = _GIVE_CRS, *, strict: bool = True
+) -> Locations:
     """As `locate`, for arrays that it may change. `source` names them in an error."""
     refusals = Refusals(len(lat))
     usable = (np.abs(lat) <= 90) & (lon >= -180) & (lon <= 360)
@@ -377,11 +369,11 @@ def check_degrees(lat: Floats, lon: Floats, source: str, give_crs: str = _GIVE_C
         swapped = ~usable & (np.abs(lat) <= 180) & (np.abs(lon) <= 90)
         beyond = ~(usable | missing | swapped)
         n_given = int((~missing).sum())
-        if _is_most(int(swapped.sum()), n_given):
+        if strict and _is_most(int(swapped.sum()), n_given):
             raise _swapped_error(
                 f"latitude is {lat[swapped][0]:g} in {source[0].lower()}{source[1:]}"
             )
-        if _is_most(int(beyond.sum()), n_given):
+        if strict and _is_most(int(beyond.sum()), n_given):
             raise LocationError(
                 f"{source}: ({lat[beyond][0]:.10g}, {lon[beyond][0]:.10g}) is not in degrees. If "
                 f"these are metres or feet, give their CRS with {give_crs}."
@@ -394,4 +386,4 @@ def check_degrees(lat: Floats, lon: Floats, source: str, give_crs: str = _GIVE_C
             refusals.add(np.flatnonzero(rows), status, reason)
         lat[~usable] = lon[~usable] = np.nan
     lon[lon > 180] -= 360
-    return Locations(lat, lon, refusals)
+    return Locations(lat, lon, refusals, strict)

@@ -17,7 +17,6 @@ import pandas as pd
 
 from geoknn import __version__, progress
 from geoknn.errors import ClusterError, GeoKNNError
-from geoknn.locations import part_of_batch
 
 CONNECT_TIMEOUT_S = 10
 WORKER_TIMEOUT_S = 60
@@ -73,8 +72,8 @@ class Call:
 
 
 def _answer(frame: pd.DataFrame, call: Call, position: int | None = None) -> Any:
-    with part_of_batch(position):
-        return getattr(call.model, call.method)(frame, **call.options)
+    """Only the first chunk of a batch can show that the whole of it is wrong, say in metres."""
+    return getattr(call.model, call.method)(frame, strict=position == 0, **call.options)
 
 
 class Cluster:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from geoknn.errors import InputError, LocationError
-from geoknn.locations import locate, location_columns, part_of_batch, with_location
+from geoknn.locations import locate, location_columns, with_location
 
 # The origin of Lambert-93, by definition.
 LAMBERT_XY, LAMBERT_LAT_LON = (700_000, 6_600_000), (46.5, 3)
@@ -88,12 +88,11 @@ def test_a_few_bad_rows_get_a_status_and_the_frame_is_untouched():
         ((195_270, 484_668), "homes.csv.* not in degrees.*--crs", "bad_location"),
     ],
 )
-def test_mostly_bad_rows_are_an_error_unless_part_of_a_batch(row, message, status):
+def test_mostly_bad_rows_are_an_error_unless_not_strict(row, message, status):
     frame = table(row, row, (47.6, -122.3), (None, None), (None, None), columns=["lat", "long"])
     with pytest.raises(LocationError, match=message):
         locate(frame, table="homes.csv")
-    with part_of_batch():
-        assert statuses(locate(frame))[:3] == [status, status, "ok"]
+    assert statuses(locate(frame, strict=False))[:3] == [status, status, "ok"]
 
 
 @pytest.mark.parametrize(
@@ -211,14 +210,6 @@ def test_far_rows_are_refused_with_the_distance_or_as_swapped():
     assert refused["reason"][1] == "50.0 km from the nearest sale"
     with pytest.raises(LocationError, match="look swapped"):
         refuse_far_from_paris((2.35, 48.85), (2.36, 48.86), (48.85, 2.35))
-
-
-def test_only_the_first_chunk_can_fail_a_batch():
-    metres = pd.DataFrame({"lat": [195_270.0], "lon": [484_668.0]})
-    with pytest.raises(LocationError, match="not in degrees"), part_of_batch(0):
-        locate(metres)
-    with part_of_batch(1):
-        assert locate(metres).refusals.count("bad_location") == 1
 
 
 def test_a_short_distance_is_given_in_metres():

@@ -114,12 +114,17 @@ class AddressBook:
             return self._matched(texts).set_axis(texts.index)
 
     def locate(
-        self, frame: pd.DataFrame, *, columns: Columns = None, table: str = "the table"
+        self,
+        frame: pd.DataFrame,
+        *,
+        columns: Columns = None,
+        table: str = "the table",
+        strict: bool = True,
     ) -> Located:
         """`frame` made ready to value or smooth at. Rows that have a location keep it."""
         lat, lon = np.full((2, len(frame)), np.nan)
         if locations.has_geometry(frame) or locations.coordinate_columns(frame):
-            own = locations.locate(frame, table=table)
+            own = locations.locate(frame, table=table, strict=strict)
             lat, lon = own.lat, own.lon
         wanted = np.isnan(lat) | ((lat == 0) & (lon == 0))
         rows = frame.reset_index(drop=True)[wanted]

@@ -53,7 +53,6 @@ def near(
     from geoknn.cli.streaming import Tally
     from geoknn.cli.tables import CHUNK_ROWS, STDOUT, Inputs, writing
     from geoknn.files.writing import chunk_writer
-    from geoknn.locations import part_of_batch
     from geoknn.search.join import Matcher
 
     output = output or STDOUT
@@ -68,8 +67,7 @@ def near(
         matcher.check_size(chunks.n_rows)
         with chunk_writer(output) as append, progress.task("Joining", chunks.n_rows) as advance:
             for position, table in enumerate(chunks):
-                with part_of_batch(position):
-                    pairs = matcher.match(table.frame, table=table.name)
+                pairs = matcher.match(table.frame, table=table.name, strict=position == 0)
                 for piece in _pieces(pairs, CHUNK_ROWS):
                     append(_joined(table, others, piece))
                 results = pairs.results

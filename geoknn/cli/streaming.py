@@ -18,7 +18,7 @@ from geoknn.columns.names import match_column
 from geoknn.errors import InputError, LocationError, listed
 from geoknn.files.table import Table
 from geoknn.files.writing import chunk_writer
-from geoknn.locations import coordinate_columns, has_geometry, locate, part_of_batch
+from geoknn.locations import coordinate_columns, has_geometry, locate
 from geoknn.partitions import Call, Cluster
 from geoknn.refusals import OK
 
@@ -38,7 +38,7 @@ class Geocoder:
         elif geocoding.address_column or geocoding.book_column:
             raise InputError("Address columns are named, but no book. Add --addresses BOOK.")
 
-    def locate(self, table: Table) -> tuple[Table, Annotate]:
+    def locate(self, table: Table, *, strict: bool = True) -> tuple[Table, Annotate]:
         """The table with its locations, and a function that adds the matches to its results."""
         names = [name.rpartition("=")[2] for name in self._columns]
         is_named = any(match_column(table.frame.columns, name) is not None for name in names)
@@ -46,7 +46,7 @@ class Geocoder:
         if self._book is None or (_has_location(table) and not (is_named or is_recognised)):
             return table, lambda results: results
         columns = self._columns if is_named or not is_recognised else None
-        found = self._book.locate(table.frame, columns=columns, table=table.name)
+        found = self._book.locate(table.frame, columns=columns, table=table.name, strict=strict)
         return replace(table, frame=found.frame), found.annotate
 
     def check(self, table: Table) -> None:
@@ -117,9 +117,8 @@ def stream(
 
     def frames() -> Iterator[pd.DataFrame]:
         for position, chunk in enumerate(chunks):
-            with part_of_batch(position):
-                table, annotate = geocoder.locate(chunk)
-                waiting.append((table, frame := prepare(table), annotate))
+            table, annotate = geocoder.locate(chunk, strict=position == 0)
+            waiting.append((table, frame := prepare(table), annotate))
             yield frame
 
     chunks.check_output(output)

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +12,7 @@ from geoknn.errors import LocationError
 from geoknn.files.options import ReadOptions
 from geoknn.files.placing import check_located
 from geoknn.files.table import Table
-from geoknn.locations import coordinate_columns, has_geometry, locate, part_of_batch
+from geoknn.locations import coordinate_columns, has_geometry, locate
 
 _EXAMPLES = 3
 _TYPE_OF_KIND = {"i": "integer", "u": "integer", "f": "number", "b": "true/false", "M": "date"}
@@ -70,8 +69,7 @@ def describe(chunks: Iterable[Table], options: ReadOptions) -> Description:
         for column, (_, values) in zip(found.columns, table.frame.items(), strict=True):
             column.add(values)
         if found.location is not None:
-            with part_of_batch() if number else nullcontext():
-                troubles += _add_places(found, table)
+            troubles += _add_places(found, table, strict=number == 0)
     found.problems += [f"{n:,} of the rows: {trouble}." for trouble, n in troubles.items()]
     if not found.rows:
         found.problems.append("The table has no rows.")
@@ -108,11 +106,11 @@ def _type(dtype: Any) -> str:
     return "geometry" if dtype.name == "geometry" else _TYPE_OF_KIND.get(dtype.kind, "text")
 
 
-def _add_places(found: Description, table: Table) -> Counter[str]:
+def _add_places(found: Description, table: Table, *, strict: bool) -> Counter[str]:
     """Widen the bounds, and count what is wrong with the rows' locations."""
     frame: Any = table.frame
     try:
-        places = locate(frame, table=table.name)
+        places = locate(frame, table=table.name, strict=strict)
     except LocationError as error:
         found.problems.append(str(error))
         found.location = found.crs = None

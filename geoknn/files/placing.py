@@ -24,7 +24,7 @@ class Placement:
     wkt: str | None = None
     wkt_crs: Any = None
 
-    def apply(self, table: Table) -> Table:
+    def apply(self, table: Table, *, strict: bool) -> Table:
         if self.wkt is not None:
             import geopandas
 
@@ -41,7 +41,7 @@ class Placement:
         table.require(label for key, label in self.named.items() if key != "crs")
         table = replace(
             table,
-            frame=with_location(table.frame, **self.named),
+            frame=with_location(table.frame, strict=strict, **self.named),
             located_by_options=len(self.named) > 1,
         )
         if has_geometry(table.frame):  # The outputs' geometry needs the CRS too.

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -22,7 +22,6 @@ from geoknn.files.placing import Placement, check_located, find_placement, placi
 from geoknn.files.source import Source
 from geoknn.files.stacking import stacked
 from geoknn.files.table import Table
-from geoknn.locations import part_of_batch
 
 CHUNK_ROWS = 200_000
 _NO_OPTIONS = ReadOptions()
@@ -216,8 +215,7 @@ class Chunks:
             ambiguous={c: kind.ambiguity for c, kind in self._types.items() if kind.ambiguity},
             sources=[(self.name, self.n_rows)],
         )
-        with part_of_batch() if start else nullcontext():
-            return self._placement.apply(table)
+        return self._placement.apply(table, strict=start == 0)
 
     def _warnings(self) -> list[str]:
         footer = [

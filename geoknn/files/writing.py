@@ -19,7 +19,7 @@ from geoknn.files.csv_output import csv_header, csv_rows
 from geoknn.files.formats import GIS_DRIVERS, PARQUET, TEXT, AnyPath, output_suffix
 from geoknn.files.frames import flattened, to_arrow
 from geoknn.files.table import Table
-from geoknn.locations import coordinate_columns, has_geometry, locate, part_of_batch
+from geoknn.locations import coordinate_columns, has_geometry, locate
 
 Writable = Table | pd.DataFrame | pd.Series
 _SLICE_ROWS = 100_000
@@ -136,8 +136,7 @@ class _Writer:
         name = frame.active_geometry_name
         if frame.crs is None:
             return pd.DataFrame(frame.to_wkt(rounding_precision=-1))
-        with part_of_batch():
-            places = locate(frame)
+        places = locate(frame, strict=False)
         if self._spelling is None:
             is_points = bool((frame.geom_type.dropna() == "Point").all())
             self._spelling = (not _has_degrees(frame, places.lat, places.lon), not is_points)
@@ -170,8 +169,7 @@ def _with_points(frame: pd.DataFrame, located: pd.DataFrame) -> Any:
     import geopandas
 
     try:
-        with part_of_batch():
-            places = locate(located)
+        places = locate(located, strict=False)
     except LocationError as error:
         raise LocationError(f"A GIS format needs locations; CSV does not. {error}") from None
     points: Any = geopandas.points_from_xy(places.lon, places.lat, crs=4326)

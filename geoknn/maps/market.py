@@ -10,7 +10,7 @@ import shapely
 from numpy.typing import NDArray
 
 from geoknn.columns.names import find_column
-from geoknn.locations import Floats, part_of_batch
+from geoknn.locations import Floats
 from geoknn.maps.layers import Shapes, Surface, footprint
 from geoknn.maps.look import Look
 from geoknn.maps.mercator import Box, Grid, Plane, to_degrees
@@ -108,8 +108,7 @@ class Market:
             for name in self._zones:
                 homes[name] = self._spots[name].array.take(nearest)
         values = np.full(grid.shape, np.nan)
-        with part_of_batch():
-            values[on_land] = self.valuer.appraise(homes, as_of=as_of)["value"]
+        values[on_land] = self.valuer.appraise(homes, as_of=as_of, strict=False)["value"]
         return Surface(grid, values).softened().spread() if np.isfinite(values).any() else None
 
     def describe_typical(self) -> str:

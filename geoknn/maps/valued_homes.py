@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from geoknn.errors import InputError
-from geoknn.locations import locate, part_of_batch
+from geoknn.locations import locate
 from geoknn.maps.names import Label, Naming
 
 if TYPE_CHECKING:
@@ -80,8 +80,7 @@ class ValuedHomes:
             self.first_home = homes.iloc[:1].copy()
         self.count += len(homes)
 
-        with part_of_batch():
-            where = locate(homes, table="the homes")
+        where = locate(homes, table="the homes", strict=False)
         kept = appraisal.reset_index(drop=True).assign(lat=where.lat, lon=where.lon)
         if self.count > MOST_AS_POINTS:
             parts = [*self._rows, kept]

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from geoknn.columns.categories import fit_levels, is_blank, level_codes
 from geoknn.columns.numbers import holds_numbers, to_floats
 from geoknn.errors import InputError, listed
-from geoknn.locations import location_columns, part_of_batch
+from geoknn.locations import location_columns
 from geoknn.neighbors import spaces, terms
 from geoknn.neighbors.base import KNNEstimator, check_weights
 from geoknn.neighbors.distance import MixedDistance
@@ -112,8 +112,7 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, KNNEstimator):
         targets, cell_of_code = self._targets(name, model)
         found = np.full(len(rows), np.nan)
         if model.metric is not None:
-            with part_of_batch():
-                found = self._fitted(name, model).predict(self._without(name, rows)).astype(float)
+            found = self._fitted(name, model).predict(self._without(name, rows)).astype(float)
         if np.isnan(found).any():
             everyone = clone(model).set_params(metric=MixedDistance(), k=1, learn_scales=False)
             everyone.fit(np.zeros((len(targets), 1)), targets, self._weight[donors])

@@ -108,9 +108,11 @@ class Matcher:
                 f"{MAX_JOINED_ROWS:,} joined rows. Lower k, or join fewer rows at a time."
             )
 
-    def match(self, left: pd.DataFrame, *, table: str = "the left table") -> Pairs:
+    def match(
+        self, left: pd.DataFrame, *, table: str = "the left table", strict: bool = True
+    ) -> Pairs:
         """The pairs for every row of `left`."""
-        located = locate(left, table=table)
+        located = locate(left, table=table, strict=strict)
         if self._looks_swapped(located):
             warnings.warn(
                 f"Most rows of {table} are far from everything, but would be near with latitude "

@@ -134,19 +134,20 @@ class Smoother(Regressor):
         value = self._answer(X, in_full=False)[0].value
         return value[:, 0] if self._is_one_column else value
 
-    def estimate(self, X: Any) -> pd.DataFrame:
+    def estimate(self, X: Any, *, strict: bool = True) -> pd.DataFrame:
         """The surface at each row of `X`, with what stands behind it.
 
         The columns are `value`, `status`, `reason`, the `district_value` of the district that the
         row is in or nearest to (NaN if it was `filled`), `nearest_m` to that district (0 within a
         polygon), and the `population` of that district or, in the textbook form, of the k
         neighbours. With several variables, those of each start with `NAME_`. A Dask frame gives
-        a lazy Dask frame.
+        a lazy Dask frame. If most locations are swapped or not in degrees, that is an error, unless
+        `strict` is False.
         """
         if is_dask_frame(X):
             self._check_fitted("variables_")
             return map_partitions(self, "estimate", X)
-        answers, where = self._answer(X, in_full=True)
+        answers, where = self._answer(X, in_full=True, strict=strict)
         ok, district, columns = where.refusals.ok, answers.district, {}
         for position, (variable, _, _) in enumerate(self._model.layers):
             filled = variable.filled[district] & ok
@@ -241,9 +242,9 @@ class Smoother(Regressor):
         self.errors_ = pd.DataFrame({n: f.errors for n, f in plain.items() if f.errors is not None})
         self.guides_ = pd.concat(guided, names=["variable"]) if guided else pd.DataFrame()
 
-    def _answer(self, X: Any, *, in_full: bool) -> tuple[Answers, Locations]:
+    def _answer(self, X: Any, *, in_full: bool, strict: bool = True) -> tuple[Answers, Locations]:
         self._check_fitted("variables_")
-        model, where = self._model, locate(X, table="the points")
+        model, where = self._model, locate(X, table="the points", strict=strict)
         guides = guide_columns(X, self._guides, "the points")
         encoded = model.metric and model.metric.encode(X, where.refusals)
         return model.answer(where, encoded, guides, in_full=in_full, n_jobs=self.n_jobs), where

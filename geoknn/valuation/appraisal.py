@@ -36,10 +36,12 @@ class Request:
 
 
 class Appraisal:
-    def __init__(self, fitted: Fitted, X: Any, request: Request, *, explain: bool) -> None:
+    def __init__(
+        self, fitted: Fitted, X: Any, request: Request, *, explain: bool, strict: bool
+    ) -> None:
         self._fitted, self._request = fitted, request
         stock, model, metric = fitted.stock, fitted.model, fitted.model.market.metric
-        where = locate(X, table=HOMES)
+        where = locate(X, table=HOMES, strict=strict)
         refuse_null_island(where)
         given = as_table(X, HOMES)
         self._labels, self._refusals = given.index, where.refusals

@@ -81,17 +81,20 @@ class Valuer(Regressor):
         """The value of each home, NaN where `appraise` gives a reason."""
         return self._appraisal(X, None, explain=False).value
 
-    def appraise(self, X: Any, *, level: float = 0.8, as_of: Any = None) -> pd.DataFrame:
+    def appraise(
+        self, X: Any, *, level: float = 0.8, as_of: Any = None, strict: bool = True
+    ) -> pd.DataFrame:
         """For each home: value, low, high, fsd, status, reason, as_of and nearest_comp_m.
 
         The price falls between `low` and `high` with probability `level`, and within about `fsd`
         (a fraction) of the value two times in three. A home is valued at `as_of`, else at its own
-        date, else at the last sale's. A Dask frame gives a lazy Dask frame.
+        date, else at the last sale's. A Dask frame gives a lazy Dask frame. If most locations are
+        swapped or not in degrees, that is an error, unless `strict` is False.
         """
         check_level(level)
         if is_dask_frame(X):
             return map_partitions(self, "appraise", X, level=level, as_of=as_of)
-        return self._appraisal(X, as_of, explain=False).table(level)
+        return self._appraisal(X, as_of, explain=False, strict=strict).table(level)
 
     def comparables(self, X: Any, *, as_of: Any = None) -> pd.DataFrame:
         """One line for each comparable of each valued home, the heaviest first.
@@ -104,12 +107,12 @@ class Valuer(Regressor):
         return table.drop(columns=["subject_row", "sale_row"])
 
     def explain(
-        self, X: Any, *, level: float = 0.8, as_of: Any = None
+        self, X: Any, *, level: float = 0.8, as_of: Any = None, strict: bool = True
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
         """`appraise` and `comparables` from one pass. The comparables also have `subject_row` and
         `sale_row`, positions in `X` and in `sales_`, for tables whose labels repeat."""
         check_level(level)
-        appraisal = self._appraisal(X, as_of, explain=True)
+        appraisal = self._appraisal(X, as_of, explain=True, strict=strict)
         return appraisal.table(level), appraisal.comparables()
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -198,12 +201,12 @@ class Valuer(Regressor):
         self._check_fitted("fitted_")
         return self.fitted_
 
-    def _appraisal(self, X: Any, as_of: Any, *, explain: bool) -> Appraisal:
+    def _appraisal(self, X: Any, as_of: Any, *, explain: bool, strict: bool = True) -> Appraisal:
         stock = self._fitted.stock
         day = self._day(self.as_of if as_of is None else as_of, is_dated=stock.date is not None)
         same = columns_named(stock.columns, self.same)
         request = Request(day, self._limits(), same, self.own_sales, self.date_format, self.n_jobs)
-        return Appraisal(self._fitted, X, request, explain=explain)
+        return Appraisal(self._fitted, X, request, explain=explain, strict=strict)
 
     def _limits(self) -> Limits:
         given = {"max_distance_m": self.max_distance_m, "max_age_days": self.max_age_days}

@@ -109,7 +109,7 @@ def test_each_worker_gets_the_model_once(cluster, homes):
             self.__dict__.update(state)
             os.environ["COPIES"] = str(int(os.environ.get("COPIES", 0)) + 1)
 
-        def answer(self, frame):
+        def answer(self, frame, strict):
             time.sleep(0.05)
             return frame[[]].assign(process=os.getpid(), copies=int(os.environ.get("COPIES", 0)))
 

@@ -146,8 +146,7 @@ def test_text_stays_text_across_the_date_line(show, make_sales, fit, awkward_tex
 def test_chunks_give_the_same_map_without_valuing_again(valuer, homes, value_map, monkeypatch):
     valued = gk.maps.ValuedHomes(valuer)
     for chunk in (homes[:11], homes[11:11], homes[11:29], homes[29:]):
-        with gk.locations.part_of_batch():
-            valued.add(chunk, *valuer.explain(chunk))
+        valued.add(chunk, *valuer.explain(chunk, strict=False))
     monkeypatch.setattr(valuer, "explain", None)
 
     def data(page):
