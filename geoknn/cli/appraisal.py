@@ -9,7 +9,7 @@ import pandas as pd
 
 from geoknn.addresses import address_columns
 from geoknn.cli import console
-from geoknn.cli.options import Look
+from geoknn.cli.map_options import MapStyle
 from geoknn.cli.pairing import Pairing
 from geoknn.cli.sales import Sales
 from geoknn.cli.tables import Chunks
@@ -56,15 +56,15 @@ class ValuationDates:
 class Drawings:
     """`--map` and `--report`, drawn from the chunks' own results, so no home is valued twice."""
 
-    def __init__(self, map: Path | None, report: Path | None, look: Look) -> None:
-        self._map, self._report, self._look = map, report, look.keywords()
+    def __init__(self, map: Path | None, report: Path | None, style: MapStyle) -> None:
+        self._map, self._report, self._style = map, report, style.keywords()
         self._valued: Any = None
         if map or report:
             from geoknn import maps
 
             for path, is_report in ((map, False), (report, True)):
                 if path:
-                    maps.check(path, report=is_report, **self._look)
+                    maps.check(path, report=is_report, **self._style)
 
     def check(self, homes: Chunks) -> None:
         if self._map and not homes.n_rows:
@@ -95,7 +95,7 @@ class Drawings:
 
             for path, draw in ((self._map, maps.values), (self._report, maps.home_report)):
                 if path:
-                    draw(self._valuer, self._valued, **self._look).save(path)
+                    draw(self._valuer, self._valued, **self._style).save(path)
 
 
 @contextmanager

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Group, Parameter
 
 from geoknn.cli import console
+from geoknn.cli.map_options import Style
 from geoknn.cli.options import (
     OUTPUTS,
     Columns,
     Flag,
     Geocoding,
     Level,
-    Look,
     MainOutput,
     OutputFile,
     PositiveMetres,
@@ -45,7 +45,7 @@ def backtest(
     by: Annotated[Columns, Parameter(group=TEST, show_default=False)] = (),
     options: SalesOptions = SalesOptions(),
     geocoding: Geocoding = Geocoding(),
-    look: Look = Look(),
+    style: Style = Style(),
     reading: Reading = Reading(),
     running: Running = Running(),
 ) -> None:
@@ -88,7 +88,7 @@ def backtest(
     if report:
         from geoknn import maps
 
-        maps.check(report, report=True, **look.keywords())
+        maps.check(report, report=True, **style.keywords())
     with writing([output, (report, (".html", ".htm"))], [*sales, geocoding.addresses]):
         inputs = Inputs(reading)
         loaded = load_sales(sales, options, inputs, geocoder=Geocoder(geocoding, inputs))
@@ -108,7 +108,7 @@ def backtest(
         if output:
             write(_test_sales(loaded.table, result), output)
         if report:
-            maps.backtest_report(result, **look.keywords()).save(report)
+            maps.backtest_report(result, **style.keywords()).save(report)
     if is_piped:
         console.say(repr(result))
     elif as_json:

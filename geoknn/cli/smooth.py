@@ -6,12 +6,12 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from geoknn.cli.map_options import SmoothingMapStyle
 from geoknn.cli.options import (
     MAPS,
     OUTPUTS,
     Column,
     Geocoding,
-    Look,
     MainOutput,
     OutputFile,
     Reading,
@@ -34,7 +34,7 @@ def smooth(
     label: Annotated[Column, Parameter(group=MAPS)] = None,
     method: Method = Method(),
     geocoding: Geocoding = Geocoding(),
-    look: Look = Look(),
+    style: SmoothingMapStyle = SmoothingMapStyle(),
     reading: Reading = Reading(),
     running: Running = Running(),
     scheduler: Scheduler = None,
@@ -74,7 +74,7 @@ def smooth(
         if map:
             from geoknn import maps
 
-            maps.check(map, **look.keywords())
+            maps.check(map, **style.keywords())
         cluster = stack.enter_context(connect(scheduler))
         inputs = Inputs(reading)
         loaded = load_districts(districts, figures, method, label, inputs)
@@ -92,7 +92,7 @@ def smooth(
         elif output:
             write_districts(smoother, loaded, output)
         if map:
-            maps.smoothing(smoother, label=loaded.label, **look.keywords()).save(map)
+            maps.smoothing(smoother, label=loaded.label, **style.keywords()).save(map)
 
 
 def _check(figures: Figures, method: Method, grid: Grid, *, has_at: bool, has_book: bool) -> None:

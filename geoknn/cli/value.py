@@ -7,6 +7,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from geoknn.cli.map_options import MapStyle
 from geoknn.cli.options import (
     MAPS,
     OUTPUTS,
@@ -14,7 +15,6 @@ from geoknn.cli.options import (
     Columns,
     Geocoding,
     Level,
-    Look,
     MainOutput,
     OutputFile,
     Reading,
@@ -48,7 +48,7 @@ def value(
     label: Annotated[Columns, Parameter(group=MAPS, show_default=False)] = (),
     options: SalesOptions = SalesOptions(),
     geocoding: Geocoding = Geocoding(),
-    look: Look = Look(),
+    style: MapStyle = MapStyle(),
     reading: Reading = Reading(),
     running: Running = Running(),
     scheduler: Scheduler = None,
@@ -93,7 +93,7 @@ def value(
     output = output or (None if comps == STDOUT else STDOUT)
     outputs = [output, comps, rejected, (map, None), (report, None)]
     with writing(outputs, [homes, *sales, model, geocoding.addresses]), ExitStack() as stack:
-        drawings = Drawings(map, report, look)
+        drawings = Drawings(map, report, style)
         inputs = Inputs(reading)
         as_of = parse_as_of(options, inputs)
         cluster = stack.enter_context(connect(scheduler))

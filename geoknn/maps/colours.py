@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from geoknn.arrays import Floats
 from geoknn.errors import InputError, LimitError, listed
-from geoknn.locations import Floats
 from geoknn.maps.units import Unit
 
 Palette = str | Sequence[str]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from scipy.spatial import cKDTree
 
-from geoknn.locations import Floats
+from geoknn.arrays import Floats
 from geoknn.maps import packing
 from geoknn.maps.colours import Scale
 from geoknn.maps.mercator import Box, Grid

@@ -9,12 +9,12 @@ import pandas as pd
 import shapely
 from numpy.typing import NDArray
 
+from geoknn.arrays import Floats
 from geoknn.columns.names import find_column
-from geoknn.locations import Floats
 from geoknn.maps.layers import Shapes, Surface, footprint
-from geoknn.maps.look import Look
 from geoknn.maps.mercator import Box, Grid, Plane, to_degrees
 from geoknn.maps.names import Naming
+from geoknn.maps.style import Style
 from geoknn.maps.units import Unit, counted, day, number
 from geoknn.search.index import GeoIndex
 
@@ -58,9 +58,9 @@ class Market:
         sales = self.sales.iloc[rows]
         return Naming.of_homes(sales, self.valuer).apply(sales, "Sale")[0]
 
-    def unit(self, look: Look) -> Unit:
+    def unit(self, style: Style) -> Unit:
         name = str(self.valuer.price_name_)
-        return Unit.of(self.prices, name, look.unit_of(name))
+        return Unit.of(self.prices, name, style.unit_of(name))
 
     def describe(self) -> str:
         """Such as '19,613 sales, 2 May 2014 to 27 May 2015'."""

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from geoknn.locations import Floats
+from geoknn.arrays import Floats
 
 _RADIUS_M = 6_378_137.0
 _MAX_LAT = 85.0511

@@ -16,8 +16,8 @@ from xstatic.pkg import jquery, leaflet
 
 from geoknn.files.atomic import replacing
 from geoknn.maps import safe
-from geoknn.maps.look import Look, is_picture
 from geoknn.maps.mercator import Box, to_degrees
+from geoknn.maps.style import Style, is_picture
 
 _SHARED_SCRIPTS = ("unpack.js", "page.js", "painting.js")
 
@@ -36,7 +36,7 @@ class Page(folium.Map):
         kind: str,
         *,
         view: Box,
-        look: Look,
+        style: Style,
         text: dict[str, Any],
         data: dict[str, Any],
         scripts: Sequence[str],
@@ -57,10 +57,12 @@ class Page(folium.Map):
         corners = to_degrees([view.west, view.east], [view.south, view.north])
         self._bounds = np.transpose(corners).tolist()
         self._title = text["title"]
-        self._body = safe.markup(f"{kind}.html", map_id=self.get_name(), source=look.source, **text)
+        self._body = safe.markup(
+            f"{kind}.html", map_id=self.get_name(), source=style.source, **text
+        )
         self._scripts = [*_SHARED_SCRIPTS, *scripts]
         self._draw_picture = draw_picture
-        setup = {"kind": kind, "bounds": self._bounds, "basemap": look.basemap()}
+        setup = {"kind": kind, "bounds": self._bounds, "basemap": style.basemap()}
         self.add_child(_Start(safe.literal(setup), safe.literal(data)))
 
     def save(self, outfile: Any, close_file: bool = True, **kwargs: Any) -> None:

@@ -19,7 +19,7 @@ from matplotlib.path import Path
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from geoknn.locations import Floats
+from geoknn.arrays import Floats
 from geoknn.maps.colours import NO_FIGURE, Scale, round_step
 from geoknn.maps.drawing import INK, QUIET, house_style
 from geoknn.maps.layers import Legend, Shapes, Surface

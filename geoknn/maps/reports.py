@@ -12,11 +12,11 @@ from geoknn.errors import InputError
 from geoknn.locations import coordinate_columns
 from geoknn.maps import adjustment_grid, colours, packing
 from geoknn.maps.layers import Legend, Shapes, positions
-from geoknn.maps.look import Look, LookOptions
 from geoknn.maps.market import Market
 from geoknn.maps.mercator import Box
 from geoknn.maps.names import Label
 from geoknn.maps.page import Page
+from geoknn.maps.style import Style, StyleOptions
 from geoknn.maps.units import Unit, day, percent
 from geoknn.maps.valued_homes import ValuedHomes
 
@@ -41,7 +41,7 @@ def home_report(
     level: float = 0.8,
     as_of: Any = None,
     label: Label = None,
-    **options: Unpack[LookOptions],
+    **options: Unpack[StyleOptions],
 ) -> Page:
     """One home's value and range, a map of its comparables, and their adjustment grid.
 
@@ -51,12 +51,12 @@ def home_report(
         level: The share of prices that the range is to hold.
         as_of: The date of the value, as for `Valuer.appraise`.
         label: The column or columns that name the home; by default its address, or else its id.
-        options: Title, source, unit and basemap; see `LookOptions`.
+        options: Title, source, unit and basemap; see `StyleOptions`.
 
     Returns:
         A `folium.Map` that saves as the whole report. For a refused home, it gives the reason.
     """
-    look = Look(**options)
+    style = Style(**options)
     if isinstance(home, pd.Series | dict):
         home = _one_row(pd.Series(home))
     count = home.count if isinstance(home, ValuedHomes) else len(home)
@@ -68,10 +68,10 @@ def home_report(
     row, comparables, market = valued.rows().iloc[0], valued.comparables(), Market.of(valuer)
     if comparables is None:
         raise InputError("A report needs the home's comparables: add those of Valuer.explain.")
-    unit = market.unit(look)
+    unit = market.unit(style)
     text = {
-        "title": look.title or row["name"],
-        "id": row["id"] if look.title is None else f"{row['name']} {row['id']}",
+        "title": style.title or row["name"],
+        "id": row["id"] if style.title is None else f"{row['name']} {row['id']}",
         "as_of": day(row["as_of"]),
         "market": market.describe(),
         "reason": row["reason"],
@@ -99,10 +99,10 @@ def home_report(
     }
     scripts = ["comparables.js", "reports.js"]
     view = view.grown(view.size / 20)
-    return Page("home_report", view=view, look=look, text=text, data=data, scripts=scripts)
+    return Page("home_report", view=view, style=style, text=text, data=data, scripts=scripts)
 
 
-def backtest_report(result: "Backtest", **options: Unpack[LookOptions]) -> Page:
+def backtest_report(result: "Backtest", **options: Unpack[StyleOptions]) -> Page:
     """A backtest's figures and charts, and a map of its errors.
 
     Args:
@@ -115,16 +115,16 @@ def backtest_report(result: "Backtest", **options: Unpack[LookOptions]) -> Page:
     from geoknn.maps import charts
     from geoknn.valuation.figures import formatted
 
-    look = Look(**options)
+    style = Style(**options)
     if not hasattr(result, "predictions"):
         raise InputError(f"Expected the result of gk.backtest; got {type(result).__name__}.")
     rows, market = result.predictions, Market.of(result.valuer)
-    unit, index = market.unit(look), result.valuer.market_index_
+    unit, index = market.unit(style), result.valuer.market_index_
     mapped = rows.dropna(subset="error")
     mapped = mapped.iloc[:: len(mapped) // _MOST_MAPPED_ERRORS + 1]
     errors = mapped["error"].to_numpy()
     in_percent = Unit(suffix="%", factor=100, decimals=1)
-    scale = look.scale(errors, in_percent, colours.BLUE_TO_RED, _ERROR_BREAKS_PERCENT)
+    scale = style.scale(errors, in_percent, colours.BLUE_TO_RED, _ERROR_BREAKS_PERCENT)
     scale = replace(
         scale, ticks=[(at, f"+{t}" if t[0] in "123456789" else t) for at, t in scale.ticks]
     )
@@ -139,7 +139,7 @@ def backtest_report(result: "Backtest", **options: Unpack[LookOptions]) -> Page:
     )
     breakdowns = [("price", result.by_price), *result.by.items()]
     text = {
-        "title": look.title or f"How the values compare with {result.n_test:,} sale prices",
+        "title": style.title or f"How the values compare with {result.n_test:,} sale prices",
         "description": result.description,
         "level": f"{100 * result.level:g}%",
         "ours": overall.iloc[0],
@@ -172,7 +172,7 @@ def backtest_report(result: "Backtest", **options: Unpack[LookOptions]) -> Page:
         "scale": scale.to_data(),
     }
     return Page(
-        "backtest_report", view=view, look=look, text=text, data=data, scripts=["reports.js"]
+        "backtest_report", view=view, style=style, text=text, data=data, scripts=["reports.js"]
     )
 
 

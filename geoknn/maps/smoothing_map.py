@@ -9,14 +9,14 @@ import pandas as pd
 import shapely
 from numpy.typing import NDArray
 
+from geoknn.arrays import Floats
 from geoknn.errors import InputError, LimitError
-from geoknn.locations import Floats
 from geoknn.maps import colours, packing
 from geoknn.maps.layers import Legend, Shapes, Surface, footprint, positions
-from geoknn.maps.look import Look, LookOptions
 from geoknn.maps.mercator import Box, Grid, Plane
 from geoknn.maps.names import Label, Naming
 from geoknn.maps.page import Page
+from geoknn.maps.style import Style, StyleOptions
 from geoknn.maps.units import Unit, counted
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def smoothing(
     *,
     label: Label = None,
     cells: int = 1000,
-    **options: Unpack[LookOptions],
+    **options: Unpack[StyleOptions],
 ) -> Page:
     """Map a fitted smoother: its districts' figures beside its surface, on one colour scale.
 
@@ -40,12 +40,12 @@ def smoothing(
         smoother: Fitted on one or several variables.
         label: The column that names the districts; by default, the likeliest one.
         cells: The number of cells along the surface's longer side.
-        options: Title, unit, classification, palette and basemap; see `LookOptions`.
+        options: Title, unit, classification, palette and basemap; see `StyleOptions`.
 
     Returns:
         A `folium.Map`. Layers that are added to it are drawn over the smoothed side.
     """
-    look = Look(**options)
+    style = Style(**options)
     _check(smoother, cells)
     districts = smoother.districts_
     on_points = not smoother.has_polygons_
@@ -68,7 +68,7 @@ def smoothing(
             np.where(variable.filled, np.nan, variable.level) if is_count else variable.published
         )
         surface = Surface(grid, band).marked(x, y, variable.level).spread()
-        legend = _legend(variable, figure, look, is_alone=len(raster.bands) == 1)
+        legend = _legend(variable, figure, style, is_alone=len(raster.bands) == 1)
         variables.append(
             {
                 "scale": legend.scale.to_data(),
@@ -84,7 +84,7 @@ def smoothing(
 
     places = _places(names, x, y, smoother.variables_[0].population)
     text = {
-        "title": look.title or _default_title([legend.heading for legend in legends]),
+        "title": style.title or _default_title([legend.heading for legend in legends]),
         "subtitle": f"{counted(len(districts), noun)}, as published and smoothed",
         "panels": [f"By {noun}", "Smoothed"],
         "legends": legends,
@@ -102,11 +102,11 @@ def smoothing(
     return Page(
         "smoothing",
         view=view,
-        look=look,
+        style=style,
         text=text,
         data=data,
         scripts=["smoothing.js"],
-        draw_picture=partial(_draw, text, look, view, shapes, points, places, figures, surfaces),
+        draw_picture=partial(_draw, text, style, view, shapes, points, places, figures, surfaces),
         zoom_animation=False,
     )
 
@@ -132,15 +132,15 @@ def _projected(geometry: NDArray[np.object_]) -> tuple[NDArray[np.object_], floa
     return projected, float(plane.project(0, middle)[0] - Plane(middle).project(0, middle)[0])
 
 
-def _legend(variable: "Variable", figures: Floats, look: Look, *, is_alone: bool) -> Legend:
-    symbol = look.unit_of(variable.name)
+def _legend(variable: "Variable", figures: Floats, style: Style, *, is_alone: bool) -> Legend:
+    symbol = style.unit_of(variable.name)
     if variable.kind == "count":
         symbol = "per km²"
-    elif variable.is_share and not is_alone and isinstance(look.unit, str):
+    elif variable.is_share and not is_alone and isinstance(style.unit, str):
         symbol = "%"  # one unit for several variables is meant for the others
     unit = Unit.of(figures, variable.name, symbol, is_ratio=variable.kind == "rate")
     marks = {"blank": "No figure"} if np.isnan(figures).any() else {}
-    return Legend(variable.name, look.scale(figures, unit, colours.TEALS), marks)
+    return Legend(variable.name, style.scale(figures, unit, colours.TEALS), marks)
 
 
 def _default_title(names: list[str]) -> str:
@@ -176,7 +176,7 @@ def _places(names: list[str], x: Floats, y: Floats, people: Floats) -> pd.DataFr
 
 def _draw(
     text: dict[str, Any],
-    look: Look,
+    style: Style,
     view: Box,
     shapes: Shapes,
     points: tuple[Floats, Floats] | None,
@@ -188,7 +188,7 @@ def _draw(
     from geoknn.maps.picture import slide
 
     shared = text["legends"][0] if len(figures) == 1 else None
-    with slide(path, text, look.source, rows=len(figures), legend=shared) as sheet:
+    with slide(path, text, style.source, rows=len(figures), legend=shared) as sheet:
         for row, legend in enumerate(text["legends"]):
             headings = text["panels"] if shared else ["", text["panels"][1]]
             flat, smooth = sheet.panels(row, headings, [view, view])

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from geoknn.locations import Floats
+from geoknn.arrays import Floats
 
 _CURRENCY_OF_WORD = {"usd": "$", "dollars": "$", "eur": "€", "euros": "€", "gbp": "£"}
 _PERCENT_WORDS = {"%", "pct", "percent", "percentage"}

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from geoknn.locations import Floats
+from geoknn.arrays import Floats
 from geoknn.maps import colours, packing
 from geoknn.maps.colours import Scale
 from geoknn.maps.layers import Legend, Shapes, Surface, positions
-from geoknn.maps.look import Look, LookOptions
 from geoknn.maps.market import Market
 from geoknn.maps.mercator import Box, Grid
 from geoknn.maps.names import Label
 from geoknn.maps.page import Page
+from geoknn.maps.style import Style, StyleOptions
 from geoknn.maps.units import Unit, counted
 from geoknn.maps.valued_homes import MOST_AS_POINTS, MOST_WITH_COMPARABLES, ValuedHomes
 
@@ -39,7 +39,7 @@ def values(
     level: float = 0.8,
     as_of: Any = None,
     label: Label = None,
-    **options: Unpack[LookOptions],
+    **options: Unpack[StyleOptions],
 ) -> Page:
     """Value `homes` and map them. A click on one shows its range and its comparables.
 
@@ -51,12 +51,12 @@ def values(
         level: The share of prices that a range is to hold.
         as_of: The date of the values, as for `Valuer.appraise`.
         label: The column or columns that name a home; by default its address, or else its id.
-        options: Title, unit, classification, palette and basemap; see `LookOptions`.
+        options: Title, unit, classification, palette and basemap; see `StyleOptions`.
 
     Returns:
         A `folium.Map`.
     """
-    look = Look(**options)
+    style = Style(**options)
     valued = ValuedHomes.of(valuer, homes, level=level, as_of=as_of, label=label)
     rows, comparables, market = valued.rows(), valued.comparables(), Market.of(valuer)
     x, y = market.plane.project(rows["lat"], rows["lon"])
@@ -65,9 +65,9 @@ def values(
     view = _view(x, y, value, market, cited)
     land = market.land(market.area_around(view))
 
-    unit = market.unit(look)
+    unit = market.unit(style)
     is_few = np.isfinite(value).sum() < _FEW_HOMES
-    scale = look.scale(np.append(value, market.prices) if is_few else value, unit, colours.EMBERS)
+    scale = style.scale(np.append(value, market.prices) if is_few else value, unit, colours.EMBERS)
     is_refused = np.isnan(value) & np.isfinite(x)
     marks = {"refused": "Not valued"} if is_refused.any() else {}
     legends = [Legend("Estimated value", scale, marks | {"land": "Area with sales"})]
@@ -94,13 +94,13 @@ def values(
     n_cells = int(np.clip(len(rows) // 2, *_TYPICAL_CELLS))
     typical = market.typical_values(land, _common_date(rows, as_of), n_cells)
     if typical:
-        typical_scale = look.scale(typical.under(market.x, market.y), unit, colours.TEALS)
+        typical_scale = style.scale(typical.under(market.x, market.y), unit, colours.TEALS)
         legends.append(Legend("Value of one typical home", typical_scale))
         data["typical"] = {"scale": typical_scale.to_data(), "surface": typical.to_data()}
         notes.append(market.describe_typical())
 
     text = {
-        "title": look.title or f"What {counted(len(rows), 'home')} would sell for",
+        "title": style.title or f"What {counted(len(rows), 'home')} would sell for",
         "subtitle": _subtitle(value, unit, market),
         "legends": legends,
         "notes": notes,
@@ -109,11 +109,11 @@ def values(
     }
     dots = None if image else (x, y, value)
     sales = market.x[shown], market.y[shown]
-    picture = _Picture(text, look.source, view, outline, sales, dots, image, refused, typical)
+    picture = _Picture(text, style.source, view, outline, sales, dots, image, refused, typical)
     return Page(
         "values",
         view=view,
-        look=look,
+        style=style,
         text=text,
         data=data,
         scripts=["comparables.js", "values.js"],

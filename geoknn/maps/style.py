@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 
 import xyzservices
 
+from geoknn.arrays import Floats
 from geoknn.errors import InputError
-from geoknn.locations import Floats
 from geoknn.maps import colours
 from geoknn.maps.colours import Classification, Palette, Scale
 from geoknn.maps.units import Unit
@@ -21,7 +21,7 @@ from geoknn.maps.units import Unit
 _STREET_MAP = "Esri.WorldStreetMap"
 
 
-class LookOptions(TypedDict, total=False):
+class StyleOptions(TypedDict, total=False):
     """Keyword options of every map and report. None stands for the default.
 
     title: the headline.
@@ -44,7 +44,7 @@ class LookOptions(TypedDict, total=False):
 
 
 @dataclass(frozen=True)
-class Look:
+class Style:
     title: str | None = None
     source: str | None = None
     unit: str | Mapping[str, str] | None = None
@@ -98,11 +98,11 @@ class Look:
 
 
 def check(
-    path: str | PathLike[str], *, report: bool = False, **options: Unpack[LookOptions]
+    path: str | PathLike[str], *, report: bool = False, **options: Unpack[StyleOptions]
 ) -> None:
     """Raise an `InputError` now if a map or `report` could not be saved with these options."""
-    look = Look(**options)
-    if is_picture(path, report=report) and look.tiles:
+    style = Style(**options)
+    if is_picture(path, report=report) and style.tiles:
         raise InputError(
             f"'{path}' is drawn offline, so it cannot have a basemap. Leave out the tiles, or "
             "save the map as .html."
