@@ -23,7 +23,7 @@ from geoknn.errors import InputError, listed
 from geoknn.files.table import Table
 from geoknn.files.writing import write
 from geoknn.refusals import OK
-from geoknn.valuation.features import choose_features
+from geoknn.valuation.intake.features import choose_features
 from geoknn.valuation.valuer import Valuer
 
 # A rank correlation with price from which an attribute that the homes lack is worth a warning.

@@ -15,9 +15,9 @@ from geoknn.errors import InputError, LimitError, listed
 from geoknn.neighbors.estimators import KNNRegressor
 from geoknn.valuation.figures import bands, coverage, figures, figures_by, formatted
 from geoknn.valuation.holdout import Split, hold_out
+from geoknn.valuation.intake.sales import SALES, Sales, read_days, read_sales, to_dates
+from geoknn.valuation.intake.screening import screen_records
 from geoknn.valuation.ratio_study import ratio_study
-from geoknn.valuation.sales import SALES, Sales, read_days, read_sales, to_dates
-from geoknn.valuation.screening import screen_records
 from geoknn.valuation.valuer import Valuer, check_level
 
 MAX_GROUPS = 5_000

@@ -7,7 +7,7 @@ import numpy as np
 
 from geoknn.arrays import Floats, Ints
 from geoknn.valuation import kriging
-from geoknn.valuation.homes import Rows
+from geoknn.valuation.intake.encoded import Rows
 from geoknn.valuation.kriging import N_GROUND_COLUMNS, N_GROUPS
 
 BLOCK = 96
@@ -18,13 +18,13 @@ _ABSENT_NOISE = 1e9
 
 
 @dataclass(frozen=True)
-class Traits(Rows):
+class Covariates(Rows):
     """What the covariance reads of a home."""
 
     points: Floats  # Ground (km), time, attributes.
     setting: Floats  # How sparse and how dear its neighbourhood is.
     drivers: Floats  # What may make its price noisier.
-    doubt: Floats  # Variance from unknown attributes.
+    gap_variance: Floats  # Variance from unknown attributes.
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,9 @@ class Covariance:
     sill_by_setting: Floats
     noise: Floats
     noise_by_driver: Floats
-    noise_by_surprise: Floats  # A sale far from its own neighbours' prices is trusted less.
+    noise_by_residual: Floats  # A sale far from its own neighbours' prices is trusted less.
     own_noise: Floats  # Of the home being valued, beside that of a comparable.
-    pooling: Floats  # How many comparables' worth of faith the prior variance gets.
+    pooling: Floats  # Degrees of freedom of the prior variance, against the local scatter.
 
     def to_vector(self) -> Floats:
         return np.concatenate([getattr(self, field.name).ravel() for field in fields(self)])
@@ -64,12 +64,12 @@ class Covariance:
 
     @property
     def search_scales(self) -> Floats:
-        """For each column of `Traits.points`, its scale in the broad part."""
+        """For each column of `Covariates.points`, its scale in the broad part."""
         group_sizes = [N_GROUND_COLUMNS, 1, len(self.scales)]
         return self.column_scales * np.repeat(np.exp(self.stretch[0] / 2), group_sizes)
 
     def krige(
-        self, homes: Traits, sale_points: Floats, neighbours: Ints, level: Floats, noise: Floats
+        self, homes: Covariates, sale_points: Floats, neighbours: Ints, level: Floats, noise: Floats
     ) -> Kriged:
         """Krige each home from its neighbours' `level` and `noise`. A neighbour of -1 is none."""
         blocks = [slice(start, start + BLOCK) for start in range(0, len(neighbours), BLOCK)]
@@ -87,7 +87,7 @@ class System:
     def __init__(
         self,
         covariance: Covariance,
-        homes: Traits,
+        homes: Covariates,
         sale_points: Floats,
         neighbours: Ints,
         level: Floats,
@@ -108,7 +108,7 @@ class System:
         self._own_noise = np.exp(covariance.noise + covariance.own_noise + driven)
         diagonal = np.empty((k + 1, n))
         diagonal[:k] = np.where(neighbours < 0, _ABSENT_NOISE, noise).T
-        diagonal[k] = self._own_noise + homes.doubt
+        diagonal[k] = self._own_noise + homes.gap_variance
         diagonal += 1e-7 * np.exp(covariance.sill).sum()
         self._lower = np.empty(((k + 1) * (k + 2) // 2, n))
         kriging.factorise(
@@ -123,9 +123,9 @@ class System:
         self._level = _dot(weights, levels)
         self._weights = self._divided(weights, transposed=True)
         self._prior_variance = self._lower[-1] ** -2 + shortfall**2 / norm
-        self._faith = np.exp(covariance.pooling)
-        self._count = self._faith + np.maximum((neighbours >= 0).sum(axis=1) - 1, 0)
-        self._scatter = self._faith + _dot(self._centred, self._centred)
+        self._prior_degrees = np.exp(covariance.pooling)
+        self._count = self._prior_degrees + np.maximum((neighbours >= 0).sum(axis=1) - 1, 0)
+        self._scatter = self._prior_degrees + _dot(self._centred, self._centred)
         self._variance = self._prior_variance * self._scatter / self._count
 
     def kriged(self) -> Kriged:
@@ -159,7 +159,7 @@ class System:
         )
         by_noise = left * u + right * a
         by_own_noise = by_noise[-1] * self._own_noise
-        by_pooling = by_log_variance * self._faith * (1 / self._scatter - 1 / self._count)
+        by_pooling = by_log_variance * self._prior_degrees * (1 / self._scatter - 1 / self._count)
         slopes = Covariance(
             scales=by_column[N_GROUND_COLUMNS + 1 :].sum(axis=1),
             stretch=by_stretch.sum(axis=2),
@@ -168,7 +168,7 @@ class System:
             sill_by_setting=by_sill @ self._homes.setting,
             noise=by_own_noise.sum(keepdims=True),
             noise_by_driver=by_own_noise @ self._homes.drivers,
-            noise_by_surprise=np.zeros_like(self._covariance.noise_by_surprise),
+            noise_by_residual=np.zeros_like(self._covariance.noise_by_residual),
             own_noise=by_own_noise.sum(keepdims=True),
             pooling=by_pooling.sum(keepdims=True),
         )

@@ -9,12 +9,12 @@ import pandas as pd
 from geoknn.arrays import Floats, Ints
 from geoknn.columns.categories import level_codes
 from geoknn.search.sphere import distance_m
-from geoknn.valuation.attributes import Attribute, Category, Quantity
 from geoknn.valuation.fitted import Fitted
-from geoknn.valuation.homes import Homes
+from geoknn.valuation.intake.attributes import Attribute, Category, Quantity
+from geoknn.valuation.intake.encoded import Homes
+from geoknn.valuation.intake.sales import to_dates
 from geoknn.valuation.kriging import N_GROUND_COLUMNS
 from geoknn.valuation.model import Model, Values
-from geoknn.valuation.sales import to_dates
 
 # A Matern 3/2 correlation is one half at this distance.
 _HALF_DISTANCE = 1.6783
@@ -24,41 +24,41 @@ def comparables_table(
     fitted: Fitted, homes: Homes, values: Values, rows: Ints, labels: pd.Index
 ) -> pd.DataFrame:
     """One line for each comparable with weight. `rows` are the homes' positions in `labels`."""
-    stock, market = fitted.stock, fitted.model.market
+    sales, market = fitted.intake.sales, fitted.model.market
     heaviest_first = np.argsort(-values.weights, axis=1, kind="stable")
     weights = np.take_along_axis(values.weights, heaviest_first, axis=1)
     home, rank = np.nonzero(weights)
     sale = values.sale[home, heaviest_first[home, rank]]
     used, among_used = np.unique(sale, return_inverse=True)
-    theirs = market.rates.effects(market.sales.take(used))
-    gaps = market.rates.effects(homes)[home] - theirs[among_used]
+    theirs = market.hedonic.effects(market.sales.take(used))
+    gaps = market.hedonic.effects(homes)[home] - theirs[among_used]
     time, attribute = np.exp(gaps[:, -1]), np.exp(gaps[:, :-1].sum(axis=1))
     local = np.exp(values.local[home])
     table: dict[str, Any] = {
         "subject": labels.to_flat_index()[rows[home]],
-        "sale": stock.columns.index.to_flat_index()[sale],
+        "sale": sales.columns.index.to_flat_index()[sale],
         "rank": rank + 1,
         "distance_m": distance_m(
-            homes.lat[home], homes.lon[home], stock.lat[sale], stock.lon[sale]
+            homes.lat[home], homes.lon[home], sales.lat[sale], sales.lon[sale]
         ),
-        "price": stock.price[sale],
+        "price": sales.price[sale],
         "time_adjustment": time,
         "attribute_adjustment": attribute,
         "local_adjustment": local,
-        "adjusted_price": stock.price[sale] * time * attribute * local,
+        "adjusted_price": sales.price[sale] * time * attribute * local,
         "weight": weights[home, rank],
     }
-    if stock.date is not None:
-        table["sale_date"] = to_dates(stock.day[sale])
-    if stock.id is not None:
-        table["sale_id"] = stock.columns[stock.id].array.take(sale)
+    if sales.date is not None:
+        table["sale_date"] = to_dates(sales.day[sale])
+    if sales.id is not None:
+        table["sale_id"] = sales.columns[sales.id].array.take(sale)
     for term, gap in zip(fitted.model.encoding.attributes, gaps.T, strict=False):
         table[f"adjustment_{term.name}"] = np.exp(gap)
-    return pd.DataFrame(table | {"subject_row": rows[home], "sale_row": stock.shown_row[sale]})
+    return pd.DataFrame(table | {"subject_row": rows[home], "sale_row": sales.shown_row[sale]})
 
 
 def market_index(model: Model) -> pd.Series:
-    calendar, curve = model.encoding.calendar, model.market.rates.curves[-1]
+    calendar, curve = model.calendar, model.market.hedonic.curves[-1]
     shown = slice(None if len(curve) > 1 else 0)
     dates = pd.DatetimeIndex(to_dates(calendar.natural(calendar.knots).round()), name="date")
     return pd.Series(np.exp(curve - curve[-1]), dates, name="market_index").iloc[shown]
@@ -69,8 +69,8 @@ def scales(fitted: Fitted) -> pd.Series:
     encoding, similarity = fitted.model.encoding, fitted.model.market.similarity
     half = _HALF_DISTANCE / similarity.covariance.search_scales
     found: dict[Hashable, float] = {"distance_m": 1000 * half[0]}
-    if fitted.stock.date is not None:
-        found["age_days"] = half[N_GROUND_COLUMNS] * encoding.calendar.scale
+    if fitted.intake.sales.date is not None:
+        found["age_days"] = half[N_GROUND_COLUMNS] * fitted.model.calendar.scale
     found |= {term.name: np.inf for term in encoding.attributes}
     for j, z in zip(similarity.attributes, half[N_GROUND_COLUMNS + 1 :], strict=False):
         term = encoding.attributes[j]
@@ -80,7 +80,7 @@ def scales(fitted: Fitted) -> pd.Series:
 
 def typical_home(fitted: Fitted) -> pd.DataFrame:
     """The median of each number and the commonest of each category; unknown if most sales are."""
-    sales, columns = fitted.model.market.sales, fitted.stock.columns
+    sales, columns = fitted.model.market.sales, fitted.intake.sales.columns
     cells = {}
     for j, term in enumerate(fitted.model.encoding.attributes):
         row = _typical_row(term, sales.place[:, j], sales.unknown[:, j])
@@ -99,10 +99,10 @@ def adjustment_rates(fitted: Fitted) -> pd.DataFrame:
 def _rates(fitted: Fitted, j: int) -> Iterator[tuple[Hashable, Any, float]]:
     term, market = fitted.model.encoding.attributes[j], fitted.model.market
     row = _typical_row(term, market.sales.place[:, j], market.sales.unknown[:, j])
-    base = market.rates.effects(market.sales.take([row]))[0, j]
-    factors = np.exp(market.rates.curves[j] - base)
+    base = market.hedonic.effects(market.sales.take([row]))[0, j]
+    factors = np.exp(market.hedonic.curves[j] - base)
     if isinstance(term, Category):
-        spellings = fitted.stock.columns[term.name].drop_duplicates()
+        spellings = fitted.intake.sales.columns[term.name].drop_duplicates()
         spelt = dict(zip(level_codes(spellings, term.levels), spellings, strict=True))
         yield from ((term.name, spelt[i], factors[i]) for i in range(len(term.levels)))
     else:

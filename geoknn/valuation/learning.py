@@ -11,19 +11,18 @@ from geoknn.arrays import Floats, Ints
 from geoknn.neighbors.adam import Adam
 from geoknn.neighbors.distance import MixedDistance
 from geoknn.search.pool import map_slices
-from geoknn.valuation.attributes import Encoding
-from geoknn.valuation.candidates import (
-    N_COMPARABLES,
-    N_NEAREST,
+from geoknn.valuation import tuning
+from geoknn.valuation.comparables import (
     Ground,
     Limits,
     Nearest,
     first_kept,
 )
 from geoknn.valuation.covariance import BLOCK, Covariance, Kriged, System
-from geoknn.valuation.homes import NOBODY, Homes
+from geoknn.valuation.hedonic import HedonicFitter
+from geoknn.valuation.intake.attributes import Encoding
+from geoknn.valuation.intake.encoded import NOBODY, Homes
 from geoknn.valuation.market import (
-    N_SETTING,
     Comparison,
     Market,
     Similarity,
@@ -31,32 +30,15 @@ from geoknn.valuation.market import (
     non_negative,
     padded,
 )
-from geoknn.valuation.rates import RateFitter
-from geoknn.valuation.surprises import N_SHAPES, Verdicts
+from geoknn.valuation.market_index import Calendar
+from geoknn.valuation.outliers import N_SHAPES, LeaveOneOut
 
-MAX_SIMILARITY_ATTRIBUTES = 20
 N_ROUNDS = 3
-_STEPS_PER_ROUND = (12, 25)  # Fewer for few sales, which would be seen over and over.
-_SALES_PER_STEP = 100
 _BATCH = 2 * BLOCK
-_RATE = 0.14
 _SLICE = 2048
 _FEWEST_SUBJECTS = 20
 _MAX_STUDY_SALES = 100_000
 _MAX_STUDY_CELLS = 30_000_000
-# How fast a parameter moves, and the precision of its prior, on which small markets lean.
-_TUNING = {
-    "scales": (1, 4),
-    "stretch": (2, 1),
-    "sill": (1, 2),
-    "stretch_by_setting": (0.4, 16),
-    "sill_by_setting": (0.3, 16),
-    "noise": (1, 2),
-    "noise_by_driver": (0.2, 80),
-    "noise_by_surprise": (0.7, 8),
-    "own_noise": (0.5, 8),
-    "pooling": (1, 4),
-}
 
 Result = TypeVar("Result")
 
@@ -73,11 +55,12 @@ class Study:
 
 
 class Learner:
-    """Alternates between the rates, the covariance, and which sales look odd."""
+    """Alternates between the hedonic, the covariance, and which sales look odd."""
 
     def __init__(
         self,
         encoding: Encoding,
+        calendar: Calendar,
         sales: Homes,
         log_price: Floats,
         sale_weight: Floats,
@@ -92,15 +75,15 @@ class Learner:
         # Every sale can be a comparable, but it is learned from with a chance that is its weight.
         full_weight = np.sort(sale_weight)[-max(len(sales) // 10, _FEWEST_SUBJECTS)]
         self._subjects = np.flatnonzero(self._random.random(len(sales)) < sale_weight / full_weight)
-        self._fitter = RateFitter(encoding, sales, log_price)
-        self._verdicts: Verdicts | None = None
+        self._fitter = HedonicFitter(encoding, calendar, sales, log_price)
+        self._leave_one_out: LeaveOneOut | None = None
         self._steps_done = 0
-        self._steps = int(np.clip(len(sales) / _SALES_PER_STEP, *_STEPS_PER_ROUND))
+        self._steps = int(np.clip(len(sales) / tuning.SALES_PER_STEP, *tuning.STEPS_PER_ROUND))
         self._ground = Ground(sales, self._every)
         self._around = Nearest.join(
             self._map(lambda rows: padded(self._ground.around(sales.take(rows))), self._every)
         )
-        self._chosen = np.full((len(sales), N_COMPARABLES), -1)
+        self._chosen = np.full((len(sales), tuning.N_COMPARABLES), -1)
         self._begin()
 
     def learn(self) -> Study:
@@ -108,22 +91,22 @@ class Learner:
         study = self._sample(min(_MAX_STUDY_SALES, _MAX_STUDY_CELLS // self._fitter.size))
         with progress.task("Learning what makes homes alike", N_ROUNDS) as advance:
             # Only a sample has comparables until the similarity has roughly settled.
-            lesson = self._lesson()
-            self._choose(lesson)
-            self._descend(lesson)
-            lesson = self._lesson()
-            self._choose(lesson)
-            self._refit_rates(lesson)
+            sample = self._training_sample()
+            self._choose(sample)
+            self._descend(sample)
+            sample = self._training_sample()
+            self._choose(sample)
+            self._refit_rates(sample)
             advance(1)
 
-            self._descend(lesson)
+            self._descend(sample)
             self._choose(self._every)
-            self._judge()
-            self._refit_rates(self._lesson())
+            self._cross_validate()
+            self._refit_rates(self._training_sample())
             advance(1)
 
-            self._descend(self._lesson())
-            self._judge()
+            self._descend(self._training_sample())
+            self._cross_validate()
             self._refit_rates(study)
             advance(1)
         return self._study(study)
@@ -136,27 +119,32 @@ class Learner:
 
     def _begin(self) -> None:
         """Start from plain averages of the nearest sales."""
-        rows = self._lesson()
-        near = np.ascontiguousarray(self._around.sale[rows, :N_NEAREST])
-        rates = self._fitter.fit(rows, near, np.full(near.shape, 1 / N_NEAREST), np.ones(len(rows)))
-        effects = rates.effects(self._sales)
+        rows = self._training_sample()
+        near = np.ascontiguousarray(self._around.sale[rows, : tuning.N_NEAREST])
+        hedonic = self._fitter.fit(
+            rows, near, np.full(near.shape, 1 / tuning.N_NEAREST), np.ones(len(rows))
+        )
+        effects = hedonic.effects(self._sales)
         importance = effects[:, :-1].std(axis=0)
-        attributes = np.argsort(-importance, kind="stable")[:MAX_SIMILARITY_ATTRIBUTES]
+        attributes = np.argsort(-importance, kind="stable")[: tuning.MAX_SIMILARITY_ATTRIBUTES]
         level = self._log_price - effects.sum(axis=1)
-        variance = max(np.median((level[rows] - level[near].mean(axis=1)) ** 2) / 0.45, 1e-5)
+        variance = max(
+            np.median((level[rows] - level[near].mean(axis=1)) ** 2) / tuning.MEDIAN_CHI_SQUARE,
+            1e-5,
+        )
         self._spacing_m = mean_spacing_m(self._around)
         spacing_m = float(np.median(self._spacing_m)) + 1
         self._start = _first_guess(importance[attributes], variance, spacing_m)
         self._adam = Adam(self._start.to_vector())
         similarity = Similarity(attributes, spacing_m, self._start)
-        self._set(Market(self._sales, self._log_price, rates, similarity, self._metric))
+        self._set(Market(self._sales, self._log_price, hedonic, similarity, self._metric))
 
     def _set(self, market: Market) -> None:
         self.market = market
-        near = self._around.sale[:, :N_SETTING]
-        self._traits = market.traits(self._sales, market.worth, near, self._spacing_m)
+        near = self._around.sale[:, : tuning.N_SETTING]
+        self._covariates = market.covariates(self._sales, market.quality, near, self._spacing_m)
 
-    def _lesson(self) -> Ints:
+    def _training_sample(self) -> Ints:
         """As many sales as one round of descent uses."""
         return self._sample(self._steps * _BATCH)
 
@@ -172,30 +160,30 @@ class Learner:
         among = self.market.candidates(self._ground)
 
         def choose(part: Ints) -> None:
-            homes, traits = self._sales.take(part), self._traits.take(part)
+            homes, covariates = self._sales.take(part), self._covariates.take(part)
             around = self._around.take(part)
-            self._chosen[part] = self.market.choose(homes, traits, around, among, Limits())
+            self._chosen[part] = self.market.choose(homes, covariates, around, among, Limits())
 
         self._map(choose, rows)
 
-    def _surprise(self, chosen: Ints, without_parcel: Ints) -> Floats:
+    def _residual_shapes(self, chosen: Ints, without_parcel: Ints) -> Floats:
         """`N_SHAPES` layers that say how odd each chosen sale looks."""
-        if self._verdicts is None:
+        if self._leave_one_out is None:
             return np.zeros((N_SHAPES, *chosen.shape))
-        return self._verdicts.shapes(chosen, without_parcel)
+        return self._leave_one_out.shapes(chosen, without_parcel)
 
-    def _noise(self, chosen: Ints, driven: Floats, surprise: Floats) -> Floats:
+    def _noise(self, chosen: Ints, driven: Floats, shapes: Floats) -> Floats:
         """The learned variance of each chosen sale, given what its drivers add to the logarithm."""
         covariance = self.market.similarity.covariance
-        surprising = np.tensordot(covariance.noise_by_surprise, surprise, 1)
-        return np.exp(covariance.noise + driven + surprising) / self._sale_weight[chosen]
+        by_residual = np.tensordot(covariance.noise_by_residual, shapes, 1)
+        return np.exp(covariance.noise + driven + by_residual) / self._sale_weight[chosen]
 
     def _full_noise(self, chosen: Ints, without_parcel: Ints, driven: Floats) -> Floats:
-        learned = self._noise(chosen, driven[chosen], self._surprise(chosen, without_parcel))
-        return learned + self._traits.doubt[chosen]
+        learned = self._noise(chosen, driven[chosen], self._residual_shapes(chosen, without_parcel))
+        return learned + self._covariates.gap_variance[chosen]
 
     def _driven(self) -> Floats:
-        return self._traits.drivers @ self.market.similarity.covariance.noise_by_driver
+        return self._covariates.drivers @ self.market.similarity.covariance.noise_by_driver
 
     def _krige(self, rows: Ints, chosen: Ints) -> Kriged:
         driven = self._driven()
@@ -203,18 +191,18 @@ class Learner:
         def krige(positions: Ints) -> Kriged:
             part, theirs = rows[positions], chosen[positions]
             noise = self._full_noise(theirs, self._sales.parcel[part], driven)
-            return self.market.krige(self._traits.take(part), theirs, noise)
+            return self.market.krige(self._covariates.take(part), theirs, noise)
 
         return Kriged.join(self._map(krige, np.arange(len(rows))))
 
     def loss_gradient(self, rows: Ints) -> tuple[float, Floats]:
         """The leave-one-out loss of a batch of sales, and its slope by each parameter."""
         market, chosen = self.market, self._chosen[rows]
-        covariance, homes = market.similarity.covariance, self._traits.take(rows)
-        drivers = self._traits.drivers.take(chosen, axis=0)
-        surprise = self._surprise(chosen, self._sales.parcel[rows])
-        learned = self._noise(chosen, drivers @ covariance.noise_by_driver, surprise)
-        noise = learned + self._traits.doubt[chosen]
+        covariance, homes = market.similarity.covariance, self._covariates.take(rows)
+        drivers = self._covariates.drivers.take(chosen, axis=0)
+        shapes = self._residual_shapes(chosen, self._sales.parcel[rows])
+        learned = self._noise(chosen, drivers @ covariance.noise_by_driver, shapes)
+        noise = learned + self._covariates.gap_variance[chosen]
         system = System(covariance, homes, market.points, chosen, market.level[chosen], noise)
         slopes, by_noise = system.gradient(market.level[rows])
         by_log_noise = by_noise * learned * (chosen >= 0)
@@ -222,7 +210,7 @@ class Learner:
             slopes,
             noise=slopes.noise + by_log_noise.sum(),
             noise_by_driver=slopes.noise_by_driver + np.tensordot(by_log_noise, drivers),
-            noise_by_surprise=np.tensordot(surprise, by_log_noise),
+            noise_by_residual=np.tensordot(shapes, by_log_noise),
         )
         return system.loss(market.level[rows]), slopes.to_vector()
 
@@ -240,30 +228,34 @@ class Learner:
             left = 1 - self._steps_done / (N_ROUNDS * self._steps + 1)
             prior = stiffness * (self._adam.parameters - start) / len(self._subjects)
             gradient = self.loss_gradient(sales)[1] / batch + prior
-            vector = self._adam.step(gradient, _RATE * min(1, 2 * left + 0.05) * pace)
+            vector = self._adam.step(
+                gradient, tuning.LEARNING_RATE * min(1, 2 * left + 0.05) * pace
+            )
             self.use(self._start.with_vector(vector))
 
-    def _judge(self) -> None:
+    def _cross_validate(self) -> None:
         level, chosen = self.market.level, self._chosen.copy()
         kriged = self._krige(self._every, chosen)
         weights = non_negative(kriged.weights, chosen)
         estimate = (weights * level[chosen]).sum(axis=1)
-        usual = np.median((level - estimate) ** 2 / kriged.variance) / 0.45
+        usual = np.median((level - estimate) ** 2 / kriged.variance) / tuning.MEDIAN_CHI_SQUARE
         spread = np.sqrt(kriged.variance * usual + 1e-6)
         parcels = self._sales.parcel.astype(np.int32)[chosen]
-        self._verdicts = Verdicts(level, estimate, spread, chosen, parcels, weights)
+        self._leave_one_out = LeaveOneOut(level, estimate, spread, chosen, parcels, weights)
 
     def _refit_rates(self, rows: Ints) -> None:
         """Each sale is compared only with those before it in a random order, so that every
         price is counted once (Vecchia's likelihood). Leave-one-out differences overfit."""
         chosen = self._chosen[rows]
         is_earlier = (self._turn[chosen] < self._turn[rows, None]) & (chosen >= 0)
-        earlier = first_kept(is_earlier, N_COMPARABLES // 2, chosen)[0]
+        earlier = first_kept(is_earlier, tuning.N_COMPARABLES // 2, chosen)[0]
         has_any = (earlier >= 0).any(axis=1)
         rows, earlier = rows[has_any], earlier[has_any]
         kriged = self._krige(rows, earlier)
-        rates = self._fitter.fit(rows, earlier, kriged.weights, kriged.prior_variance)
-        self._set(Market(self._sales, self._log_price, rates, self.market.similarity, self._metric))
+        hedonic = self._fitter.fit(rows, earlier, kriged.weights, kriged.prior_variance)
+        self._set(
+            Market(self._sales, self._log_price, hedonic, self.market.similarity, self._metric)
+        )
 
     def _study(self, rows: Ints) -> Study:
         chosen = self._chosen[rows]
@@ -288,14 +280,16 @@ def _first_guess(importance: Floats, variance: float, spacing_m: float) -> Covar
         sill_by_setting=np.zeros((3, 2)),
         noise=np.log([0.3 * variance]),
         noise_by_driver=np.zeros(len(importance) + 2),
-        noise_by_surprise=np.array([1.0, 1, 0, 0]),
+        noise_by_residual=np.array([1.0, 1, 0, 0]),
         own_noise=np.zeros(1),
         pooling=np.log([20.0]),
     )
 
 
 def _tuning(like: Covariance) -> tuple[Floats, Floats]:
-    """`_TUNING` for each parameter: its pace, and its stiffness."""
+    """`PACE_AND_PRIOR` for each parameter: its pace, and its stiffness."""
     names = [field.name for field in fields(like)]
-    table = np.repeat([_TUNING[n] for n in names], [getattr(like, n).size for n in names], axis=0)
+    table = np.repeat(
+        [tuning.PACE_AND_PRIOR[n] for n in names], [getattr(like, n).size for n in names], axis=0
+    )
     return table[:, 0], table[:, 1]

@@ -9,21 +9,18 @@ from geoknn.neighbors.distance import MixedDistance
 from geoknn.neighbors.scaling import centre_and_scale
 from geoknn.neighbors.tree import BoxTree
 from geoknn.search.sphere import EARTH_RADIUS_M, unit_vectors
-from geoknn.valuation.candidates import (
-    N_COMPARABLES,
+from geoknn.valuation import tuning
+from geoknn.valuation.comparables import (
     Candidates,
     Ground,
     Limits,
     Nearest,
     ground_distance_m,
 )
-from geoknn.valuation.covariance import Covariance, Kriged, Traits
-from geoknn.valuation.homes import Homes, Rows
+from geoknn.valuation.covariance import Covariance, Covariates, Kriged
+from geoknn.valuation.hedonic import Hedonic
+from geoknn.valuation.intake.encoded import Homes, Rows
 from geoknn.valuation.kriging import N_GROUND_COLUMNS
-from geoknn.valuation.rates import Rates
-
-N_SETTING = 15
-_SEARCH_COLUMNS = 12
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,7 @@ class Comparison(Rows):
     sale: Ints  # Positions among the sales; -1 is none.
     weights: Floats  # Non-negative, summing to 1.
     level: Floats  # The comparables' weighted level.
-    worth: Floats  # What the home's attributes add to that level.
+    quality: Floats  # What the home's attributes add to that level.
     market: Floats  # What its date adds.
     clipped: Floats  # What negative kriging weights would have added.
     prior_variance: Floats
@@ -50,42 +47,44 @@ class Comparison(Rows):
 
     @property
     def log_value(self) -> Floats:
-        return self.level + self.worth + self.market
+        return self.level + self.quality + self.market
 
 
 class Market:
-    """A sale's `level` is its log price less its `worth` in attributes and the market index."""
+    """A sale's `level` is its log price less its `quality` in attributes and the market index."""
 
     def __init__(
         self,
         sales: Homes,
         log_price: Floats,
-        rates: Rates,
+        hedonic: Hedonic,
         similarity: Similarity,
         metric: MixedDistance | None,
     ) -> None:
-        self.sales, self.log_price, self.rates = sales, log_price, rates
+        self.sales, self.log_price, self.hedonic = sales, log_price, hedonic
         self.similarity, self.metric = similarity, metric
-        self.worth, market = self.adjustments(sales)
-        self.level = log_price - self.worth - market
-        self._usual_worth = _standard_units(self.worth)
+        self.quality, market = self.adjustments(sales)
+        self.level = log_price - self.quality - market
+        self._usual_quality = _standard_units(self.quality)
         self._usual_level = _standard_units(self.level)
-        self.points = self._points(sales, self.worth)
+        self.points = self._points(sales, self.quality)
 
     def adjustments(self, homes: Homes) -> tuple[Floats, Floats]:
         """What the attributes, and what the date, add to a log price."""
-        effects = self.rates.effects(homes)
+        effects = self.hedonic.effects(homes)
         return effects[:, :-1].sum(axis=1), effects[:, -1]
 
-    def traits(self, homes: Homes, worth: Floats, near: Ints, spacing_m: Floats) -> Traits:
+    def covariates(
+        self, homes: Homes, quality: Floats, near: Ints, spacing_m: Floats
+    ) -> Covariates:
         """`near` are the `N_SETTING` nearest sales, and `spacing_m` is from `mean_spacing_m`."""
-        points = self._points(homes, worth)
+        points = self._points(homes, quality)
         sparse = np.log(spacing_m / self.similarity.spacing_m + 0.1)
         dear = (self.level[near].mean(axis=1) - self._usual_level[0]) / self._usual_level[1]
         attributes = np.clip(points[:, N_GROUND_COLUMNS + 1 :], -3, 3)
         drivers = np.column_stack([sparse, attributes])
         setting = np.clip(np.column_stack([sparse, dear]), -5, 5)
-        return Traits(points, setting, drivers, self.rates.doubt(homes))
+        return Covariates(points, setting, drivers, self.hedonic.gap_variance(homes))
 
     def candidates(self, ground: Ground) -> Candidates:
         points = self._search_coordinates(self.sales.metric_points, self.points)[ground.members]
@@ -93,14 +92,19 @@ class Market:
         return Candidates(ground, tree, ground_first=self.metric is None)
 
     def choose(
-        self, homes: Homes, traits: Traits, around: Nearest, among: Candidates, limits: Limits
+        self,
+        homes: Homes,
+        covariates: Covariates,
+        around: Nearest,
+        among: Candidates,
+        limits: Limits,
     ) -> Ints:
-        coordinates = self._search_coordinates(homes.metric_points, traits.points)
+        coordinates = self._search_coordinates(homes.metric_points, covariates.points)
         return among.choose(homes, coordinates, around, limits)
 
-    def krige(self, traits: Traits, chosen: Ints, noise: Floats) -> Kriged:
+    def krige(self, covariates: Covariates, chosen: Ints, noise: Floats) -> Kriged:
         covariance = self.similarity.covariance
-        return covariance.krige(traits, self.points, chosen, self.level[chosen], noise)
+        return covariance.krige(covariates, self.points, chosen, self.level[chosen], noise)
 
     def compare(
         self, adjustments: tuple[Floats, Floats], chosen: Ints, kriged: Kriged
@@ -118,23 +122,23 @@ class Market:
         nearest = np.take_along_axis(comparison.sale, apart.argmin(axis=1)[:, None], axis=1)
         return ground_distance_m(homes, self.sales, nearest)[:, 0]
 
-    def _points(self, homes: Homes, worth: Floats) -> Floats:
+    def _points(self, homes: Homes, quality: Floats) -> Floats:
         ground = _ground_km(homes)
         attributes = np.clip(homes.z[:, self.similarity.attributes], -5, 5)
-        overall = (worth - self._usual_worth[0]) / self._usual_worth[1]
+        overall = (quality - self._usual_quality[0]) / self._usual_quality[1]
         return np.ascontiguousarray(np.column_stack([ground, homes.z[:, -1], attributes, overall]))
 
     def _search_coordinates(self, metric_points: Floats, points: Floats) -> Floats:
         if self.metric:
             return metric_points
         scales = self.similarity.covariance.search_scales
-        widest = np.argsort(-scales[N_GROUND_COLUMNS:], kind="stable")[:_SEARCH_COLUMNS]
+        widest = np.argsort(-scales[N_GROUND_COLUMNS:], kind="stable")[: tuning.SEARCH_COLUMNS]
         columns = np.r_[:N_GROUND_COLUMNS, N_GROUND_COLUMNS + widest]
         return points[:, columns] * scales[columns]
 
 
 def mean_spacing_m(around: Nearest) -> Floats:
-    return around.distance[:, :N_COMPARABLES].mean(axis=1)
+    return around.distance[:, : tuning.N_COMPARABLES].mean(axis=1)
 
 
 def padded(around: Nearest) -> Nearest:

@@ -10,13 +10,15 @@ import pandas as pd
 from geoknn.arrays import Floats, Ints
 from geoknn.search.index import spatial_order
 from geoknn.search.pool import map_slices
-from geoknn.valuation.attributes import Encoding
-from geoknn.valuation.candidates import N_COMPARABLES, Candidates, Ground, Limits
+from geoknn.valuation import tuning
+from geoknn.valuation.comparables import Candidates, Ground, Limits
 from geoknn.valuation.covariance import PARTS
-from geoknn.valuation.homes import Homes
-from geoknn.valuation.local import LocalAdjustment, gather_clues
-from geoknn.valuation.market import N_SETTING, Comparison, Market, mean_spacing_m, padded
-from geoknn.valuation.ranges import Ranges
+from geoknn.valuation.intake.attributes import Encoding
+from geoknn.valuation.intake.encoded import Homes
+from geoknn.valuation.intervals import Intervals
+from geoknn.valuation.market import Comparison, Market, mean_spacing_m, padded
+from geoknn.valuation.market_index import Calendar
+from geoknn.valuation.residual_model import ResidualModel, gather_features
 
 SLICE = 2048
 
@@ -43,14 +45,16 @@ class Model:
     def __init__(
         self,
         encoding: Encoding,
+        calendar: Calendar,
         market: Market,
         noise: Floats,
-        local: LocalAdjustment,
-        ranges: Ranges,
+        local: ResidualModel,
+        intervals: Intervals,
         typical_local: float,
     ) -> None:
         self.encoding, self.market, self.noise = encoding, market, noise
-        self.local, self.ranges, self.typical_local = local, ranges, typical_local
+        self.calendar = calendar
+        self.local, self.intervals, self.typical_local = local, intervals, typical_local
 
     @cached_property
     def everywhere(self) -> Candidates:
@@ -62,7 +66,7 @@ class Model:
         covariance = market.similarity.covariance
         return (
             len(market.sales.z) == len(self.noise) > 0
-            and len(market.rates.curves) == len(self.encoding.terms)
+            and len(market.hedonic.curves) == len(self.encoding.attributes) + 1
             and covariance.column_scales.shape == (n_columns,)
             and covariance.stretch.shape == PARTS.shape
             and covariance.sill.shape == (len(PARTS),)
@@ -79,16 +83,16 @@ class Model:
         market = self.market
         around = context.around(homes)
         setting = padded(around)
-        near, spacing_m = setting.sale[:, :N_SETTING], mean_spacing_m(setting)
+        near, spacing_m = setting.sale[:, : tuning.N_SETTING], mean_spacing_m(setting)
         adjustments = market.adjustments(homes)
-        traits = market.traits(homes, adjustments[0], near, spacing_m)
+        covariates = market.covariates(homes, adjustments[0], near, spacing_m)
         if among.ground is not context or limits.age_days < np.inf:
             around = among.ground.around(homes, limits.age_days)
-        chosen = market.choose(homes, traits, around, among, limits)
-        kriged = market.krige(traits, chosen, self.noise[chosen])
+        chosen = market.choose(homes, covariates, around, among, limits)
+        kriged = market.krige(covariates, chosen, self.noise[chosen])
         comparison = market.compare(adjustments, chosen, kriged)
-        clues = gather_clues(market, homes, setting, comparison)
-        return comparison, self.local.by_fold(clues, comparison)
+        features = gather_features(market, homes, setting, comparison)
+        return comparison, self.local.by_fold(features, comparison)
 
     def value(
         self,
@@ -100,7 +104,7 @@ class Model:
         n_jobs: int | None,
     ) -> Values:
         """With `kinds` of the homes and of the sales, a comparable is of its home's kind."""
-        n, width = len(homes), N_COMPARABLES if explain else 0
+        n, width = len(homes), tuning.N_COMPARABLES if explain else 0
         values = Values.blank(n, width)
         context = self.everywhere.ground
 
@@ -111,7 +115,7 @@ class Model:
             values.local[rows] = local = by_fold.mean(axis=1)
             has_any = comparison.sale[:, 0] >= 0
             values.log_value[rows] = np.where(has_any, comparison.log_value + local, np.nan)
-            values.spread[rows] = np.where(has_any, self.ranges.spread.of(comparison), np.nan)
+            values.spread[rows] = np.where(has_any, self.intervals.spread.of(comparison), np.nan)
             values.nearest_m[rows] = self.market.nearest_m(part, comparison)
             values.sale[rows] = comparison.sale[:, :width]
             values.weights[rows] = comparison.weights[:, :width]

@@ -20,25 +20,29 @@ from geoknn.arrays import Ints
 from geoknn.errors import InputError, LimitError
 from geoknn.files.atomic import replacing
 from geoknn.neighbors.distance import MixedDistance
-from geoknn.valuation.attributes import Encoding
 from geoknn.valuation.fitted import Fitted
-from geoknn.valuation.local import LocalAdjustment
+from geoknn.valuation.format_1 import Format1, label
+from geoknn.valuation.hedonic import Hedonic
+from geoknn.valuation.intake.attributes import Encoding
+from geoknn.valuation.intake.kept import KeptSales
+from geoknn.valuation.intake.preparation import Intake
+from geoknn.valuation.intake.reach import Reach
+from geoknn.valuation.intervals import Intervals
 from geoknn.valuation.market import Market, Similarity
+from geoknn.valuation.market_index import Calendar
 from geoknn.valuation.model import Model
-from geoknn.valuation.ranges import Ranges
-from geoknn.valuation.rates import Rates
-from geoknn.valuation.reach import Reach
-from geoknn.valuation.stock import Stock
+from geoknn.valuation.residual_model import ResidualModel
 
-FORMAT = 1
+FORMAT = 2
 MAX_UNPACKED_BYTES = 4 << 30
 MAX_JSON_BYTES = 64 << 20
-_NUMBERS = ("lat", "lon", "day", "price", "row")
+_NUMBERS = ("lat", "lon", "day", "price", "weight", "row")
 
 
 def save(path: Any, options: dict[str, Any], fitted: Fitted) -> None:
     """`options` are the valuer's, as JSON can hold them."""
-    stock, model, market = fitted.stock, fitted.model, fitted.model.market
+    intake, model, market = fitted.intake, fitted.model, fitted.model.market
+    stock = intake.sales
     document = {
         "format": FORMAT,
         "written_by": f"geoknn {__version__}",
@@ -46,15 +50,16 @@ def save(path: Any, options: dict[str, Any], fitted: Fitted) -> None:
         "columns": list(stock.columns.columns),
         "index_names": list(stock.columns.index.names),
         "names": [stock.price_name, stock.date, stock.id],
-        "left_out": list(fitted.left_out.items()),
-        "reach_m": fitted.reach.usual_m,
+        "left_out": list(intake.left_out.items()),
+        "reach_m": intake.reach.usual_m,
         "typical_local": model.typical_local,
         "metric": market.metric and market.metric.to_dict(),
         "encoding": model.encoding,
-        "rates": market.rates,
+        "calendar": model.calendar,
+        "hedonic": market.hedonic,
         "similarity": market.similarity,
         "local": model.local,
-        "ranges": model.ranges,
+        "intervals": model.intervals,
     }
     numbers = {name: getattr(stock, name) for name in _NUMBERS} | {"noise": model.noise}
     members = {
@@ -63,7 +68,7 @@ def save(path: Any, options: dict[str, Any], fitted: Fitted) -> None:
         "attributes.parquet": _parquet(
             stock.columns.set_axis(range(stock.columns.shape[1]), axis=1)
         ),
-        "rejected.parquet": _parquet(fitted.rejected),
+        "rejected.parquet": _parquet(intake.rejected),
     }
     with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         for name, content in members.items():
@@ -71,7 +76,7 @@ def save(path: Any, options: dict[str, Any], fitted: Fitted) -> None:
             archive.writestr(zipfile.ZipInfo(name), content, method)
 
 
-def load(path: Any, option_names: list[str]) -> tuple[dict[str, Any], Fitted]:
+def load(path: Any) -> tuple[dict[str, Any], Fitted | Format1]:
     """The valuer's options, and what it had fitted."""
     try:
         file = Path(path).open("rb")  # noqa: SIM115
@@ -81,8 +86,7 @@ def load(path: Any, option_names: list[str]) -> tuple[dict[str, Any], Fitted]:
         ) from None
     try:
         with file, zipfile.ZipFile(file) as archive:
-            options, fitted = _read(archive, path)
-            return {name: options[name] for name in option_names}, fitted
+            return _read(archive, path)
     except InputError:
         raise
     except Exception as error:  # Damage can fail in zip, zlib, JSON, Arrow or numpy.
@@ -92,7 +96,7 @@ def load(path: Any, option_names: list[str]) -> tuple[dict[str, Any], Fitted]:
         ) from None
 
 
-def _read(archive: zipfile.ZipFile, path: Any) -> tuple[dict[str, Any], Fitted]:
+def _read(archive: zipfile.ZipFile, path: Any) -> tuple[dict[str, Any], Fitted | Format1]:
     _check_size(archive.getinfo("model.json").file_size, MAX_JSON_BYTES, path)
     _check_size(sum(member.file_size for member in archive.infolist()), MAX_UNPACKED_BYTES, path)
     document = json.loads(archive.read("model.json"))
@@ -105,33 +109,43 @@ def _read(archive: zipfile.ZipFile, path: Any) -> tuple[dict[str, Any], Fitted]:
         _table(archive.read(f"{name}.parquet"), path)
         for name in ("sales", "attributes", "rejected")
     )
-    columns = columns.set_axis([_label(name) for name in document["columns"]], axis=1)
+    columns = columns.set_axis([label(name) for name in document["columns"]], axis=1)
     for table in (columns, rejected):
         table.index.names = document["index_names"]
+    metric = document["metric"] and MixedDistance.from_dict(document["metric"])
+    options = document["options"] | {"metric": metric}
+    if document["format"] == 1:
+        return options, Format1(document, numbers, columns, rejected)
     fields_of_stock = [
         *(numbers[name].to_numpy(copy=True) for name in _NUMBERS),
         *document["names"],
     ]
-    stock = Stock(columns, *map(_label, fields_of_stock))
-    encoding, rates, similarity, local, ranges = (
+    stock = KeptSales(columns, *map(label, fields_of_stock))
+    encoding, calendar, hedonic, similarity, local, intervals = (
         _typed(kind, document[name])
         for name, kind in (
             ("encoding", Encoding),
-            ("rates", Rates),
+            ("calendar", Calendar),
+            ("hedonic", Hedonic),
             ("similarity", Similarity),
-            ("local", LocalAdjustment),
-            ("ranges", Ranges),
+            ("local", ResidualModel),
+            ("intervals", Intervals),
         )
     )
-    metric = document["metric"] and MixedDistance.from_dict(document["metric"])
-    market = Market(stock.homes(encoding, metric), np.log(stock.price), rates, similarity, metric)
+    market = Market(
+        calendar.dated(stock.homes(encoding, metric)),
+        np.log(stock.price),
+        hedonic,
+        similarity,
+        metric,
+    )
     noise = numbers["noise"].to_numpy(copy=True)
-    model = Model(encoding, market, noise, local, ranges, document["typical_local"])
+    model = Model(encoding, calendar, market, noise, local, intervals, document["typical_local"])
     if not model.is_consistent():
         raise ValueError("its parts do not fit together")
     reach = Reach.of(stock.lat, stock.lon, document["reach_m"])
-    left_out = {_label(name): why for name, why in document["left_out"]}
-    return document["options"], Fitted(stock, model, reach, rejected, left_out)
+    left_out = {label(name): why for name, why in document["left_out"]}
+    return options, Fitted(Intake(stock, encoding, metric, reach, rejected, left_out), model)
 
 
 def _check_size(n_bytes: int, most: int, path: Any) -> None:
@@ -158,10 +172,6 @@ def _table(content: bytes, path: Any) -> pd.DataFrame:
     in_memory = 8 * file.metadata.num_rows * file.metadata.num_columns
     _check_size(max(in_memory, sum(g.total_byte_size for g in groups)), MAX_UNPACKED_BYTES, path)
     return file.read(use_threads=False).to_pandas(use_threads=False)
-
-
-def _label(name: Any) -> Any:
-    return tuple(name) if isinstance(name, list) else name
 
 
 def _plain(value: Any) -> Any:
@@ -191,4 +201,4 @@ def _typed(kind: Any, value: Any) -> Any:
         return np.array(value["values"], np.int64 if kind == Ints else float).reshape(
             value["shape"]
         )
-    return _label(value)
+    return label(value)

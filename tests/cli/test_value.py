@@ -4,7 +4,7 @@ import pytest
 
 import geoknn as gk
 
-OURS = ["value", "low", "high", "fsd", "status", "reason", "as_of", "nearest_comp_m"]
+OURS = ["value", "low", "high", "fsd", "status", "reason", "as_of", "nearest_comp_m", "notes"]
 FROM_SALES = ("value", "homes.csv", "--sales", "sales.csv", "--price", "price")
 
 

@@ -4,17 +4,19 @@ import lightgbm
 import numpy as np
 import pytest
 
-from geoknn.valuation import forest
+from geoknn.valuation import trees
 from geoknn.valuation.covariance import PARTS
 from geoknn.valuation.learning import Learner
-from geoknn.valuation.surprises import Verdicts
+from geoknn.valuation.outliers import LeaveOneOut
 
 
 @pytest.fixture(scope="module")
 def learner(fitted):
     model = fitted.fitted_.model
     sales, log_price = model.market.sales.take(slice(300)), model.market.log_price[:300]
-    learner = Learner(model.encoding, sales, log_price, np.linspace(0.5, 2, 300), None, 1)
+    learner = Learner(
+        model.encoding, model.calendar, sales, log_price, np.linspace(0.5, 2, 300), None, 1
+    )
     learner.learn()
     return learner
 
@@ -39,7 +41,9 @@ def test_weights_solve_the_textbook_equations(learner):
     chosen = np.array([random.permutation(np.arange(5, 300))[:32] for _ in range(5)])
     chosen[0, 3:] = -1
     noise = random.uniform(0.001, 0.01, chosen.shape)
-    homes = market.traits(market.sales.take(slice(5)), market.worth[:5], chosen, np.full(5, 90.0))
+    homes = market.covariates(
+        market.sales.take(slice(5)), market.quality[:5], chosen, np.full(5, 90.0)
+    )
     kriged = market.krige(homes, chosen, noise)
     for i, sales in enumerate(chosen):
         sales = sales[sales >= 0]
@@ -65,8 +69,8 @@ def test_a_price_does_not_decide_which_of_its_comparables_look_odd():
         level = np.array([own_level, 1.0, 1.5])
         estimate = (weights * level[comparables]).sum(axis=1)
         parcels = comparables.astype(np.int32)
-        verdicts = Verdicts(level, estimate, np.ones(3), comparables, parcels, weights)
-        return verdicts.shapes(comparables[:1], np.array([0]))
+        leave_one_out = LeaveOneOut(level, estimate, np.ones(3), comparables, parcels, weights)
+        return leave_one_out.shapes(comparables[:1], np.array([0]))
 
     np.testing.assert_allclose(shapes(1.0), shapes(9.0))
     assert shapes(1.0)[0, 0, 1] == pytest.approx(np.log1p(0.5**2 / 4))
@@ -81,7 +85,7 @@ def test_the_forest_predicts_as_lightgbm_does(monkeypatch):
 
     monkeypatch.setattr(lightgbm, "train", remembered)
     features = np.random.default_rng(0).normal(size=(900, 6)).round(1)
-    grown = forest.Forest.grow(features, np.sin(2 * features[:, 0]) * features[:, 1], n_jobs=1)
+    grown = trees.Forest.grow(features, np.sin(2 * features[:, 0]) * features[:, 1], n_jobs=1)
     assert len(grown.fold) > 30
     expected = np.column_stack([booster.predict(features) for booster in boosters])
     np.testing.assert_allclose(grown.by_fold(features), expected, atol=1e-12)

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import geoknn as gk
-from geoknn.valuation.features import choose_features
+from geoknn.valuation.intake.features import choose_features
 
 
 def statuses(X, price, **options):

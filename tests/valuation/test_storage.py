@@ -57,13 +57,14 @@ def test_a_loaded_model_is_the_saved_one(town, tmp_path, options):
     assert repr(loaded.set_params(metric=None)) == repr(valuer.set_params(metric=None))
 
 
-@pytest.mark.parametrize("number", range(1, storage.FORMAT + 1))
-def test_a_file_of_each_format_gives_the_values_it_always_gave(number):
-    valuer = gk.Valuer.load(MODELS / f"format_{number}.geoknn")
-    homes = pd.read_csv(MODELS / f"format_{number}.csv")
-    columns = ["value", "low", "high", "fsd"]
-    np.testing.assert_allclose(valuer.appraise(homes)[columns], homes[columns], rtol=1e-7)
+def test_a_file_of_format_1_is_fitted_again_from_its_sales():
+    with pytest.warns(UserWarning, match="fitted again"):
+        valuer = gk.Valuer.load(MODELS / "format_1.geoknn")
+    homes = pd.read_csv(MODELS / "format_1.csv")
+    columns = ["value", "low", "high"]
+    np.testing.assert_allclose(valuer.appraise(homes)[columns], homes[columns], rtol=0.06)
     assert len(valuer.sales_) + len(valuer.rejected_) == 500
+    assert (valuer.id, valuer.features) == ("parcel", None)
 
 
 def test_one_home_needs_no_heavy_library(saved):
@@ -84,8 +85,8 @@ def test_a_newer_file(saved):
 @pytest.mark.parametrize(
     "change",
     [
-        lambda document: document.pop("rates"),
-        lambda document: document["rates"]["curves"].pop(),
+        lambda document: document.pop("hedonic"),
+        lambda document: document["hedonic"]["curves"].pop(),
         lambda document: document["similarity"]["attributes"].update(shape=[1], values=[0]),
         lambda document: document["local"]["forest"]["fold"].update(shape=[1], values=[99]),
     ],

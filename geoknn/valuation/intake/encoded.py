@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from geoknn.arrays import Floats, Ints
-from geoknn.valuation.attributes import Encoded
+from geoknn.valuation.intake.attributes import Encoded
 
 NOBODY = -1
 
@@ -27,7 +27,7 @@ class Homes(Encoded, Rows):
     lat: Floats
     lon: Floats
     day: Floats  # Days since 1970; 0 in a market without dates.
-    parcel: Ints  # Sales of a home's own parcel are no comparables. NOBODY matches none.
+    parcel: Ints  # Equal for sales of one and the same home. NOBODY matches none.
     metric_points: Floats  # In the user's own distance; no columns without one.
 
     def __len__(self) -> int:

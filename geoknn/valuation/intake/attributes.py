@@ -1,4 +1,4 @@
-"""Attributes and dates as numbers that the valuation can compare and adjust for."""
+"""Attributes as numbers that the valuation can compare and adjust for."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
@@ -13,11 +13,9 @@ from geoknn.columns.categories import MISSING, UNSEEN, fit_levels, level_codes
 from geoknn.columns.numbers import to_floats
 from geoknn.neighbors.scaling import centre_and_scale
 from geoknn.refusals import Refusals
-from geoknn.valuation.features import holds_numbers, is_floor_area
+from geoknn.valuation.intake.features import holds_numbers, is_floor_area
 
 MAX_LEVELS = 150
-MIN_INDEX_DAYS = 60
-_MAX_INDEX_KNOTS = 180
 _KNOT_QUANTILES = (0.002, 0.02, *np.arange(1, 8) / 8, 0.98, 0.998)
 _FAR_RATIO = 3.0
 _MANY_VALUES = 20
@@ -59,16 +57,6 @@ class Quantity:
         blanks = fit_levels(column[np.isnan(values)])[:MAX_LEVELS]
         shape = (log_offset, centre, scale, np.unique(knots))
         return cls(column.name, *shape, seen, accepted, zero_is_unknown, blanks)
-
-    @classmethod
-    def calendar(cls, days: Floats) -> Self:
-        """Sale dates, with a knot about every month; one knot if they span too short a time."""
-        seen = np.array([days.min(), days.max()])
-        centre, scale = centre_and_scale(days)
-        span = np.ptp(seen)
-        n_knots = min(int(span / 30) + 1, _MAX_INDEX_KNOTS) if span >= MIN_INDEX_DAYS else 1
-        knots = (np.linspace(seen[1], seen[0], n_knots)[::-1] - centre) / scale
-        return cls("date", None, centre, scale, knots, seen, seen, False, [])
 
     @property
     def is_seen(self) -> NDArray[np.bool_]:
@@ -142,7 +130,7 @@ Attribute = Quantity | Category
 
 @dataclass(frozen=True)
 class Encoded:
-    """One column an attribute, then one for the date."""
+    """One column an attribute."""
 
     z: Floats  # Standard units; a gap is filled from the other attributes.
     place: Floats  # Position along a quantity's knots, or among a category's levels.
@@ -151,29 +139,24 @@ class Encoded:
 
 @dataclass(frozen=True)
 class Encoding:
-    """How the attributes and the date of a home become numbers."""
+    """How the attributes of a home become numbers."""
 
     attributes: list[Attribute]
-    calendar: Quantity
     precision: Floats  # Inverse covariance of the standard units, for filling gaps.
 
     @classmethod
-    def fit(cls, table: pd.DataFrame, days: Floats, log_price: Floats) -> Self:
+    def fit(cls, table: pd.DataFrame, log_price: Floats) -> Self:
         attributes = [fit_attribute(column, log_price) for _, column in table.items()]
-        unfilled = cls(attributes, Quantity.calendar(days), np.eye(len(attributes)))
-        encoded = unfilled.encode(table, days)
+        unfilled = cls(attributes, np.eye(len(attributes)))
+        encoded = unfilled.encode(table)
         # An attribute that most homes lack, such as a year of renovation, is absent and no gap.
-        z = np.clip(encoded.z[:, :-1], -5, 5) * (encoded.unknown[:, :-1].mean(axis=0) < 0.5)
+        z = np.clip(encoded.z, -5, 5) * (encoded.unknown.mean(axis=0) < 0.5)
         covariance = z.T @ z / (len(z) + 10)
         np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), 1) + 0.02)
         return replace(unfilled, precision=np.linalg.inv(covariance))
 
-    @property
-    def terms(self) -> list[Attribute]:
-        return [*self.attributes, self.calendar]
-
-    def encode(self, table: pd.DataFrame, days: Floats) -> Encoded:
-        shape = (len(days), len(self.terms))
+    def encode(self, table: pd.DataFrame) -> Encoded:
+        shape = (len(table), len(self.attributes))
         z, place = np.empty(shape, order="F"), np.empty(shape, order="F")
         for j, term in enumerate(self.attributes):
             if isinstance(term, Quantity):
@@ -182,11 +165,10 @@ class Encoding:
                 codes = np.maximum(level_codes(table[term.name], term.levels), MISSING)
                 z[:, j] = np.append(term.scores, np.nan)[codes]
                 place[:, j] = np.where(codes < 0, len(term.levels), codes)
-        z[:, -1] = self.calendar.standard(days)
         unknown = np.isnan(z)
         z[unknown] = 0
-        self._fill_gaps(z[:, :-1], unknown[:, :-1])
-        for j, term in enumerate(self.terms):
+        self._fill_gaps(z, unknown)
+        for j, term in enumerate(self.attributes):
             if isinstance(term, Quantity):
                 place[:, j] = term.place(z[:, j])
         return Encoded(z.copy(order="C"), place.copy(order="C"), unknown.copy(order="C"))

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from geoknn.arrays import Floats, Ints
 from geoknn.search.jit import lean_kernel
-from geoknn.valuation.attributes import Attribute, Category, Encoded, Encoding
+from geoknn.valuation.intake.attributes import Attribute, Category, Encoded, Encoding
+from geoknn.valuation.market_index import Calendar
 
 Slots = NDArray[np.uint32]
 
@@ -21,12 +22,12 @@ _PRIOR_COUNT = 0.3
 
 
 @dataclass(frozen=True)
-class Rates:
+class Hedonic:
     """For each attribute, then the date: log price at each knot or level, and for a gap."""
 
     curves: list[Floats]
     when_unknown: Floats
-    doubt_when_unknown: Floats  # Variance that a gap adds to a home's price.
+    variance_when_unknown: Floats  # Variance that a gap adds to a home's price.
 
     def effects(self, homes: Encoded) -> Floats:
         effects = homes.unknown * self.when_unknown
@@ -34,27 +35,29 @@ class Rates:
             effects[:, j] += np.interp(homes.place[:, j], np.arange(len(curve)), curve)
         return effects
 
-    def doubt(self, homes: Encoded) -> Floats:
-        return (homes.unknown * self.doubt_when_unknown).sum(axis=1)
+    def gap_variance(self, homes: Encoded) -> Floats:
+        return (homes.unknown * self.variance_when_unknown).sum(axis=1)
 
 
-class RateFitter:
+class HedonicFitter:
     """Robust generalised least squares on each sale's difference from its neighbours.
 
     Differences cancel location. Each attribute's slope, bends and levels are shrunk toward zero
     by as much as the evidence asks (empirical Bayes); a fit starts from the last one.
     """
 
-    def __init__(self, encoding: Encoding, sales: Encoded, log_price: Floats) -> None:
+    def __init__(
+        self, encoding: Encoding, calendar: Calendar, sales: Encoded, log_price: Floats
+    ) -> None:
         from scipy.sparse import block_diag, csr_array
 
         self._encoding, self._sales, self._log_price = encoding, sales, log_price
         blocks, groups = [], []
-        for j, term in enumerate(encoding.terms):
+        for j, term in enumerate([*encoding.attributes, calendar]):
             block, kinds = _basis(
                 term,
                 has_gaps=bool(sales.unknown[:, j].any()),
-                has_momentum=term is encoding.calendar,
+                has_momentum=term is calendar,
             )
             blocks.append(block)
             groups.append(4 * j + kinds)
@@ -71,7 +74,7 @@ class RateFitter:
     def size(self) -> int:
         return int(self._starts[-1])
 
-    def fit(self, rows: Ints, neighbours: Ints, weights: Floats, variance: Floats) -> Rates:
+    def fit(self, rows: Ints, neighbours: Ints, weights: Floats, variance: Floats) -> Hedonic:
         """Refit on `rows`, each less the `weights` mean of its `neighbours`, with that variance."""
         contrast, target = self._contrast(rows, neighbours, weights)
         for _ in range(1 if self._coefficients.any() else 3):
@@ -123,12 +126,12 @@ class RateFitter:
         theirs = (weights * self._log_price[neighbours]).sum(axis=1)
         return contrast, self._log_price[rows] - theirs
 
-    def _rates(self) -> Rates:
+    def _rates(self) -> Hedonic:
         blocks = np.split(self._basis @ self._coefficients, self._starts[1:-1])
         curves, when_unknown = [b[:-1] for b in blocks], np.array([b[-1] for b in blocks])
-        effects = Rates(curves, when_unknown * 0, when_unknown * 0).effects(self._sales)
+        effects = Hedonic(curves, when_unknown * 0, when_unknown * 0).effects(self._sales)
         unexplained = np.append(1 / self._encoding.precision.diagonal(), 0)
-        return Rates(curves, when_unknown, effects.var(axis=0) * unexplained)
+        return Hedonic(curves, when_unknown, effects.var(axis=0) * unexplained)
 
 
 @lean_kernel
@@ -145,7 +148,9 @@ def _subtract_means(
                     contrast[i, slots[sale, entry]] += weight * shares[sale, entry]
 
 
-def _basis(term: Attribute, *, has_gaps: bool, has_momentum: bool) -> tuple[Floats, Ints]:
+def _basis(
+    term: Attribute | Calendar, *, has_gaps: bool, has_momentum: bool
+) -> tuple[Floats, Ints]:
     """From coefficients to the term's curve and its mark of a gap; and which are shrunk alike."""
     if isinstance(term, Category):
         curve = np.vstack([np.eye(len(term.levels)), term.shares])

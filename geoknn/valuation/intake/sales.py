@@ -15,7 +15,7 @@ from geoknn.columns.names import find_column
 from geoknn.columns.numbers import parse_numbers, to_floats
 from geoknn.errors import InputError, LimitError, listed
 from geoknn.locations import Locations, locate
-from geoknn.valuation.features import choose_features, holds_numbers
+from geoknn.valuation.intake.features import choose_features, holds_numbers
 
 MAX_ATTRIBUTES = 200
 SALES = "the sales"

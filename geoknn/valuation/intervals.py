@@ -54,7 +54,7 @@ class Spread:
 
 
 @dataclass(frozen=True)
-class Ranges:
+class Intervals:
     """Conformal quantiles of error over spread, widened for a date beyond the sales."""
 
     spread: Spread
@@ -111,7 +111,7 @@ def _signs(comparison: Comparison) -> Floats:
     return np.column_stack(
         [
             comparison.log_value - comparison.market,
-            comparison.worth,
+            comparison.quality,
             comparison.market,
             np.log(comparison.variance),
             np.log(comparison.prior_variance),

@@ -6,11 +6,11 @@ from typing import Self
 import numpy as np
 
 from geoknn.arrays import Floats, Ints, robust_sigma
-from geoknn.valuation.candidates import Nearest
-from geoknn.valuation.forest import Forest
-from geoknn.valuation.homes import Homes
+from geoknn.valuation.comparables import Nearest
+from geoknn.valuation.intake.encoded import Homes
 from geoknn.valuation.kriging import N_GROUND_COLUMNS
 from geoknn.valuation.market import Comparison, Market
+from geoknn.valuation.trees import Forest
 
 _N_CONTRASTED = 6
 _RINGS = (1, 2, 5, 15, 60)
@@ -19,7 +19,7 @@ _SHARE_OF_CLIPPED = 0.5
 
 
 @dataclass(frozen=True)
-class LocalAdjustment:
+class ResidualModel:
     """Trees predict a residual in units that partly even out its variance."""
 
     forest: Forest
@@ -27,23 +27,27 @@ class LocalAdjustment:
 
     @classmethod
     def fit(
-        cls, clues: Floats, comparison: Comparison, residual: Floats, n_jobs: int | None
+        cls, features: Floats, comparison: Comparison, residual: Floats, n_jobs: int | None
     ) -> Self:
         target = (residual - _SHARE_OF_CLIPPED * comparison.clipped) / comparison.variance**0.25
         unit = robust_sigma(target)
-        return cls(Forest.grow(clues, target / unit, n_jobs), unit)
+        return cls(Forest.grow(features, target / unit, n_jobs), unit)
 
-    def by_fold(self, clues: Floats, comparison: Comparison) -> Floats:
+    def by_fold(self, features: Floats, comparison: Comparison) -> Floats:
         """The adjustment to log value, by each fold's model."""
         unit = self.unit * comparison.variance[:, None] ** 0.25
-        return self.forest.by_fold(clues) * unit + _SHARE_OF_CLIPPED * comparison.clipped[:, None]
+        return (
+            self.forest.by_fold(features) * unit + _SHARE_OF_CLIPPED * comparison.clipped[:, None]
+        )
 
 
-def gather_clues(market: Market, homes: Homes, around: Nearest, comparison: Comparison) -> Floats:
+def gather_features(
+    market: Market, homes: Homes, around: Nearest, comparison: Comparison
+) -> Floats:
     """What the trees may look at, one row a home. Saved trees rely on the order of the columns."""
     weights, level = comparison.weights, comparison.level
     sale = np.where(comparison.sale < 0, comparison.sale[:, :1], comparison.sale)
-    clues = np.column_stack(
+    features = np.column_stack(
         [
             homes.z[:, market.similarity.attributes],
             homes.z[:, -1],
@@ -51,7 +55,7 @@ def gather_clues(market: Market, homes: Homes, around: Nearest, comparison: Comp
             homes.lon,
             comparison.log_value,
             level,
-            comparison.worth,
+            comparison.quality,
             comparison.clipped,
             np.log(comparison.variance),
             np.log(comparison.prior_variance),
@@ -63,7 +67,7 @@ def gather_clues(market: Market, homes: Homes, around: Nearest, comparison: Comp
             _contrast(market, homes, comparison, np.full((1, 15), 1 / 15), around.sale[:, :15]),
         ]
     )
-    return clues.round(7)  # Or the trees would split on rounding errors.
+    return features.round(7)  # Or the trees would split on rounding errors.
 
 
 def _agreement(above: Floats, comparison: Comparison) -> list[Floats]:
@@ -90,9 +94,9 @@ def _rings(above: Floats) -> list[Floats]:
 def _contrast(
     market: Market, homes: Homes, comparison: Comparison, weights: Floats, sale: Ints
 ) -> Floats:
-    """How the home differs from these sales in date, main attributes and overall worth."""
+    """How the home differs from these sales in date, main attributes and overall quality."""
     main = market.similarity.attributes[:_N_CONTRASTED]
-    own = [homes.z[:, -1], *np.clip(homes.z[:, main], -5, 5).T, comparison.worth]
-    theirs = [*market.points[:, N_GROUND_COLUMNS:][:, : 1 + len(main)].T, market.worth]
+    own = [homes.z[:, -1], *np.clip(homes.z[:, main], -5, 5).T, comparison.quality]
+    theirs = [*market.points[:, N_GROUND_COLUMNS:][:, : 1 + len(main)].T, market.quality]
     pairs = zip(own, theirs, strict=True)
     return np.column_stack([x - (weights * column[sale]).sum(axis=1) for x, column in pairs])

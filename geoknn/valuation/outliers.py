@@ -12,7 +12,7 @@ N_SHAPES = 4
 
 
 @dataclass(frozen=True)
-class Verdicts:
+class LeaveOneOut:
     """Every sale's leave-one-out estimate, kept in parts so that one more parcel can be left out.
 
     While a sale is valued from the others, its price must not decide which of them look odd.
@@ -26,10 +26,10 @@ class Verdicts:
     weights: Floats
 
     def shapes(self, sales: Ints, without_parcel: Ints) -> Floats:
-        """For each of `sales` (homes, k), `N_SHAPES` functions of its surprise, on a first axis."""
+        """For each of `sales` (homes, k), `N_SHAPES` functions of its shapes, on a first axis."""
         z = np.empty(sales.shape)
         parts = self.level, self.estimate, self.spread, self.comparables
-        _surprises(*parts, self.their_parcels, self.weights, sales, without_parcel, z)
+        _studentised(*parts, self.their_parcels, self.weights, sales, without_parcel, z)
         squared, is_high = z * z, z > 0
         shapes = np.empty((N_SHAPES, *z.shape))
         shapes[0], shapes[2] = np.log1p(squared / 4), squared / (squared + 1.5)
@@ -39,7 +39,7 @@ class Verdicts:
 
 
 @lean_kernel
-def _surprises(
+def _studentised(
     level: Floats,
     estimate: Floats,
     spread: Floats,

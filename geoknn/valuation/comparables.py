@@ -10,11 +10,9 @@ from numpy.typing import NDArray
 from geoknn.arrays import Floats, Ints
 from geoknn.search.index import GeoIndex
 from geoknn.search.sphere import distance_m
-from geoknn.valuation.homes import Homes, Rows
+from geoknn.valuation import tuning
+from geoknn.valuation.intake.encoded import Homes, Rows
 
-N_COMPARABLES = 32
-N_NEAREST = 12
-N_AROUND = 60
 _WIDEST_SEARCH = 1024
 
 Mask = NDArray[np.bool_]
@@ -49,7 +47,7 @@ class Ground:
             near = self.index.query(lat=homes.lat[rows], lon=homes.lon[rows], k=k, n_jobs=1)
             return near.distance_m, near.index
 
-        return self.allowed(search, homes, N_AROUND, age_days)
+        return self.allowed(search, homes, tuning.N_AROUND, age_days)
 
     def allowed(self, search: Search, homes: Homes, wanted: int, age_days: float) -> Nearest:
         """The first `wanted` answers of `search` that are recent enough and not the home's own."""
@@ -77,7 +75,7 @@ class Candidates:
 
     def __init__(self, ground: Ground, tree: Any, *, ground_first: bool) -> None:
         self.ground, self._tree = ground, tree
-        self._n_nearest = N_NEAREST if ground_first else 0
+        self._n_nearest = tuning.N_NEAREST if ground_first else 0
         # The learned distance only proposes sales for the kriging to weigh, so it may be rough.
         self._eps = 1.0 if ground_first else 0.0
 
@@ -87,7 +85,7 @@ class Candidates:
         def search(rows: Ints, k: int) -> tuple[Floats, Ints]:
             return self._tree.query(coordinates[rows], k, eps=self._eps)
 
-        alike = self.ground.allowed(search, homes, N_COMPARABLES, limits.age_days).sale
+        alike = self.ground.allowed(search, homes, tuning.N_COMPARABLES, limits.age_days).sale
         near = np.where(around.distance <= limits.distance_m, around.sale, -1)
         chosen = _merged(near[:, : self._n_nearest], alike)
         if limits.distance_m < np.inf:
@@ -105,7 +103,7 @@ def _merged(first: Ints, second: Ints) -> Ints:
     for column in first.T:
         is_new &= second != column[:, None]
     keep = np.hstack([first >= 0, is_new])
-    return first_kept(keep, N_COMPARABLES, np.hstack([first, second]))[0]
+    return first_kept(keep, tuning.N_COMPARABLES, np.hstack([first, second]))[0]
 
 
 def first_kept(keep: Mask, wanted: int, *tables: NDArray[Any]) -> list[NDArray[Any]]:

@@ -8,11 +8,12 @@ import pandas as pd
 from geoknn.arrays import Floats, Ints, content_ranks, robust_sigma
 from geoknn.columns.categories import is_blank
 from geoknn.columns.numbers import to_floats
+from geoknn.neighbors.scaling import centre_and_scale
 from geoknn.search.index import GeoIndex
 from geoknn.search.sphere import distance_m, unit_vectors
-from geoknn.valuation.attributes import Encoding
-from geoknn.valuation.features import is_floor_area, words
-from geoknn.valuation.sales import Sales, refuse_null_island, to_dates
+from geoknn.valuation.intake.attributes import Encoding
+from geoknn.valuation.intake.features import is_floor_area, words
+from geoknn.valuation.intake.sales import Sales, refuse_null_island, to_dates
 
 MIN_SALES = 20
 _DEED = re.compile(r"((id|no|num|ref) )?(deed|mutation|transaction)( (id|no|num|number|ref))?")
@@ -50,7 +51,9 @@ def screen_prices(sales: Sales, rows: Ints, encoding: Encoding) -> Ints:
     vouch for a nominal price, since a whole estate may change hands at those.
     """
     price, lat, lon = sales.price[rows], sales.where.lat[rows], sales.where.lon[rows]
-    z = np.clip(encoding.encode(sales.table.iloc[rows], sales.day[rows]).z, -4, 4)
+    centre, scale = centre_and_scale(sales.day[rows])
+    when = (sales.day[rows] - centre) / scale
+    z = np.clip(np.column_stack([encoding.encode(sales.table.iloc[rows]).z, when]), -4, 4)
     excess, sigma = _excess_over_district(np.log(price), z, lat, lon)
     least = np.log(np.where(excess < 0, _ODD_RATIO_BELOW, _ODD_RATIO_ABOVE))
     odd = np.abs(excess) > np.clip(_ODD_PRICE_SIGMAS * sigma, least, np.log(_NOMINAL_RATIO))

@@ -10,16 +10,15 @@ import pandas as pd
 from geoknn.arrays import Floats, Ints
 from geoknn.columns.categories import fit_levels, level_codes, level_key
 from geoknn.columns.names import free_name, match_column
-from geoknn.errors import InputError, listed
 from geoknn.neighbors.distance import MixedDistance
 from geoknn.refusals import Refusals
-from geoknn.valuation.attributes import Encoding
-from geoknn.valuation.homes import NOBODY, Homes
-from geoknn.valuation.sales import to_dates
+from geoknn.valuation.intake.attributes import Encoding
+from geoknn.valuation.intake.encoded import NOBODY, Homes
+from geoknn.valuation.intake.sales import to_dates
 
 
 @dataclass(frozen=True)
-class Stock:
+class KeptSales:
     """Sales in the model's order. `columns` has their labels, attributes, id and address."""
 
     columns: pd.DataFrame
@@ -27,6 +26,7 @@ class Stock:
     lon: Floats
     day: Floats
     price: Floats
+    weight: Floats  # The sample weights, with a mean of 1.
     row: Ints  # Position in the table that was fitted.
     price_name: str
     date: Hashable | None
@@ -46,12 +46,16 @@ class Stock:
         frames = [pd.DataFrame(ours), self.columns.rename(columns=clashes).reset_index(drop=True)]
         return pd.concat(frames, axis=1).set_axis(self.columns.index).iloc[np.argsort(self.row)]
 
-    def homes(self, encoding: Encoding, metric: MixedDistance | None) -> Homes:
-        """The sales themselves, encoded. One without an id is a parcel of its own."""
+    @property
+    def parcel(self) -> Ints:
+        """Equal for sales of one home. A sale without an id is a parcel of its own."""
         parcel = np.full(len(self.row), NOBODY) if self.id is None else self._parcels[0]
-        parcel = np.where(parcel == NOBODY, len(parcel) + np.arange(len(parcel)), parcel)
-        place = self.lat, self.lon, self.day, parcel
-        return encode_homes(encoding, metric, self.columns, place, Refusals(len(parcel)))
+        return np.where(parcel == NOBODY, len(parcel) + np.arange(len(parcel)), parcel)
+
+    def homes(self, encoding: Encoding, metric: MixedDistance | None) -> Homes:
+        """The sales themselves, encoded."""
+        place = self.lat, self.lon, self.day, self.parcel
+        return encode_homes(encoding, metric, self.columns, place, Refusals(len(self.row)))
 
     def parcels(self, table: pd.DataFrame) -> Ints:
         column = None if self.id is None else match_column(table.columns, self.id)
@@ -85,24 +89,12 @@ def encode_homes(
     refusals: Refusals,
 ) -> Homes:
     """`place` is latitude, longitude, day and parcel."""
-    lat, lon, day, _ = place
+    lat, lon, *_ = place
     points = np.empty((len(table), 0))
     if metric is not None:
         points = metric.encode(table.assign(lat=lat, lon=lon), refusals)
-    return Homes.of(encoding.encode(table, day), *place, points)
+    return Homes.of(encoding.encode(table), *place, points)
 
 
 def _keys(ids: pd.Series) -> pd.Index:
     return pd.Index(list(map(level_key, ids.tolist())), dtype=object)
-
-
-def columns_for(homes: pd.DataFrame, needed: list[Hashable]) -> pd.DataFrame:
-    """The homes' columns under the sales' names, whatever their case and spacing."""
-    found = {name: match_column(homes.columns, name) for name in needed}
-    if missing := [name for name, column in found.items() if column is None]:
-        raise InputError(
-            f"The homes lack {listed(missing)}. The sales were fitted on {listed(needed, 200)}; "
-            f"the homes have {listed(homes.columns, 200)}. Rename the homes' columns, add empty "
-            "ones for what is unknown, or fit on the attributes that both have (features=)."
-        )
-    return homes[list(found.values())].set_axis(list(found), axis=1)

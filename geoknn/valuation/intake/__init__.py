@@ -1,0 +1,1 @@
+"""Reading, screening and encoding the sales, and the homes to be valued."""
