@@ -18,26 +18,37 @@ from geoknn.errors import InputError, listed
 from geoknn.refusals import OK
 
 _BATCH_SIZE = 20_000
+_BOOK_COLUMNS = "gk.AddressBook(frame, columns=)"
+_LIST_COLUMNS = "book.match(frame, columns=)"
 
 
 @dataclass(frozen=True)
 class Located:
     """A table with a location for each row that has one or whose address was matched.
 
-    Attributes:
-        frame: The table, with `lat` and `lon` in place of any other location columns.
-        matches: The result of `AddressBook.match`; a row with its own location is `ok`.
+    Attributes
+    ----------
+    frame : pandas.DataFrame
+        The table, with `lat` and `lon` in place of any other location columns.
+    matches : pandas.DataFrame
+        The result of `AddressBook.match`. A row with its own location is `ok`.
     """
 
     frame: pd.DataFrame
     matches: pd.DataFrame
 
     def annotate(self, results: pd.DataFrame) -> pd.DataFrame:
-        """`results` for the rows of `frame`, plus each row's match or why it has none."""
+        """`results` for the rows of `frame`, plus each row's match or why it has none.
+
+        What a match assumed goes before any `notes` of the results.
+        """
         matches = self.matches
         failed = (matches["status"] != OK).to_numpy()
         nearest = ("; nearest: " + matches["candidates"]).where(matches["candidates"] != "", "")
+        ours = matches["notes"].to_numpy(dtype=object)
+        theirs = results["notes"].fillna("").to_numpy(dtype=object) if "notes" in results else ""
         return results.assign(
+            notes=ours + np.where((ours != "") & (theirs != ""), "; ", "") + theirs,
             status=np.where(failed, matches["status"], results["status"]),
             reason=np.where(failed, matches["reason"] + nearest, results.get("reason", "")),
             **{name: matches[name].array for name in ("lat", "lon", "matched_address")},
@@ -47,15 +58,26 @@ class Located:
 class AddressBook:
     """Finds typed addresses among addresses whose locations are known. Nothing is sent anywhere.
 
-    Args:
-        frame: The book: a national address file, or any table with a location and either a
-            column of whole addresses or columns of numbers and streets. Rows without a number,
-            a street or a location are left out.
-        columns: The address columns, if their names do not give them away: one, several in
-            reading order, or a mapping such as `{"number": "no", "street": "way"}`.
-        languages: Codes of the word lists to use, such as `["fr"]`. By default, those whose
-            street types the book uses.
-        table: What to call the book in messages.
+    Parameters
+    ----------
+    frame : pandas.DataFrame or geopandas.GeoDataFrame
+        The book: a national address file, or any table with a location and either a column of
+        whole addresses or columns of numbers and streets. Rows without a number, a street or a
+        location are left out.
+    columns : str, list of str or dict, optional
+        The address columns, if their names do not give them away: one, several in reading order,
+        or a mapping from part to column such as `{"number": "no", "street": "way"}`.
+    languages : list of str, optional
+        The word lists to use, such as `["fr"]`. By default, those whose street types the book uses.
+    table : str, optional
+        What to call the book in messages.
+
+    Examples
+    --------
+    >>> rows = pd.DataFrame({"address": ["12 Clinton Ave"], "lat": [40.69], "lon": [-73.97]})
+    >>> book = gk.AddressBook(rows)
+    >>> book.match(["12 clinton avenue", "14 Clinton Ave"])["status"].tolist()
+    ['ok', 'unknown_number']
     """
 
     def __init__(
@@ -67,7 +89,7 @@ class AddressBook:
         table: str = "the address book",
     ) -> None:
         where = locations.locate(frame, table=table)
-        parts = address_parts(frame, columns, table)
+        parts = address_parts(frame, columns, table, _BOOK_COLUMNS)
         with progress.task("Indexing addresses"), _collection_paused():
             self._houses = Houses(BookRows(parts, languages), where.lat, where.lon)
         self._index = frame.index
@@ -75,7 +97,7 @@ class AddressBook:
             raise InputError(
                 f"No row of {table} has a house number, a street and a location; looked in "
                 f"{listed(column.name for column in parts.values())}. Name the address columns "
-                "with --book-column COL (in Python, columns=[...])."
+                f"with `{_BOOK_COLUMNS}`."
             )
 
     def __len__(self) -> int:
@@ -87,6 +109,7 @@ class AddressBook:
 
     @property
     def languages(self) -> list[str]:
+        """The codes of the word lists in use."""
         return list(self._houses.vocabulary.languages)
 
     def match(
@@ -96,16 +119,36 @@ class AddressBook:
         columns: Columns = None,
         table: str = "the table",
     ) -> pd.DataFrame:
-        """Look up texts, or the rows of a frame whose address `columns` are as for the book.
+        """Look up addresses in the book.
 
-        Returns:
+        Parameters
+        ----------
+        addresses : str, iterable of str or pandas.DataFrame
+            One address, several, or a table that holds them.
+        columns : str, list of str or dict, optional
+            The table's address columns, given as for the book.
+        table : str, optional
+            What to call the table in messages.
+
+        Returns
+        -------
+        pandas.DataFrame
             A row for each address, on the index of a Series or frame: `status`, `lat`, `lon`,
-            `matched_address`, `score` (1 if nothing had to be assumed, less for each thing that
-            was) and `book_row`, a label of the book's index. A refused row has a `reason` and up
-            to three `candidates` instead.
+            `matched_address`, `score` (1 if nothing was assumed), `notes` (what was assumed) and
+            `book_row`, a label of the book's index. A refused row has a `reason` and up to three
+            `candidates` instead.
+
+        Examples
+        --------
+        >>> rows = pd.DataFrame({"address": ["12 Clinton Ave"], "lat": [40.69], "lon": [-73.97]})
+        >>> found = gk.AddressBook(rows).match("12 Clifton Ave")
+        >>> found.loc[0, "notes"]
+        "address taken as '12 Clinton Ave', as the street seems misspelt"
         """
         if isinstance(addresses, pd.DataFrame):
-            texts = typed_texts(address_parts(addresses, columns, table)).set_axis(addresses.index)
+            texts = typed_texts(address_parts(addresses, columns, table, _LIST_COLUMNS)).set_axis(
+                addresses.index
+            )
         elif isinstance(addresses, pd.Series):
             texts = addresses
         else:
@@ -121,7 +164,33 @@ class AddressBook:
         table: str = "the table",
         strict: bool = True,
     ) -> Located:
-        """`frame` made ready to value or smooth at. Rows that have a location keep it."""
+        """Give a table the locations that it lacks, so that it can be valued or smoothed at.
+
+        Parameters
+        ----------
+        frame : pandas.DataFrame or geopandas.GeoDataFrame
+            Rows with an address, a location, or both. Those that have a location keep it.
+        columns : str, list of str or dict, optional
+            The table's address columns, given as for the book.
+        table : str, optional
+            What to call the table in messages.
+        strict : bool, default True
+            Whether it is an error that most of the table's own coordinates are swapped or are not
+            degrees. If False, such rows are looked up by their address.
+
+        Returns
+        -------
+        Located
+            Its `frame` is the table with `lat` and `lon`, and its `matches` are as from `match`.
+
+        Examples
+        --------
+        >>> rows = pd.DataFrame({"address": ["12 Clinton Ave"], "lat": [40.69], "lon": [-73.97]})
+        >>> homes = pd.DataFrame({"address": ["12 Clinton Av, Apt 3"], "rooms": [4]})
+        >>> gk.AddressBook(rows).locate(homes).frame
+                        address  rooms    lat    lon
+        0  12 Clinton Av, Apt 3      4  40.69 -73.97
+        """
         lat, lon = np.full((2, len(frame)), np.nan)
         if locations.has_geometry(frame) or locations.coordinate_columns(frame):
             own = locations.locate(frame, table=table, strict=strict)
@@ -135,7 +204,7 @@ class AddressBook:
         rest = pd.DataFrame(frame).drop(columns=locations.location_columns(frame))
         return Located(
             rest.assign(lat=lat, lon=lon),
-            matches.fillna({"status": OK, "reason": "", "candidates": ""}),
+            matches.fillna({"status": OK, "reason": "", "candidates": "", "notes": ""}),
         )
 
     def _matched(self, texts: pd.Series) -> pd.DataFrame:
@@ -152,7 +221,7 @@ class AddressBook:
     def _to_frame(self, found: list[Match]) -> pd.DataFrame:
         houses = self._houses
         all_rows = pd.DataFrame(found, columns=list(Match._fields))
-        all_rows = all_rows.astype(dict.fromkeys(["status", "reason", "candidates"], str))
+        all_rows = all_rows.astype(dict.fromkeys(["status", "reason", "candidates", "notes"], str))
         ok = all_rows[all_rows["status"] == OK]
         house = ok["house"].to_numpy(dtype=np.intp)
         matched = pd.DataFrame(
@@ -165,7 +234,7 @@ class AddressBook:
             },
             index=ok.index,
         )
-        return all_rows[["status"]].join(matched).join(all_rows[["reason", "candidates"]])
+        return all_rows[["status"]].join(matched).join(all_rows[["reason", "candidates", "notes"]])
 
 
 @contextmanager

@@ -13,18 +13,31 @@ from geoknn.search.sphere import EARTH_RADIUS_M
 MOST_CANDIDATES = 3
 NO_HOUSE = -1
 
-_ONE_SITE_M = 500.0
-_ONE_BUILDING_M = 100.0
-_ANOTHER_STREET_M = 1_500.0
-_MOST_STRETCHES = 12
+_ONE_SITE_M = 500.0  # Rows of one address in one town agree within this: a campus, an estate.
+_ONE_BUILDING_M = 100.0  # Rows filed under different towns or postcodes agree within this.
+_ANOTHER_STREET_M = 1_500.0  # A street of the same name beyond this is another street.
+_MOST_STRETCHES = 12  # A number found in more places than this is ambiguous without looking.
+
+
+class Assumption(NamedTuple):
+    """Something taken on trust to make a match: what it takes off the score, and what to say."""
+
+    cost: float
+    note: str = ""
+
+
+Assumptions = tuple[Assumption, ...]
+
+_OTHER_NUMBER = Assumption(0.05, "the number seems a range or a unit's")
 
 
 class Match(NamedTuple):
-    """The answer for one address: a house and its score, or a reason and candidates."""
+    """The answer for one address: a house, its score and notes, or a reason and candidates."""
 
     status: str
     house: int = NO_HOUSE
     score: float = nan
+    notes: str = ""
     reason: str = ""
     candidates: str = ""
 
@@ -43,20 +56,24 @@ class Chooser:
         self._chosen: dict[tuple[tuple[range, ...], str, str], int] = {}
         self._nearest: dict[tuple[Stretch, int], list[tuple[int, str]]] = {}
 
-    def choose(self, reading: Reading, stretches: list[Stretch], score: float) -> Match:
+    def choose(self, reading: Reading, stretches: list[Stretch], assumed: Assumptions) -> Match:
         """The house with the reading's number on these stretches of street."""
         if reading.number == NO_NUMBER:
             return refusal("no_number", "no house number", self.nearest(stretches, NO_NUMBER))
         house = self._house(reading, stretches)
         if house is None and (other := self._houses.parser.other_numbers(reading)):
-            house, score = self._house(other, stretches), score - 0.05
+            house, assumed = self._house(other, stretches), (*assumed, _OTHER_NUMBER)
         if house is None:
-            reason = f"the book has no number {reading.number}{reading.suffix} in this street"
+            reason = f"the book has no number {reading.house_number} in this street"
             return refusal("unknown_number", reason, self.nearest(stretches, reading.number))
         if house == NO_HOUSE or (len(stretches) > 1 and self._has_rival(house, stretches)):
             reason = "this address may be in more than one place; add its postcode and town"
             return refusal("ambiguous", reason, self.nearest(stretches, reading.number))
-        return Match(OK, house, score)
+        if not assumed:
+            return Match(OK, house, 1.0)
+        causes = " and ".join(one.note for one in assumed if one.note)
+        notes = causes and f"address taken as '{self._houses.label(house)}', as {causes}"
+        return Match(OK, house, 1 - sum(one.cost for one in assumed), notes)
 
     def nearest(self, stretches: list[Stretch], number: int) -> list[str]:
         """The addresses on these stretches whose numbers are nearest to `number`."""

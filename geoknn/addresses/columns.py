@@ -21,6 +21,7 @@ PARTS = (*NUMBER_PARTS, *STREET_PARTS, "address", "unit", *PLACE_PARTS)
 Columns = str | Sequence[Hashable] | Mapping[str, Hashable] | None
 
 _LIKE_AN_ADDRESS = re.compile(r"\s*\d\S* \S+ \S")
+_STARTS_WITH_NUMBER = re.compile(r"[A-Za-z]?\d")
 _WHOLE_NUMBER = re.compile(r"^(\d+)\.0+$")
 
 
@@ -29,12 +30,14 @@ def address_columns(frame: pd.DataFrame) -> list[Hashable]:
     return list(_recognised(frame.columns).values())
 
 
-def address_parts(frame: pd.DataFrame, columns: Columns, table: str) -> dict[str, pd.Series]:
+def address_parts(
+    frame: pd.DataFrame, columns: Columns, table: str, option: str
+) -> dict[str, pd.Series]:
     """The column for each part of the address: either `address`, or `number` and `street`.
 
     `columns` is one column of whole addresses, several columns in reading order, or a mapping
     from part to column, which may be written as `part=column` texts. Without it, the columns
-    are recognised by their names.
+    are recognised by their names. `option` is how an error tells the user to give them.
     """
     given = [columns] if isinstance(columns, str) else list(columns or ())
     if given and all("=" in str(name) and name not in frame.columns for name in given):
@@ -61,8 +64,7 @@ def address_parts(frame: pd.DataFrame, columns: Columns, table: str) -> dict[str
     if not named:
         raise InputError(
             f"No addresses found in {table}: its columns are {listed(frame.columns)}. Name the "
-            "column or columns that hold the number and street with --address-column COL, or "
-            "--book-column COL for the book (in Python, columns=[...])."
+            f"column or columns that hold the number and street with `{option}`."
         )
     return {part: _column(frame, name, table) for part, name in named.items()}
 
@@ -100,7 +102,7 @@ def unit_text(unit: str) -> str:
 
 def _typed_text(text_of: Mapping[str, str]) -> str:
     line = text_of.get("address") or street_line(text_of)
-    if not text_of.get("address", "")[:1].isdecimal():
+    if not _STARTS_WITH_NUMBER.match(text_of.get("address", "")):
         line = " ".join(filter(None, [*map(text_of.get, NUMBER_PARTS), line]))
     region = text_of.get("region", "")
     if region.casefold() not in _regions():
@@ -134,14 +136,60 @@ def _column(frame: pd.DataFrame, name: Any, table: str) -> pd.Series:
 
 
 def _recognised(columns: Sequence[Hashable] | pd.Index) -> dict[str, Hashable]:
-    spelt = {"".join(filter(str.isalnum, "".join(split_words(str(c))))): c for c in columns}
+    """The likeliest column for each part of the property's own address."""
+    spelt = _without_mailing_address({_squeezed(column): column for column in columns})
     found: dict[str, Hashable] = {}
     for part, (names, pattern) in _column_names().items():
-        matches = filter(None, map(pattern.fullmatch, spelt))
-        best = min(matches, key=lambda m: (names.index(m[1]), len(m[0]), m[0]), default=None)
-        if best:
-            found[part] = spelt.pop(best[0])
+        ranked = [
+            (not _is_of("property", match[0]), names.index(match[1]), len(match[0]), match[0])
+            for match in filter(None, map(pattern.fullmatch, spelt))
+        ]
+        if ranked:
+            found[part] = spelt.pop(min(ranked)[-1])
     return _usable(found)
+
+
+def _without_mailing_address(spelt: dict[str, Hashable]) -> dict[str, Hashable]:
+    """Less the parts that belong to another address than the property's.
+
+    That address is one whose name says so, as `owner_address` does, or a plain `address` beside
+    a `property_address`. The plain `city` and `zip` that follow it are its own.
+    """
+    lines = [name for name in spelt if _part_named(name) in ("address", "street")]
+    has_own = any(_is_of("property", name) for name in lines)
+    kept, is_mailing = {}, False
+    for name, column in spelt.items():
+        if _is_of("mailing", name):
+            bare = _qualifiers("mailing").sub("", name)
+            is_mailing |= _part_named(bare) in ("address", "street")
+        elif _is_of("property", name):
+            is_mailing = False
+        elif _part_named(name) == "address":
+            is_mailing = has_own
+        elif _part_named(name) not in ("unit", *PLACE_PARTS):
+            is_mailing = has_own and name in lines
+        if not is_mailing:
+            kept[name] = column
+    return kept
+
+
+def _squeezed(column: Hashable) -> str:
+    return "".join(filter(str.isalnum, "".join(split_words(str(column)))))
+
+
+def _part_named(name: str) -> str | None:
+    parts = (part for part, (_, pattern) in _column_names().items() if pattern.fullmatch(name))
+    return next(parts, None)
+
+
+def _is_of(owner: str, name: str) -> bool:
+    """Whether a column's name says that it is of the "property", or for "mailing"."""
+    return _qualifiers(owner).search(name) is not None
+
+
+@cache
+def _qualifiers(owner: str) -> re.Pattern[str]:
+    return re.compile(any_of(w for words in word_lists().values() for w in words["columns"][owner]))
 
 
 def _usable(named: dict[str, Hashable]) -> dict[str, Hashable]:
@@ -161,7 +209,8 @@ def _usable(named: dict[str, Hashable]) -> dict[str, Hashable]:
 def _column_names() -> dict[str, tuple[list[str], re.Pattern[str]]]:
     """For each part, its names from likeliest to least likely, and a pattern for them."""
     tables = [words["columns"] for words in word_lists().values()]
-    filler = f"(?:{any_of(word for table in tables for word in table['fillers'])})"
+    fillers = (word for table in tables for word in (*table["fillers"], *table["property"]))
+    filler = f"(?:{any_of(fillers)})"
     names = {part: [name for table in tables for name in table.get(part, [])] for part in PARTS}
     return {
         part: (own, re.compile(f"{filler}{{0,3}}?({any_of(own)}){filler}{{0,3}}"))

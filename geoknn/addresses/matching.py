@@ -3,19 +3,27 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from geoknn.addresses.choice import MOST_CANDIDATES, Chooser, Match, refusal
+from geoknn.addresses.choice import (
+    MOST_CANDIDATES,
+    Assumption,
+    Assumptions,
+    Chooser,
+    Match,
+    refusal,
+)
 from geoknn.addresses.houses import Houses, Stretch
-from geoknn.addresses.parsing import NO_NUMBER, Reading, is_year
+from geoknn.addresses.parsing import NO_NUMBER, Reading
 from geoknn.addresses.places import Area
 from geoknn.addresses.vocabulary import COMMA
 from geoknn.refusals import OK
 
 MAX_CHARACTERS = 300
 
-_COST_OF_ARTICLES = 0.02
-_COST_OF_OTHER_TOWN = 0.05
-_COST_OF_SLIP = 0.1
-_COST_OF_NO_TYPE = 0.1
+_OTHER_ARTICLES = Assumption(0.02)
+_OTHER_TOWN = Assumption(0.05, "the postcode outweighs the town")
+_MISSPELT_TOWN = Assumption(0.05, "the town seems misspelt")
+_MISSPELT_STREET = Assumption(0.1, "the street seems misspelt")  # for each slip
+_NO_TYPE = Assumption(0.1, "the street's type is missing")
 _MOST_PLACE_WORDS = 8
 _MOST_REMEMBERED = 200_000
 _NO_SUCH_PLACE = "no place in the book agrees with this postcode and town"
@@ -39,7 +47,7 @@ class Matcher:
         self._asides = {word for word in houses.vocabulary.all_of("asides") if len(word) > 2}
         self._chooser = Chooser(houses)
         self._areas: dict[str, Area] = {}
-        self._written: dict[str, tuple[list[Stretch], float]] = {}
+        self._written: dict[str, tuple[list[Stretch], Assumptions]] = {}
 
     def match(self, text: str) -> Match:
         if len(text) > MAX_CHARACTERS:
@@ -80,41 +88,41 @@ class Matcher:
             if len(self._written) > _MOST_REMEMBERED:
                 self._written.clear()
             written = self._written[words] = self._written_street(reading)
-        stretches, cost = written
-        return self._chooser.choose(reading, stretches, 1 - cost) if stretches else None
+        stretches, assumed = written
+        return self._chooser.choose(reading, stretches, assumed) if stretches else None
 
-    def _written_street(self, reading: Reading) -> tuple[list[Stretch], float]:
+    def _written_street(self, reading: Reading) -> tuple[list[Stretch], Assumptions]:
         """The longest start of the line that is a street of the place after it."""
         streets, line = self._streets, reading.line
         for end, standard, named in streets.known_starts(line):
-            if end < len(line) and not self._may_end(line, end, standard):
+            if end < len(line) and not self._may_end(reading, end, standard):
                 continue
             area = self._area(reading.after(end))
-            stretches, cost = self._stretches(named, area)
-            if not stretches:
-                stretches, cost = self._stretches(streets.named_but_for_articles(standard), area)
-                cost += _COST_OF_ARTICLES
-            return stretches, cost
-        return [], 0.0
+            stretches, assumed = self._stretches(named, area)
+            if stretches:
+                return stretches, assumed
+            stretches, assumed = self._stretches(streets.named_but_for_articles(standard), area)
+            return stretches, (*assumed, _OTHER_ARTICLES)
+        return [], ()
 
     def _splits(self, reading: Reading) -> Iterator[_Split]:
         """Each way to part the line into a street and a place, the longest street first."""
         line = reading.line
-        longest = self._houses.parser.before_postcode(line)
+        longest = self._houses.parser.before_postcode(line, reading.rest)
         for end in range(longest, max(longest - _MOST_PLACE_WORDS, 0), -1):
             standard = self._vocabulary.standard(line[:end])
             is_plausible = end > 1 or standard[0] not in self._vocabulary.types
-            if end == longest or (is_plausible and self._may_end(line, end, standard)):
+            if end == longest or (is_plausible and self._may_end(reading, end, standard)):
                 yield _Split(line[:end], standard, self._area(reading.after(end)))
 
-    def _may_end(self, line: list[str], end: int, standard: list[str]) -> bool:
+    def _may_end(self, reading: Reading, end: int, standard: list[str]) -> bool:
         """Whether the words from `end` on are a place, and no more of the street's name."""
-        vocabulary, tail = self._vocabulary, line[end:]
+        vocabulary, parser, tail = self._vocabulary, self._houses.parser, reading.line[end:]
         if vocabulary.postcode.match(" ".join(tail)):
-            return not is_year(tail[0])
+            return parser.is_postcode_at(reading.line, end, reading.rest)
         if len(tail) > 1 and tail[0] in self._asides:
             return True
-        tail = tail[: self._houses.parser.before_postcode(tail)]
+        tail = reading.line[end : max(parser.before_postcode(reading.line, reading.rest), end + 1)]
         if self._area((*tail, COMMA)).names_town:
             return True
         if not vocabulary.type_position(standard) or not tail[0].isalpha() or len(tail[0]) == 1:
@@ -132,12 +140,12 @@ class Matcher:
             area = self._areas[key] = self._houses.places.area(words)
         return area
 
-    def _stretches(self, streets: list[int], area: Area) -> tuple[list[Stretch], float]:
-        """The stretches of these streets in the area, and what that takes off the score."""
+    def _stretches(self, streets: list[int], area: Area) -> tuple[list[Stretch], Assumptions]:
+        """The stretches of these streets in the area, and what was assumed to find them."""
         found = self._houses.stretches_in(streets, area.places)
         if found or not area.by_postcode_alone:
-            return found, 0.0
-        return self._houses.stretches_in(streets, area.by_postcode_alone), _COST_OF_OTHER_TOWN
+            return found, (_MISSPELT_TOWN,) if area.is_town_misspelt else ()
+        return self._houses.stretches_in(streets, area.by_postcode_alone), (_OTHER_TOWN,)
 
     def _with_slips(self, reading: Reading, split: _Split, nearby: list[int]) -> Match | None:
         """The match on the one street that the words can mean. Its numbers play no part in that."""
@@ -146,18 +154,19 @@ class Matcher:
         if same_name:
             if same_name[1:] or not streets.is_with_type_left_out(split.standard, same_name[0]):
                 return None
-            best, cost = same_name, _COST_OF_NO_TYPE
+            best, of_street = same_name, _NO_TYPE
         else:
             slips = {s: streets.slips_from(split.typed, split.standard, s) for s in nearby}
             fewest = min(filter(None, slips.values()), default=0)
             if not fewest:
                 return None
-            best, cost = [s for s in nearby if slips[s] == fewest], fewest * _COST_OF_SLIP
+            best = [street for street in nearby if slips[street] == fewest]
+            of_street = _MISSPELT_STREET._replace(cost=fewest * _MISSPELT_STREET.cost)
         if best[1:] and len({streets.name(street) for street in best}) > 1:
             reason = "the street's name is as near to one street of the book as to another"
             return refusal("ambiguous", reason, self._candidates(reading, split, best))
-        stretches, other_cost = self._stretches(best, split.area)
-        return self._chooser.choose(reading, stretches, 1 - cost - other_cost)
+        stretches, of_place = self._stretches(best, split.area)
+        return self._chooser.choose(reading, stretches, (of_street, *of_place))
 
     def _in_other_place(self, reading: Reading, split: _Split, streets: list[int]) -> Match:
         """A name that the book has elsewhere is a real name, so it is not taken for a slip."""

@@ -1,7 +1,7 @@
 """The ways to read an address as a house number, a unit, and the words that follow."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 
 from geoknn.addresses.vocabulary import COMMA, Vocabulary, any_of, split_words
@@ -9,21 +9,36 @@ from geoknn.addresses.vocabulary import COMMA, Vocabulary, any_of, split_words
 NO_NUMBER = -1
 
 _NUMBER = re.compile(r"(\d{1,9})(?!\d)(.*)")
+# A number with letters before it, as on rural grids: N6410, W156 N11500, G3100.
+_LETTERED_NUMBER = re.compile(r"([a-z]|[nsew] )(\d{1,9})(?: ?([nsew]\d+)|([a-z]))?(?= |$)")
+_FRACTION = re.compile(r"[- ]?(1/2|1/3|2/3|1/4|3/4)")
+_UNIT_BEFORE_NUMBER = re.compile(r"\d{1,2}/\d{1,2}(?: ,)? \d")
 _WIDEST_RANGE = 8
 _LONGEST_SUFFIX = 4
 # A lone d or l before a vowel is an elided article, as in PORTE D IVRY.
-_UNIT_ID = r"(?:[a-z]{0,3}\d{1,4}(?:[a-z]{1,4}\d?|-\d{1,3})?|[dl](?! [aeiouyh])|[a-ce-km-z])(?!\S)"
+_UNIT_ID = (
+    r"(?:[a-z]{0,3}\d{1,4}(?:[a-z]{1,4}\d?|[-/]\d{1,3})?|[dl](?! [aeiouyh])|[a-ce-km-z])(?!\S)"
+)
 
 
 @dataclass(slots=True)
 class Reading:
-    """One way to read an address. The street is the start of `line`, which ends at a comma."""
+    """One way to read an address. The street is the start of `line`, which ends at a comma.
+
+    `suffix` is the rest of the house number: `bis`, ` 1/2`, `-5`, or `n*` for the N of N6410.
+    """
 
     number: int
     suffix: str
     unit: str
     line: list[str]
     rest: list[str]
+
+    @property
+    def house_number(self) -> str:
+        """The number with its letters, for messages."""
+        prefix, _, suffix = self.suffix.rpartition("*")
+        return f"{prefix.upper()}{self.number}{suffix}"
 
     def after(self, end: int) -> tuple[str, ...]:
         """What says where the street is, if it ends before word `end` of the line."""
@@ -59,12 +74,37 @@ class Parser:
         if len(words) > 2 and words[0] in self._number_signs and words[1][0].isdecimal():
             words = words[1:] if words[2].isalpha() or words[0] != "#" else words
         words, unit = self.without_units(words)
+        is_slashed = len(words) > 2 and "/" in words[0] and not self._is_ordinal(words[1])
+        if is_slashed and _UNIT_BEFORE_NUMBER.match(" ".join(words)):  # 2/1, 140 Larch St
+            yield from self._readings(words[1 + (words[1] == COMMA) :], words[0])
+        lettered = None if not words or words[0][0].isdecimal() else self._lettered(words)
+        if lettered is None:
+            yield from self._readings(words, unit)
+            return
+        number, suffix, after = lettered
+        at, follows_street = self._find_number(after)
+        if not (at is None or follows_street or self._is_ordinal(after[at])):  # B2, 12 Main St
+            yield from self._readings(words, unit)
+        yield Reading(number, suffix, unit, *self._cut(after))
+
+    def _is_ordinal(self, word: str) -> bool:
+        return not word.isdecimal() and self._vocabulary.standard_of.get(word, "").isdecimal()
+
+    def _lettered(self, words: list[str]) -> tuple[int, str, list[str]] | None:
+        """The digits and suffix of a house number that starts with a letter, and what follows."""
+        found = _LETTERED_NUMBER.match(" ".join(words))
+        if found is None or found[1].strip() in self._number_signs:
+            return None
+        return *_lettered_number(found), found.string[found.end() :].split()
+
+    def _readings(self, words: list[str], unit: str) -> Iterator[Reading]:
+        """The readings in which the house number starts with a digit, or one without a number."""
         at, follows_street = self._find_number(words)
         found = None if at is None else _NUMBER.match(words[at])
         if at is None or found is None:
             yield Reading(NO_NUMBER, "", unit, *self._cut(words))
             return
-        number, attached = int(found[1]), found[2]
+        number, attached = int(found[1]), _plain_suffix(found[2])
         before, after = words[:at], words[at + 1 :]
         if follows_street:
             if after and (len(after[0]) == 1 or after[0] in self._vocabulary.suffix_letters):
@@ -75,7 +115,7 @@ class Parser:
             line, rest = self._cut(following)
             if suffix and line[2:] and (twice := _NUMBER.match(line[0])) and twice[2] == suffix:
                 line = line[1:]  # 11 P3, 11P3 Rue Haute
-            if before and not rest and self.before_postcode(line) == len(line):
+            if before and not rest and self.before_postcode(line, []) == len(line):
                 rest = before  # It may name the town.
             yield Reading(number, suffix, unit, line, rest)
 
@@ -85,6 +125,8 @@ class Parser:
         if mark not in ("-", "/") or not second.isdecimal():
             return None
         gap = int(second) - reading.number
+        if mark == "-" and len(second) <= 2:  # 1616-22 is short for 1616-1622.
+            gap += reading.number // 100 * 100
         has_unit = self._vocabulary.unit_may_precede_number
         if 0 < gap <= _WIDEST_RANGE and gap % 2 == 0 and not (has_unit and mark == "/"):
             return replace(reading, suffix="")
@@ -92,20 +134,70 @@ class Parser:
             return replace(reading, number=int(second), suffix="", unit=str(reading.number))
         return None
 
-    def before_postcode(self, line: list[str]) -> int:
-        """How many words of the line come before any postcode."""
+    def before_postcode(
+        self, line: list[str], rest: list[str], known: Container[str] | None = None
+    ) -> int:
+        """How many words of the line come before its postcode, which may have to be `known`."""
         text = " ".join(line)
-        found = self._vocabulary.postcode.search(text, len(line[0])) if line else None
-        while found and is_year(found[0]):
-            found = self._vocabulary.postcode.search(text, found.end())
-        return text.count(" ", 0, found.start()) if found else len(line)
+        for found in self._vocabulary.postcode.finditer(text, len(line[0])) if line else ():
+            at = text.count(" ", 0, found.start())
+            is_known = known is None or plain_postcode(found[0]) in known
+            if is_known and self.is_postcode_at(line, at, rest):
+                return at
+        return len(line)
+
+    def is_postcode_at(self, line: list[str], at: int, rest: list[str]) -> bool:
+        """Whether a postcode starts at this word, and no number of the street's own name.
+
+        Such numbers are those of Rue du 8 Mai 1945, S 1300 W, Highway 1604 and FM 2920, 77379.
+        """
+        vocabulary = self._vocabulary
+        text = " ".join([*line[at:], COMMA, *rest])
+        found = vocabulary.postcode.match(text)
+        if found is None or is_year(line[at]):
+            return False
+        if not line[at].isdecimal():
+            return True
+        others = vocabulary.postcode.findall(text, found.end())
+        if others and plain_postcode(others[-1]) != plain_postcode(found[0]):
+            return False
+        if not vocabulary.numbers_name_streets:
+            return True
+        before = vocabulary.standard(line[:at])
+        after = vocabulary.standard(text[found.end() :].split()[:1])
+        # E St is a name, so a direction and a type together make one.
+        has_name = not ({*before} <= vocabulary.directions or {*before} <= vocabulary.types)
+        if at == 1 and len(line[at]) == 4:  # Four digits are a postcode only after a town.
+            return False
+        return has_name and vocabulary.types_and_directions.isdisjoint(after)
 
     def without_units(self, words: list[str]) -> tuple[list[str], str]:
         """The words with a comma in place of each flat, floor or building, and their labels."""
         if self._unit_cues.isdisjoint(words):
             return words, ""
-        pieces = self._unit.split(" ".join(words))
-        return " , ".join(pieces[::2]).split(), " ".join(filter(None, pieces[1::2]))
+        labels = []
+
+        def removed(found: re.Match[str]) -> str:
+            before, after = found.string[: found.start()], found.string[found.end() :]
+            label = found[1] or ""
+            if "/" in label and not re.search(r"(^| )\d", before + after[:4]):
+                return label  # In Unit 2/140 Larch St, it holds the only house number.
+            if self._is_street_name(before.split(), after.split()):
+                return found[0]
+            labels.append(label)
+            return f" {COMMA} "
+
+        return self._unit.sub(removed, " ".join(words)).split(), " ".join(filter(None, labels))
+
+    def _is_street_name(self, before: list[str], after: list[str]) -> bool:
+        """Whether a street would be left with only its type: 1 Voie CS 19, 12 Lot 5 Rd."""
+        vocabulary = self._vocabulary
+        before = [w for w in before if w.isalpha() and w not in vocabulary.suffix_letters]
+        if before:
+            first, *others = vocabulary.standard(before)
+            return first in vocabulary.leading_types and vocabulary.articles.issuperset(others)
+        types = [word in vocabulary.trailing_types for word in vocabulary.standard(after)]
+        return types[:1] == [True] and not any(types[1:3])
 
     def _find_number(self, words: list[str]) -> tuple[int | None, bool]:
         """The position of the house number, and whether it comes after the street."""
@@ -143,7 +235,7 @@ class Parser:
         if len(after) < 2:
             return [("", after)]
         word = after[0]
-        if word in vocabulary.suffix_letters or word in ("1/2", "1/4", "3/4"):
+        if word in vocabulary.suffix_letters or _FRACTION.fullmatch(word):
             return [(word if word.isalpha() else f" {word}", after[1:])]
         if len(word) > _LONGEST_SUFFIX or not word[0].isalpha() or word in self._whole_types:
             return [("", after)]
@@ -179,11 +271,30 @@ def is_year(word: str) -> bool:
     return len(word) == 4 and word.isdecimal() and 1700 < int(word) < 2000
 
 
+def plain_postcode(text: str) -> str:
+    """Without spaces, the +4 of a ZIP code, or the leading zeros that spreadsheets lose."""
+    code = text.replace(" ", "").split("-")[0]
+    return (code[:5] if len(code) == 9 else code).lstrip("0")
+
+
 def split_number(text: str) -> tuple[int, str]:
     """The digits and the suffix in a book's number column; `NO_NUMBER` if it holds none."""
     first, *others = split_words(text) or [""]
     found = _NUMBER.match(first)
     if found is None:
-        return NO_NUMBER, ""
+        lettered = _LETTERED_NUMBER.fullmatch("".join([first, *others]))
+        return _lettered_number(lettered) if lettered else (NO_NUMBER, "")
     suffix = "".join(f" {word}" if "/" in word else word for word in others)
-    return int(found[1]), found[2] + suffix
+    return int(found[1]), _plain_suffix(found[2]) + suffix
+
+
+def _lettered_number(found: re.Match[str]) -> tuple[int, str]:
+    return int(found[2]), f"{found[1].strip()}*{found[3] or found[4] or ''}"
+
+
+def _plain_suffix(attached: str) -> str:
+    """One spelling for 412-1/2 and 412 1/2, and for 71-05 and 71-5."""
+    if not attached.startswith("-"):
+        return attached
+    fraction = _FRACTION.fullmatch(attached)
+    return f" {fraction[1]}" if fraction else re.sub(r"^-0+(?=\d)", "-", attached)

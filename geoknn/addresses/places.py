@@ -6,6 +6,7 @@ from collections.abc import Container, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from geoknn.addresses.parsing import plain_postcode
 from geoknn.addresses.spelling import Speller, is_doubtful
 from geoknn.addresses.vocabulary import COMMA, Vocabulary, any_of, split_words
 
@@ -30,6 +31,7 @@ class Area(NamedTuple):
     places: frozenset[int] | None
     by_postcode_alone: frozenset[int]
     names_town: bool
+    is_town_misspelt: bool
 
 
 class PlaceReader:
@@ -60,7 +62,7 @@ class PlaceReader:
         towns = [town for town, _ in named if town]
         district = max((district for _, district in named), default="")
         # A bulk-mail postcode belongs to a sorting office, not to the street.
-        postcode = _plain_postcode(postcodes[-1]) if postcodes and not is_bulk_mail else ""
+        postcode = plain_postcode(postcodes[-1]) if postcodes and not is_bulk_mail else ""
         return Place(postcode, tuple(towns), district, region)
 
     def of_columns(self, postcode: str = "", city: str = "", region: str = "") -> Place:
@@ -68,7 +70,7 @@ class PlaceReader:
         words = [word for word in split_words(city) if word != COMMA]
         town, district = self._town(self._bulk_mail.sub("", " ".join(words)))
         code = self._vocabulary.region_of.get(" ".join(split_words(region)), "")
-        plain = _plain_postcode(" ".join(split_words(postcode)))
+        plain = plain_postcode(" ".join(split_words(postcode)))
         return Place(plain, (town,) if town else (), district, code)
 
     def _spaced(self, words: Sequence[str]) -> str:
@@ -141,6 +143,7 @@ class Places:
             None if places is None else self._compatible(typed, places),
             self._compatible(typed, by_postcode),
             names_town=bool(known),
+            is_town_misspelt=bool(known) and known[0] not in typed.towns,
         )
 
     def _known_town(self, town: str) -> str:
@@ -176,9 +179,3 @@ class Places:
 
 def _agree(typed: str, known: str) -> bool:
     return typed == known or not typed or not known
-
-
-def _plain_postcode(text: str) -> str:
-    """Without spaces, the +4 of a ZIP code, or the leading zeros that spreadsheets lose."""
-    code = text.replace(" ", "").split("-")[0]
-    return (code[:5] if len(code) == 9 else code).lstrip("0")

@@ -118,10 +118,14 @@ class BookRows:
         self._learn_words(lines, languages)
 
         readings = [next(self.parser.readings(line)) for line in lines]
+        postcodes = None
+        if "postcode" in self._parts:
+            cells = self._distinct(["postcode"])[1]
+            postcodes = {self.place_reader.of_columns(**row).postcode for row in cells}
         places: dict[tuple[str, ...], int] = {}
         streets, place_codes = [], []
         for reading in readings:
-            end = self._street_end(reading)
+            end = self._street_end(reading, postcodes)
             streets.append(self.streets.add(reading.line[:end]) if end else _NO_STREET)
             place_codes.append(places.setdefault(reading.after(end), len(places)))
         self.street = np.array(streets, dtype=np.intp)[codes]
@@ -133,10 +137,10 @@ class BookRows:
         place_of_row = np.array(place_codes, dtype=np.intp)[codes]
         return place_of_row, [self.place_reader.read(words) for words in places]
 
-    def _street_end(self, reading: Reading) -> int:
+    def _street_end(self, reading: Reading, postcodes: set[str] | None) -> int:
         """Where the street ends, with no list of streets or towns to go by."""
         vocabulary, line = self.vocabulary, reading.line
-        end = self.parser.before_postcode(line)
+        end = self.parser.before_postcode(line, reading.rest, postcodes)
         if end < 3 or reading.rest or "city" in self._parts or not vocabulary.trailing_types:
             return end
         last = vocabulary.standard_of.get(line[end - 1])
@@ -151,9 +155,12 @@ class BookRows:
         types = [at for at in range(1, end) if standard[at] in vocabulary.trailing_types]
         if len(types) > 1 and line[1] == "st" and standard[0] in vocabulary.directions:
             del types[0]  # N St Louis Ave
-        is_route = end > 1 and standard[0] in vocabulary.types and standard[1].isdecimal()
-        at = 2 if is_route else min(types, default=end - 1) + 1
-        while at < end and standard[at] in vocabulary.types_and_directions:
+        # Highway 50, County Road 1200 N and S 1300 W end with their number, or just after it.
+        numbers = [at for at in range(1, end) if standard[at].isdecimal()]
+        at = min([*types, *numbers], default=end - 1) + 1
+        if at - 1 in numbers and at + 1 in types:
+            at += 1  # W 8 Mile Rd
+        while at < end and (at in numbers or standard[at] in vocabulary.types_and_directions):
             is_town = line[at] == "st" or (standard[at] in vocabulary.directions and line[at][2:])
             if is_town and at + 1 < end:
                 break

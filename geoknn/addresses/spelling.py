@@ -17,7 +17,7 @@ def slips(typed: str, word: str) -> int:
     The shorter a word, the likelier that a change makes another name: Oak and Oar, Pine and Vine.
     """
     edits = OSA.distance(typed, word, score_cutoff=2)
-    if edits > 2 or min(len(typed), len(word)) < 2 or not (typed + word).isalpha():
+    if edits > 2 or max(len(typed), len(word)) < 3 or not (typed + word).isalpha():
         return 0
     same_start = typed[0] == word[0]
     if edits == 2:

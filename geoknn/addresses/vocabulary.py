@@ -27,7 +27,8 @@ _PUNCTUATION = bytes.maketrans(
     _LIKE_SPACE + _LIKE_COMMA + b"`", b" " * len(_LIKE_SPACE) + b"," * len(_LIKE_COMMA) + b"'"
 )
 _ELISION = re.compile(r"\b([dl])'")
-_TIGHT_HYPHEN = re.compile(r"-(?:(?<=\d-)(?=[a-z]\b)|(?<=\b[a-z]-)(?=\d))")
+# Hyphens and slashes within a label, which stays one word: 12-b, b-12, cs/19.
+_TIGHT_HYPHEN = re.compile(r"-(?<=\d-)(?=[a-z]\b)|[-/](?<=\b[a-z].)(?=\d)|/(?<=\b[a-z]{2}/)(?=\d)")
 _LOOSE_HYPHEN = re.compile(r"[-/](?:(?<!\d.)|(?!\d))")
 
 
@@ -101,6 +102,7 @@ class Vocabulary:
         }
         self.postcode = re.compile(rf"(?<!\S)(?:{any_of(self.all_of('postcodes'))})(?!\S)")
         self.unit_may_precede_number: bool = lists[0]["unit_may_precede_number"]
+        self.numbers_name_streets = bool(self.trailing_types)
         self.postcode_settles_town: bool = lists[0]["postcode_settles_town"]
 
     def all_of(self, key: str) -> set[str]:

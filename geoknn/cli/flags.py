@@ -16,6 +16,11 @@ _FLAG_OF = {
     "radius_m": "--radius",
     "sample_weight": "--population",
 }
+# The calls whose keyword has a flag of its own.
+_FLAG_OF_CALL = {
+    "`gk.AddressBook(frame, columns=)`": "--book-column",
+    "`book.match(frame, columns=)`": "--address-column",
+}
 _QUOTED = re.compile(r"`(?:[\w.]+\((?P<call>[^`]*=[^`]*)\)|(?P<plain>[a-z_]+=[^`]*))`")
 _KEYWORD = re.compile(r"""([a-z_]+)=('[^']*'|"[^"]*"|\[[^\]]*\]|\{[^}]*\}|[^,]*)""")
 _TEXT = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s,\[\]]+)""")
@@ -34,7 +39,7 @@ def as_flags(message: str) -> str:
 
     def flags(quoted: re.Match[str]) -> str:
         keywords = _KEYWORD.findall(quoted["call"] or quoted["plain"])
-        return " ".join(_flag(name, value) for name, value in keywords)
+        return _FLAG_OF_CALL.get(quoted[0]) or " ".join(_flag(*keyword) for keyword in keywords)
 
     return _QUOTED.sub(flags, message)
 
