@@ -1,52 +1,74 @@
 """Categories: one spelling for each level, and the levels as numbers."""
 
 import re
-import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from geoknn.arrays import Ints
+from geoknn.arrays import Ints, Mask
+from geoknn.columns.names import unaccented
 
 MISSING = -1
 UNSEEN = -2
-TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
-_WHOLE_NUMBER = re.compile(r"(-?)0*(\d+)(?:\.0*)?")
+TRUTHS = {
+    **dict.fromkeys(("1", "true", "t", "yes", "y", "oui", "vrai", "ja", "wahr", "si", "sim"), 1.0),
+    **dict.fromkeys(("0", "false", "f", "no", "n", "non", "faux", "nein", "falsch", "nee"), 0.0),
+}
+# A whole number, also as a spreadsheet shows it, or a US postcode with its four further digits.
+_WHOLE_NUMBER = re.compile(r"(-?)(\d+|\d{1,3}(?:[,' ]\d{3})+)(?:\.0*|(?<=^\d{5})[- ]\d{4})?")
+_BETWEEN_WORDS = re.compile(r"(?<=[^\W\d])[\s_-]+(?=\w)|(?<=\d)[\s_-]+(?=[^\W\d])")
 
 
 def level_key(value: Any) -> str:
-    """One spelling for a category: 98178, 98178.0 and " 98178" agree, as do Flat and FLAT."""
+    """One spelling for a level: 98178, "98,178" and "98178-1234" agree, as do `Semi-detached`
+    and `SEMI DETACHED`. A blank is ""."""
     if type(value) is int:
         return str(value)
     if not isinstance(value, str) and pd.api.types.is_scalar(value) and pd.isna(value):
         return ""
-    if isinstance(value, bool | np.bool_):
-        value = int(value)
-    text = " ".join(unicodedata.normalize("NFKC", str(value)).casefold().split())
+    text = " ".join(unaccented(str(value)).casefold().split())
     if text in ("true", "false"):
         return str(int(TRUTHS[text]))
-    whole = _WHOLE_NUMBER.fullmatch(text)
-    return whole[1] + whole[2] if whole else text
+    if whole := _WHOLE_NUMBER.fullmatch(text):
+        return whole[1] + (re.sub(r"\D", "", whole[2]).lstrip("0") or "0")
+    return _BETWEEN_WORDS.sub("", text)
 
 
 def fit_levels(column: pd.Series) -> list[str]:
-    """The keys of the categories in the column, sorted."""
-    return sorted({level_key(value) for value in column.unique().tolist()} - {""})
+    """The keys of the levels in the column, sorted. Answers of yes and no become 1 and 0."""
+    keys = {level_key(value) for value in column.unique().tolist()} - {""}
+    return sorted({_answer(key) for key in keys} if _is_yes_or_no(keys) else keys)
 
 
-def level_codes(column: pd.Series, levels: Sequence[str]) -> Ints:
-    """Each row's position in `levels`, or `MISSING`, or `UNSEEN`."""
+def level_codes(column: pd.Series, levels: Sequence[str], *, exact: bool = False) -> Ints:
+    """Each row's position in `levels`, or `MISSING`, or `UNSEEN`.
+
+    Unless `exact`, any word for yes or no matches levels that are such answers.
+    """
     position = {level: code for code, level in enumerate(levels)} | {"": MISSING}
+    if not exact and _is_yes_or_no(levels):
+        answers = {_answer(level): code for level, code in position.items()}
+        position = {word: answers.get(_answer(word), UNSEEN) for word in TRUTHS} | position
     codes, distinct = pd.factorize(column)
     found = [position.get(level_key(value), UNSEEN) for value in distinct.tolist()]
     return np.array([*found, MISSING], dtype=np.int64)[codes]
 
 
-def is_blank(column: pd.Series) -> NDArray[np.bool_]:
+def is_blank(column: pd.Series) -> Mask:
     """Where the column holds nothing: a missing value, or only spaces."""
     if column.dtype.kind in "biufmM":
         return column.isna().to_numpy()
-    return level_codes(column, []) == MISSING
+    return column.astype("string").str.strip().eq("").to_numpy(bool, na_value=True)
+
+
+def _is_yes_or_no(keys: Collection[str]) -> bool:
+    """One other word, such as "unknown", may stand beside them."""
+    others = [key for key in keys if key not in TRUTHS]
+    meanings = {TRUTHS[key] for key in keys if key in TRUTHS}
+    return not others or (len(meanings) == 2 and len(others) == 1 and not others[0].isdigit())
+
+
+def _answer(key: str) -> str:
+    return str(int(TRUTHS[key])) if key in TRUTHS else key

@@ -18,9 +18,8 @@ _LONGEST_MISSING = max(map(len, MISSING))
 _LOOSE_ACCENT = r"[\x{300}-\x{36f}]"
 # These, in lower case, mean so only among numbers or dates: elsewhere "none" is a category.
 _NO_FIGURE = (
-    *("none", "na", "n.a.", "n/a", "nan", "null", "nil", "nd", "n.d.", "n/d", "nc", "ns", "k.a."),
-    *("unknown", "missing", "inconnu", "tbd", "s", "x", "(x)", ".", "..", "...", "--", "–", "—"),
-    *("*", "**", "inf", "-inf", "infinity", "-infinity", "0000-00-00"),
+    r"^(none|n[./]?[ad]\.?|nan|null|nil|nc|ns|k\.a\.|unknown|missing|inconnu|tbd|s|x|-?inf(inity)?"
+    r"|0000-00-00|[-–—.*…]+|: ?[a-z]{0,3}|[(\[][a-z]{1,2}[)\]])$"
 )
 
 
@@ -54,7 +53,7 @@ def figures(text: Any) -> Any:
     """Tidy text made ready for reading as numbers or dates: lower case, in plain characters."""
     is_ascii = np.asarray(pc.string_is_ascii(text).fill_null(True))
     text = _normalised(pc.utf8_lower(text), ~is_ascii, "NFKC")
-    return _without(text, pc.is_in(text, pa.array(_NO_FIGURE, text.type)))
+    return _without(text, pc.match_substring_regex(text, _NO_FIGURE))
 
 
 def matches(text: Any, pattern: str) -> NDArray[np.bool_]:

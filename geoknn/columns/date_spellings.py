@@ -1,9 +1,10 @@
 """The days that one piece of text could stand for."""
 
 import re
-import unicodedata
 from datetime import date, timedelta
 from functools import lru_cache
+
+from geoknn.columns.names import unaccented
 
 # English, French, German, Spanish, Portuguese, Italian and Dutch.
 _MONTH_NAMES = (
@@ -102,7 +103,7 @@ def excel_day(serial: int) -> date:
 def _of_words(text: str) -> date | None:
     if quarter := re.fullmatch(r"(\d{4})[- ]?[qt]([1-4])|[qt]([1-4])[- /]?(\d{4})", text):
         return _day(quarter[1] or quarter[4], 3 * int(quarter[2] or quarter[3]) - 2)
-    plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
+    plain = unaccented(text)
     words = [word for word in re.findall("[a-z]+", plain) if word not in _FILLERS]
     if len(words) == 2 and any(day.startswith(words[0]) for day in _WEEKDAYS.split()):
         del words[0]

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from geoknn.columns.cells import as_text, figures, matches
 from geoknn.columns.date_spellings import CERTAIN, FORMAT_OF_STYLE, excel_day, readings
+from geoknn.columns.spellings import recorded
 from geoknn.errors import InputError
 
 Times = NDArray[np.datetime64]
@@ -34,7 +35,7 @@ LOOKS_LIKE_DATE = rf"^({_SPELT_OUT})([ t,]+([a-zà-ü]+ )?\d\d?[:h]\d\d.*)?$"
 _STRAY_SHARE = 0.02
 _FORMAT_WORDS = {"yyyy": "%Y", "yy": "%y", "mmmm": "%B", "mmm": "%b", "mm": "%m", "dd": "%d"}
 _FORMAT_NAMES = {"dmy": "%d/%m/%Y", "mdy": "%m/%d/%Y", "ymd": "%Y/%m/%d"}
-_GIVE_FORMAT = "--date-format (in Python, date_format=)"
+_GIVE_FORMAT = "`date_format=`"
 
 
 @dataclass(frozen=True)
@@ -66,19 +67,41 @@ def parse_dates(series: pd.Series, *, date_format: str | None = None) -> pd.Seri
     is dropped, which keeps the local day. If most cells are no dates, or if no cell shows whether
     the day or the month comes first, an `InputError` asks for `date_format`, such as "%d/%m/%Y".
     """
-    place = str(series.name) if str(series.name).startswith("--") else f"Column '{series.name}'"
+    return read_dates(series, date_format)[0]
+
+
+def read_dates(
+    series: pd.Series, date_format: str | None = None, *, is_settled: bool = False
+) -> tuple[pd.Series, str | None]:
+    """As `parse_dates`, and the format under which more such dates are to be read.
+
+    If the format `is_settled`, each cell is read alone, and one that does not fit is NaT.
+    """
+    place = f"Column '{series.name}'"
     if pd.api.types.is_datetime64_any_dtype(series):
-        return _checked_datetimes(series, place)
+        return _checked_datetimes(series, place), date_format or recorded(series).date_format
     text = figures(as_text(series))
     stamps = split_stamps(text, date_format)
-    times = stamps.times(choose_styles(stamps.day_counts(), date_format, place))
+    counts, order = stamps.day_counts(), _order(date_format)
+    styles: tuple[str, ...]
+    if is_settled and order in ("dmy", "mdy"):
+        digits = Counter({text: n for text, n in counts.items() if text.isdigit()})
+        styles = (str(order), *choose_styles(digits, date_format, place))
+    else:
+        styles = choose_styles(counts, date_format, place)
+    times = stamps.times(styles)
     is_odd = np.isnat(times) & ~matches(text, r"^0(\.0)?$") & matches(text, ".")
-    if is_odd.sum() > (~np.isnat(times)).sum():
+    if not is_settled and is_odd.sum() > (~np.isnat(times)).sum():
         raise InputError(
             f"{place} has '{series.iloc[int(is_odd.argmax())]}', which does not read as a date. "
             f"Write dates like 2016-03-12, or give their format with {_GIVE_FORMAT}."
         )
-    return pd.Series(times, index=series.index, name=series.name)
+    return pd.Series(times, index=series.index, name=series.name), date_format or format_of(styles)
+
+
+def format_of(styles: tuple[str, ...]) -> str | None:
+    """The format that stands for a column's styles; None if its dates read only one way."""
+    return FORMAT_OF_STYLE[styles[0]] if styles else None
 
 
 def split_stamps(text: Any, date_format: str | None) -> Stamps:
@@ -128,7 +151,7 @@ def _style(counts: Counter[str], given: str | None, few: float, place: str) -> s
         return given
     if given in score and "digits" not in best[0]:
         misfit = next(text for text in counts if text not in read[given])
-        raise InputError(f"{place} has '{misfit}', which does not fit the {_GIVE_FORMAT}.")
+        raise InputError(f"{place} has '{misfit}', which does not fit {_GIVE_FORMAT}.")
     best = _plausible(best, read)
     rival = {"dmy": "mdy", "mdy": "dmy"}.get(best[0], "")
     strays = [text for text in read.get(rival, ()) if text not in read[best[0]]]

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Hashable, Iterable
+from functools import lru_cache
 from typing import Any
 
 from geoknn.errors import InputError, listed, missing_column
@@ -34,10 +35,20 @@ def match_column(columns: Iterable[Hashable], name: Hashable) -> Any:
     return matches[0] if len(matches) == 1 else None
 
 
-def is_identifier_name(name: str) -> bool:
+@lru_cache(maxsize=4096, typed=True)
+def words(name: Hashable) -> str:
+    """A name as lower-case words without accents: `GrLivArea` and `gr_liv_area` agree."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unaccented(str(name)))
+    return " ".join(re.findall(r"[^\W_]+", spaced.casefold()))
+
+
+def unaccented(text: str) -> str:
+    return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text))
+
+
+def is_identifier_name(name: Hashable) -> bool:
     """Whether the name says that digits in this column are a code and no quantity."""
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
-    return _IDENTIFIER.search(re.sub(r"[\W_]+", " ", _unaccented(words)).strip()) is not None
+    return _IDENTIFIER.search(words(name)) is not None
 
 
 def header_names(cells: Iterable[str]) -> list[str]:
@@ -76,9 +87,5 @@ def _matches(columns: Iterable[Hashable], name: Hashable) -> list[Hashable]:
 
 
 def _squeezed(label: Hashable) -> str:
-    return re.sub(r"[\s_-]+", "", _unaccented(str(label)))
-
-
-def _unaccented(text: str) -> str:
-    letters = unicodedata.normalize("NFKD", text.casefold())
-    return "".join(letter for letter in letters if not unicodedata.combining(letter))
+    """Signs stay, as `share %` is not `share`."""
+    return re.sub(r"[\s_-]+", "", unaccented(str(label)).casefold())

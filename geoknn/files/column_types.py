@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 
 from geoknn.columns import numbers
 from geoknn.columns.cells import count, figures, matches, tidied
-from geoknn.columns.dates import LOOKS_LIKE_DATE, choose_styles, read_day, split_stamps
+from geoknn.columns.dates import LOOKS_LIKE_DATE, choose_styles, format_of, read_day, split_stamps
 from geoknn.columns.names import is_identifier_name
+from geoknn.columns.number_cells import read_cells
+from geoknn.columns.spellings import Spelling
 from geoknn.errors import InputError
 from geoknn.files.options import ReadOptions
 from geoknn.locations import coordinate_columns
@@ -40,7 +42,7 @@ class ColumnType:
     is_plain: bool = False
     has_gaps: bool = False
     has_time: bool = False
-    decimal: str | None = None
+    spelling: Spelling = field(default_factory=Spelling)
     styles: tuple[str, ...] = ()
     date_format: str | None = None
     ambiguity: str | None = None
@@ -60,14 +62,16 @@ class ColumnType:
         text = tidied(column)
         if self.kind == "text":
             return text
+        if self.kind in ("integer", "number"):
+            values = pa.array(
+                numbers.read_numbers(read_cells(text), self.spelling), from_pandas=True
+            )
+            return values.cast(pa.int64()) if self.kind == "integer" else values
         text = figures(text)
         if self.kind == "boolean":
             return pc.if_else(text.is_valid(), pc.is_in(text, pa.array(_TRUE)), None)
-        if self.kind == "date":
-            times = split_stamps(text, self.date_format).times(self.styles)
-            return pa.array(times, from_pandas=True)
-        values = pa.array(numbers.read_numbers(text).values(self.decimal), from_pandas=True)
-        return values.cast(pa.int64()) if self.kind == "integer" else values
+        times = split_stamps(text, self.date_format).times(self.styles)
+        return pa.array(times, from_pandas=True)
 
     def for_output(self, column: Any, values: Any) -> Any:
         """The column for a format that has types: its `values`, unless they lose something."""
@@ -97,10 +101,8 @@ class Survey:
     has_time: bool = False
     has_zone: bool = False
     lengths: set[int] = field(default_factory=set)
-    marks: set[str] = field(default_factory=set)
-    units: set[str] = field(default_factory=set)
+    tally: numbers.NumberTally = field(default_factory=numbers.NumberTally)
     days: Counter[str] = field(default_factory=Counter)
-    doubtful: str | None = None
     odd: tuple[int, str] | None = None
 
     def add(self, column: Any) -> None:
@@ -140,6 +142,7 @@ class Survey:
         suspects = text.filter(pc.and_(pc.starts_with(text, "0"), pa.array(lengths > 1)))
         self.has_code |= bool(matches(suspects, _CODE).any())
         self._add_lengths(lengths)
+        self.tally.add_plain(values)
         self.n_filled += len(text)
         self.n_figures += len(text)
         self.n_numbers += len(text)
@@ -149,7 +152,7 @@ class Survey:
                 (values % 1).any() or matches(text, "[eE]").any()
             )
             for part in (text[:_GLANCE], text):
-                if "." not in self.marks:
+                if "." not in self.tally.marks:
                     self._add_points(part.filter(pc.match_substring(part, ".")))
         return True
 
@@ -167,19 +170,18 @@ class Survey:
             self.has_zone |= stamps.has_zone
         if self.is_named_date:
             return
-        readings = numbers.read_numbers(text)
-        is_number = readings.is_number
+        readings = read_cells(cells)
+        is_number = readings.is_number[readings.cell_of_row]
         self._add_lengths(pc.binary_length(text.drop_null()).to_numpy())
         if self.odd is None and (is_odd := is_figure & ~is_number & ~is_date).any():
             self.odd = (self.n_rows + int(is_odd.argmax()) + 1, cells[is_odd.argmax()].as_py())
         if is_number.any():
             self.n_numbers += int(is_number.sum())
-            self.units |= readings.units
+            self.tally.add(readings)
             self.has_code |= bool(matches(text, _CODE).any())
             self.is_whole &= bool(matches(text.filter(is_number), r"^[-+]?\d+$").all())
-            values = readings.values(".")[is_number]
+            values = readings.under(".")[readings.is_number]
             self.has_fraction |= bool((values % 1).any() or matches(text, r"\de|[ ,+(]").any())
-            self._add_marks(text, readings.marks, readings.is_ambiguous)
 
     def _add_lengths(self, lengths: NDArray[np.integer]) -> None:
         if len(lengths):
@@ -187,12 +189,10 @@ class Survey:
 
     def _add_points(self, text: Any) -> None:
         is_ambiguous = matches(text, r"^-?[1-9]\d{0,2}\.\d{3}$")
-        self._add_marks(text, set() if is_ambiguous.all() else {"."}, is_ambiguous)
-
-    def _add_marks(self, text: Any, marks: set[str], is_ambiguous: NDArray[np.bool_]) -> None:
-        self.marks |= marks
-        if self.doubtful is None and is_ambiguous.any():
-            self.doubtful = text[is_ambiguous.argmax()].as_py()
+        if not is_ambiguous.all():
+            self.tally.marks.add(".")
+        if self.tally.doubtful is None and is_ambiguous.any():
+            self.tally.doubtful = text[is_ambiguous.argmax()].as_py()
 
     @property
     def is_fixed_width(self) -> bool:
@@ -205,10 +205,12 @@ class Survey:
     @property
     def is_numeric(self) -> bool:
         n_odd = self.n_figures - self.n_numbers
-        if self.has_code or len(self.units) > 1 or not self._is_mostly(self.n_numbers):
+        if self.has_code or self.tally.is_graded or not self._is_mostly(self.n_numbers):
             return False
         if is_identifier_name(self.name):
-            return self.n_numbers == self.n_filled and not (self.has_fraction or self.units)
+            return self.n_numbers == self.n_filled and not (
+                self.has_fraction or self.tally.is_decorated
+            )
         return not (n_odd and self.is_fixed_width)
 
     def _is_mostly(self, n_cells: int) -> bool:
@@ -223,15 +225,17 @@ class Survey:
                 "number", is_exact=False, is_tidy=self.is_tidy, is_plain=True, has_gaps=True
             )
         if self.is_numeric:
-            if self.doubtful and not decimal:
-                return ColumnType(ambiguity=numbers.ambiguous_number(place, self.doubtful))
+            try:
+                spelling = self.tally.spelling(place, decimal)
+            except InputError as error:
+                return ColumnType(ambiguity=str(error))
             return ColumnType(
                 "integer" if self.is_whole else "number",
-                is_exact=self.n_numbers == self.n_figures,
+                is_exact=self.n_numbers == self.n_figures and not self.tally.is_decorated,
                 is_tidy=self.is_tidy,
-                is_plain=self.is_plain and not (self.doubtful and decimal == ","),
+                is_plain=self.is_plain and not (self.tally.doubtful and decimal == ","),
                 has_gaps=self.n_numbers < self.n_rows,
-                decimal=decimal,
+                spelling=spelling,
                 warning=self._warning(place, self.n_numbers, "number"),
             )
         if 0 < self.n_booleans == self.n_filled:
@@ -240,9 +244,6 @@ class Survey:
             return self._date_type(place)
         if self._is_mostly(self.days.total()) and not is_identifier_name(self.name):
             return self._date_type(place)
-        if len(self.units) > 1 and self._is_mostly(self.n_numbers):
-            units = " and ".join(sorted(self.units))
-            return ColumnType(ambiguity=f"{place} mixes {units}. Convert it to one unit.")
         return ColumnType()
 
     def _date_type(self, place: str) -> ColumnType:
@@ -256,6 +257,7 @@ class Survey:
             "date",
             is_exact=n_dates == self.n_figures and not (self.has_zone or is_bare),
             has_time=self.has_time,
+            spelling=Spelling(date_format=self.date_format or format_of(styles)),
             styles=styles,
             date_format=self.date_format,
             warning=self._warning(place, n_dates, "date"),
@@ -279,16 +281,16 @@ def column_types(
     marks = {
         mark
         for survey in surveys
-        for mark in survey.marks
+        for mark in survey.tally.marks
         if survey.is_numeric and not (expects_commas and mark == "." and survey.name in degrees)
     }
     types = {}
     for survey in surveys:
-        decimal = numbers.sole(survey.marks)
-        if (cell := survey.doubtful) and not decimal:
+        decimal = numbers.sole(survey.tally.marks)
+        if (cell := survey.tally.doubtful) and not decimal:
             if survey.name in degrees and options.crs is None:  # Degrees have no thousands.
                 decimal = "," if "," in cell else "."
-            elif options.decimal or survey.marks:
+            elif options.decimal or survey.tally.marks:
                 decimal = options.decimal
             else:
                 doubts_point = expects_commas or "," in marks

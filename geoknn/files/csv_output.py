@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from geoknn.columns.cells import figures, is_text, matches
-from geoknn.columns.numbers import read_numbers
+from geoknn.columns.cells import is_text, matches
+from geoknn.columns.number_cells import read_cells
 
 
 def csv_header(table: Any, separator: str) -> Any:
@@ -71,6 +71,7 @@ def _guarded(text: Any) -> Any:
         is_risky = is_risky & ~matches(text, r"^-\d+(\.\d+)?$")
     if not is_risky.any():
         return text
-    is_risky[is_risky] = ~read_numbers(figures(text.filter(is_risky))).is_number
+    cells = read_cells(text.filter(is_risky))
+    is_risky[is_risky] = ~(cells.is_number & ~cells.is_flagged)[cells.cell_of_row]
     guarded = pc.binary_join_element_wise(_scalar("'"), text, _scalar(""))
     return pc.if_else(pa.array(is_risky), guarded, text)

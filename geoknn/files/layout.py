@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from geoknn.columns.cells import MISSING, is_text
 from geoknn.columns.names import header_names
-from geoknn.columns.numbers import UNIT
+from geoknn.columns.units import UNIT
 from geoknn.errors import InputError, LimitError
 
 SAMPLE_ROWS = 200

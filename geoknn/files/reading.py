@@ -13,6 +13,7 @@ import pyarrow as pa
 from geoknn import progress
 from geoknn.columns.cells import is_text
 from geoknn.columns.names import match_column
+from geoknn.columns.spellings import record
 from geoknn.files.column_types import ColumnType, Survey, column_types
 from geoknn.files.formats import AnyPath
 from geoknn.files.frames import for_estimators, for_output, with_geometry
@@ -203,6 +204,7 @@ class Chunks:
         frame = pd.DataFrame(working, copy=False).set_axis(index)
         frames = [frame, for_output(batch, index), for_output(pa.table(typed), index)]
         frame, original, retyped = with_geometry(frames, batch, source.geometry)
+        record(frame, {name: kind.spelling for name, kind in self._types.items()})
         if self._placement is None:
             self._placement = find_placement(frame, self._options)
         table = Table(

@@ -67,7 +67,7 @@ def test_one_cell_settles_the_order_for_the_column():
 
 @pytest.mark.parametrize("cells", [["3/12/2016"], ["03.04.2016", "05.06.2016"], ["010203"]])
 def test_never_guesses_day_and_month(cells):
-    with pytest.raises(InputError, match=r"'sold'.*--date-format"):
+    with pytest.raises(InputError, match=r"'sold'.*date_format="):
         parsed(cells)
 
 
@@ -127,4 +127,4 @@ def test_dates_are_right_or_refused(days, spelling):
     try:
         assert parsed(cells) == expected
     except InputError as error:
-        assert "--date-format" in str(error)
+        assert "date_format=" in str(error)

@@ -43,7 +43,7 @@ def test_an_odd_cell_is_missing_named_and_kept_for_the_output(saved):
 
 @pytest.mark.parametrize(
     ("cells", "remedy"),
-    [(["1,234"], "--decimal"), (["3/4/2016"], "--date-format"), (["9 m2", "90 sqft"], "one unit")],
+    [(["1,234"], "decimal="), (["3/4/2016"], "date_format="), (["9 m2", "90 ft"], "one unit")],
 )
 def test_an_ambiguous_column_stops_only_those_who_use_it(cells, remedy, saved):
     table = column(saved, "open", cells)
@@ -74,7 +74,7 @@ def test_the_file_or_an_option_settles_what_a_column_leaves_open(text, options, 
 
 @pytest.mark.parametrize("text", ["a;lat;lon\n350.000;48.85;2.35", "a;b;c\n1,234;2.5;2,5"])
 def test_mixed_evidence_settles_nothing(text, saved):
-    with pytest.raises(gk.InputError, match="--decimal"):
+    with pytest.raises(gk.InputError, match="decimal="):
         gk.read(saved(text))
 
 

@@ -34,7 +34,7 @@ def test_csv_has_the_cells_as_they_went_in(valued, tmp_path):
 def test_parquet_and_excel_have_types(valued, tmp_path):
     gk.write(valued, tmp_path / "out.parquet")
     gk.write(valued, tmp_path / "out.xlsx")
-    expected = ["007", 1.5, 350_000, 3, dt.date(2016, 3, 25), "a, b", 48.85, 2.35, 1234.5]
+    expected = ["007", 1.5, "350 000 €", 3, dt.date(2016, 3, 25), "a, b", 48.85, 2.35, 1234.5]
     table = pq.read_table(tmp_path / "out.parquet")
     assert list(table.to_pylist()[0].values()) == expected
     assert table["rooms"].type == "int64"

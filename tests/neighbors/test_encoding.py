@@ -42,7 +42,7 @@ def test_to_floats(column, expected):
 
 def test_levels_ignore_spelling_type_and_order():
     levels = fit_levels(pd.Series(["Town  House", 98178, "flat ", None, " ", "FLAT"]))
-    assert levels == ["98178", "flat", "town house"]
+    assert levels == ["98178", "flat", "townhouse"]
     asked = pd.Series([98178.0, "098178", "Flat", "town house", "barn", "", nan])
     assert_array_equal(level_codes(asked, levels), [0, 0, 1, 2, UNSEEN, MISSING, MISSING])
     assert_array_equal(is_blank(asked), [0, 0, 0, 0, 0, 1, 1])

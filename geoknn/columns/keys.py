@@ -1,0 +1,16 @@
+"""Identifiers and join keys, spelt so that one thing has one key."""
+
+import pandas as pd
+
+
+def key_text(keys: pd.Series) -> pd.Series:
+    """Keys as trimmed text, `12.0` as `12`, and missing where blank."""
+    text = keys.astype("string").str.strip().str.replace(r"^(\d+)\.0$", r"\1", regex=True)
+    return text.mask(text == "")
+
+
+def loose_keys(keys: pd.Series) -> pd.Series:
+    """Keys without case, punctuation or leading zeros: `010-0007` and `100007` agree."""
+    text = key_text(keys).str.lower().str.replace(r"[!-/:-@\[-`{-~\s–—]+", "", regex=True)
+    text = text.str.lstrip("0")
+    return text.mask(text == "")

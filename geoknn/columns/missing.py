@@ -1,0 +1,75 @@
+"""Numbers that stand for "unknown", such as -99997, 999999 or -3.4e38."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from geoknn.arrays import Floats, Mask
+from geoknn.columns.categories import level_codes, level_key
+
+# A run of one digit, or of nines with a last digit that tells the cause; or an integer's limit.
+_CODE = re.compile(
+    r"-[19]|-?(9{2,}|9{3,}[5-8]|([678])\2{3,}|(\d)\3{5,})(\.9+)?"
+    r"|-?3276[78]|65535|-?214748364[78]|4294967295"
+)
+_HUGE = 1e19  # No figure is this large; the limits of floats are.
+# A code is far if its gap to the other values is this many times their span. One that occurs
+# again and again needs less, and a short one more, since it is likelier to be real.
+_FAR = 3.0
+_FAR_IF_REPEATED = 0.5
+_FAR_IF_SHORT = 6.0
+_REPEATED = 3
+_SMALL_NEGATIVE = 20.0  # -1 is a code only beside values of over 20, since floors can be -1.
+
+
+def find_codes(values: Floats) -> list[float]:
+    """The values that look like a code and lie far from all the others."""
+    distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+    low, high = 0, len(distinct)
+    while low < high and _looks_like_code(distinct[low]):
+        low += 1
+    while low < high and _looks_like_code(distinct[high - 1]):
+        high -= 1
+    if low == high:
+        return [value for value in distinct.tolist() if value <= -9999 or value >= _HUGE]
+    least, greatest = distinct[low], distinct[high - 1]
+    ends = [*range(low), *range(high, len(distinct))]
+    return [float(distinct[i]) for i in ends if _is_far(distinct[i], counts[i], least, greatest)]
+
+
+def is_code(values: Floats, least: float, greatest: float) -> Mask:
+    """Where values are codes, each judged alone against the known range of real ones."""
+    beyond = np.unique(values[(values < least) | (values > greatest)]).tolist()
+    codes = [v for v in beyond if _looks_like_code(v) and _is_far(v, 1, least, greatest)]
+    return np.isin(values, codes)
+
+
+def without_codes(values: Floats) -> tuple[Floats, dict[float, int]]:
+    """The values with NaN for the codes, and how often each code occurred."""
+    codes = find_codes(values)
+    counts = {code: int((values == code).sum()) for code in codes}
+    return np.where(np.isin(values, codes), np.nan, values), counts
+
+
+def is_declared(column: pd.Series, codes: Iterable[Any]) -> Mask:
+    """Where a cell is one of the `codes` that a user says mean "unknown"."""
+    keys = [level_key(code) for code in codes]
+    return level_codes(column, keys, exact=True) >= 0 if keys else np.zeros(len(column), bool)
+
+
+def _looks_like_code(value: float) -> bool:
+    return abs(value) >= _HUGE or _CODE.fullmatch(f"{value:.15g}") is not None
+
+
+def _is_far(code: float, count: int, least: float, greatest: float) -> bool:
+    if -10 < code < 0:
+        return least > _SMALL_NEGATIVE * -code
+    if code < 0 <= least:
+        return True
+    nearest = least if code < least else greatest
+    span = max(greatest - least, abs(nearest) / 2)
+    far = _FAR_IF_SHORT if abs(code) < 100 else _FAR_IF_REPEATED if count >= _REPEATED else _FAR
+    return abs(code) > abs(nearest) and abs(code - nearest) > far * span

@@ -1,0 +1,133 @@
+"""What single cells say as numbers. `numbers.py` settles, by column, what they leave open."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from geoknn.arrays import Floats, Ints, Mask
+from geoknn.columns.cells import figures, matches
+from geoknn.columns.units import CURRENCY, UNIT, standard_unit
+
+_MULTIPLES = {
+    "k|thousand|tsd": 1e3,
+    "万": 1e4,
+    "lakhs?": 1e5,
+    r"mn|mm|mio\.?|mln|millions?": 1e6,
+    "crores?": 1e7,
+    "亿": 1e8,
+    r"bn|billions?|mrd\.?": 1e9,
+}
+# Footnote marks, and the letters by which statistical offices call a figure provisional or so.
+_FLAGS = r"\*+|†| [bcdefnprsuz]{1,3}| ?\[[a-z]{1,2}\]| ?\([a-z]\)"
+_SPELLING = (
+    r"^(?P<limit>(?:[<>]=?|[≤≥]|under|over|less than|more than)?) ?"
+    rf"(?P<open>\(?)(?P<sign>[-+−–]?) ?(?P<currency>(?:{CURRENCY})?) ?(?P<inner>[-−(]?)"
+    r"(?P<digits>[.,]?\d(?:[\d.,'’ ]*\d)?(?:e[-+]?\d+)?)(?:[.,]-|\.)?"
+    rf"(?: ?(?P<multiple>{'|'.join(_MULTIPLES)}|m|b)|)??(?P<end>[-+]?)(?: ?(?P<unit>{UNIT})|)"
+    rf"(?P<more>(?:\+| or more| or less)?)(?P<close>\)?)(?P<flag>(?:{_FLAGS})?)$"
+)
+_WITH_POINT = (
+    r"^(\d*|[1-9]\d{0,2}(,\d{3})+|[1-9]\d{0,2}([ '’]\d{3})+|[1-9]\d?(,\d\d)+,\d{3})"
+    r"(\.\d+)?(e[-+]?\d+)?$"
+)
+_WITH_COMMA = r"^(\d*|[1-9]\d{0,2}(\.\d{3})+|[1-9]\d{0,2}([ '’]\d{3})+)(,\d+)?(e[-+]?\d+)?$"
+
+
+@dataclass(frozen=True)
+class Readings:
+    """The distinct cells of a column, of which `cell_of_row` picks one for each row.
+
+    `point` and `comma` are a cell's value under each decimal mark, or NaN. A trailing dash
+    (`2,500-`) and a bare `m` can mean two things, so neither is in the value yet.
+    """
+
+    text: Any
+    cell_of_row: Ints
+    point: Floats
+    comma: Floats
+    unit: NDArray[np.object_]
+    is_bare: Mask  # It has no unit and no multiple.
+    is_multiple: Mask
+    is_bound: Mask
+    is_flagged: Mask
+    has_dash: Mask
+    has_capital_m: Mask
+
+    @property
+    def is_number(self) -> Mask:
+        return ~(np.isnan(self.point) & np.isnan(self.comma))
+
+    @property
+    def is_ambiguous(self) -> Mask:
+        return np.abs(self.point - self.comma) > 0
+
+    @property
+    def counts(self) -> Ints:
+        return np.bincount(self.cell_of_row, minlength=len(self.point))
+
+    def under(self, mark: str | None) -> Floats:
+        """The values, with `mark` settling those that could be read both ways."""
+        first, second = (self.comma, self.point) if mark == "," else (self.point, self.comma)
+        return np.where(np.isnan(first), second, first)
+
+
+def read_cells(cells: Any) -> Readings:
+    """Read an Arrow array of text that has been through `tidied`."""
+    distinct = cells.dictionary_encode(null_encoding="encode")
+    text = figures(distinct.dictionary)
+    parts = pc.extract_regex(text, _SPELLING)
+    part = {field.name: pc.struct_field(parts, field.name) for field in parts.type}
+    has = {name: matches(part[name], ".") for name in part}
+    unit = _units(pc.if_else(pa.array(has["unit"]), part["unit"], part["currency"]))
+    factor = np.where(matches(part["sign"], "[-−–]") | has["open"] | has["inner"], -1.0, 1.0)
+    factor[(has["open"] | matches(part["inner"], r"\(")) != has["close"]] = np.nan
+    if has["multiple"].any():
+        for pattern, multiple in _MULTIPLES.items():
+            factor[matches(part["multiple"], f"^({pattern})$")] *= multiple
+    # Beside a currency, and only there, m is a million and b a billion.
+    is_m, is_b = (matches(part["multiple"], f"^{letter}$") for letter in "mb")
+    is_m |= has["currency"] & (unit == "m")
+    is_b |= has["currency"] & matches(part["flag"], "^ b$")
+    factor[is_m] *= 1e6
+    factor[is_b] *= np.where(unit[is_b] == "", np.nan, 1e9)
+    if (is_priced := has["currency"] & (unit == "m")).any():
+        unit[is_priced] = _units(part["currency"].filter(is_priced))
+    divisor = np.where(unit == "%", 100, 1)
+    point, comma = (
+        _values(part["digits"], pattern, grouping, factor) / divisor
+        for pattern, grouping in ((_WITH_POINT, ","), (_WITH_COMMA, "."))
+    )
+    is_multiple = has["multiple"] | is_m
+    return Readings(
+        text,
+        distinct.indices.to_numpy().astype(np.int64),
+        point,
+        comma,
+        unit,
+        is_bare=(unit == "") & ~is_multiple,
+        is_multiple=is_multiple,
+        is_bound=has["limit"] | has["more"] | matches(part["end"], r"\+"),
+        is_flagged=has["flag"],
+        has_dash=matches(part["end"], "-"),
+        has_capital_m=matches(distinct.dictionary, r"\dM$"),
+    )
+
+
+def _units(spelt: Any) -> NDArray[np.object_]:
+    distinct = spelt.fill_null("").dictionary_encode()
+    names = [standard_unit(text) for text in distinct.dictionary.to_pylist()]
+    return np.array(names, dtype=object)[distinct.indices.to_numpy()]
+
+
+def _values(digits: Any, pattern: str, grouping: str, factor: Floats) -> Floats:
+    fits = matches(digits, pattern)
+    plain = pc.replace_substring_regex(digits.filter(fits), f"[{grouping} '’]", "")
+    values = np.full(len(digits), np.nan)
+    values[fits] = pc.replace_substring(plain, ",", ".").cast(pa.float64()).to_numpy()
+    values *= factor
+    values = np.where(np.abs(factor) > 1, values.round(6), values)  # 1.1 * 1e6 is not whole.
+    return np.where(np.isinf(values), np.nan, values)

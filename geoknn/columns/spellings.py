@@ -1,0 +1,60 @@
+"""How a column was written, and keeping that with a frame once its text has been converted."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import pandas as pd
+
+_KEY = "spellings"
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """What is needed to read more cells the way that a column's were read."""
+
+    decimal: str | None = None
+    unit: str | None = None
+    dash_is_minus: bool = False  # Otherwise `2,500-` is a bound.
+    m_is_million: bool = False  # Otherwise `1.2m` is a length.
+    n_bounds: int = 0  # Cells such as `250,000+`.
+    date_format: str | None = None
+
+
+def record(frame: pd.DataFrame, spellings: Mapping[Any, Spelling]) -> None:
+    """Keep in `frame.attrs` the spellings of those columns whose values no longer show them."""
+    kept = dict(frame.attrs.get(_KEY, {}))
+    for name, spelling in spellings.items():
+        kept.pop(str(name), None)
+        if spelling.unit or spelling.n_bounds or spelling.date_format:
+            kept[str(name)] = asdict(spelling) | {"span": _span(frame[name])}
+    frame.attrs = {key: value for key, value in frame.attrs.items() if key != _KEY}
+    if kept:
+        frame.attrs[_KEY] = kept
+
+
+def recorded(column: pd.Series) -> Spelling:
+    """The spelling that `record` kept for this column.
+
+    It is forgotten if the values have left their span, as when a user has converted the unit.
+    """
+    kept = dict(column.attrs.get(_KEY, {}).get(str(column.name), {}))
+    then = kept.pop("span", None)
+    if then and (now := _span(column)) and (now[0] < then[0] or now[1] > then[1]):
+        return Spelling()
+    return Spelling(**kept)
+
+
+def with_columns(frame: pd.DataFrame, source: Mapping[Hashable, Hashable]) -> pd.DataFrame:
+    """`frame` with each key of `source` as a copy of the column named, spelling included."""
+    renamed = frame.copy(deep=False)
+    moved = {new: old for new, old in source.items() if new != old}
+    for new, old in moved.items():
+        renamed[new] = frame[old]
+    record(renamed, {new: recorded(frame[old]) for new, old in moved.items()})
+    return renamed
+
+
+def _span(column: pd.Series) -> list[float] | None:
+    is_known = column.dtype.kind in "iuf" and column.notna().any()
+    return [float(column.min()), float(column.max())] if is_known else None
