@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from geoknn.arrays import Floats
+from geoknn.crs import is_in_area, is_wgs84, parse_crs, to_wgs84
 from geoknn.errors import InputError, LocationError, listed, missing_column
 from geoknn.refusals import Refusals
-
-Floats = NDArray[np.float64]
 
 # In order of preference, as `_plain` spells them.
 _LAT_NAMES = (
@@ -28,8 +28,9 @@ _LON_NAMES = (
     *("intptlon", "intptlong"),
 )
 _XY_NAMES = (("x", "y"), ("easting", "northing"), ("x_coord", "y_coord"), ("point_x", "point_y"))
-_GIVE_CRS = "--x COL --y COL --crs EPSG:CODE (in Python, gk.with_location(frame, x=, y=, crs=))"
-_GIVE_GEOMETRY_CRS = "--crs EPSG:CODE (in Python, gk.with_location(frame, crs=))"
+_GIVE_CRS = "`x=`, `y=` and `crs=`"
+_FOOT_M = 0.3048
+_AREA_SAMPLE = 2000  # Enough points to tell where most of them lie.
 
 # Degrees as people type them: 48.85°, 122.3 W, N 48° 51.4', 48°51'24"N.
 _TYPED_ANGLE = (
@@ -85,9 +86,7 @@ def locate(frame: Any, *, table: str = "the table", strict: bool = True) -> Loca
     """
     if has_geometry(frame):
         lat, lon = _geometry_degrees(frame.geometry, table, strict)
-        return check_degrees(
-            lat, lon, f"The geometry of {table}", _GIVE_GEOMETRY_CRS, strict=strict
-        )
+        return check_degrees(lat, lon, f"The geometry of {table}", "`crs=`", strict=strict)
     if not isinstance(frame, pd.DataFrame):
         raise LocationError(
             f"Expected a GeoDataFrame, or a DataFrame with lat and lon columns, as {table}; "
@@ -102,7 +101,7 @@ def locate(frame: Any, *, table: str = "the table", strict: bool = True) -> Loca
             else f"No location in {table}: its columns are {listed(frame.columns)}"
         )
         raise LocationError(
-            f"{problem}. Name the degrees with --lat COL --lon COL, or projected coordinates "
+            f"{problem}. Name the degrees with `lat=` and `lon=`, or projected coordinates "
             f"with {_GIVE_CRS}."
         )
     lat, lon = _degrees(frame, pair[0], "NS"), _degrees(frame, pair[1], "EW")
@@ -152,15 +151,37 @@ def with_location(
     crs: Any = None,
     strict: bool = True,
 ) -> pd.DataFrame:
-    """A copy of `frame` whose location geoknn will find.
+    """Return a copy of a table whose location geoknn will find.
 
-    Name the degrees with `lat` and `lon`, or projected columns with `x`, `y` and `crs`: they
-    replace all other location columns, as `lat` and `lon`. `crs` alone is the CRS of a geometry
-    that has none (or that claims degrees but holds metres), or of columns named like `x` and `y`
-    or `lon` and `lat`.
+    Parameters
+    ----------
+    frame : pandas.DataFrame or geopandas.GeoDataFrame
+        The table.
+    lat, lon : str, optional
+        Columns of degrees. They replace all other location columns, as ``lat`` and ``lon``.
+    x, y : str, optional
+        Columns of eastings and northings in `crs`, which replace them likewise.
+    crs : str, int or pyproj.CRS, optional
+        The CRS of `x` and `y`, or the datum of `lat` and `lon`. Given alone, it is that of columns
+        named like those, or of a geometry that has none (or that claims degrees but holds metres).
+    strict : bool, default True
+        Whether it is an error if `crs` does not suit most rows.
+
+    Returns
+    -------
+    pandas.DataFrame or geopandas.GeoDataFrame
+        With ``lat`` and ``lon`` in WGS 84, or with a geometry that has a CRS.
+
+    Examples
+    --------
+    >>> import pandas as pd, geoknn as gk
+    >>> homes = pd.DataFrame({"east": [700_000], "north": [6_600_000]})
+    >>> gk.with_location(homes, x="east", y="north", crs="EPSG:2154").round(6)
+        lat  lon
+    0  46.5  3.0
     """
     if (lat is None) != (lon is None) or (x is None) != (y is None) or None not in (lat, x):
-        raise InputError("Give a location as both lat and lon, or as both x and y with a crs.")
+        raise InputError("Give both `lat=` and `lon=`, or both `x=` and `y=` with `crs=`.")
     if lat is None and x is None:
         if crs is None:
             return frame.copy()
@@ -168,21 +189,24 @@ def with_location(
             geo: Any = frame
             if geo.crs and not _is_mislabelled(geo.geometry):
                 return geo.copy()
-            return geo.set_crs(_parse_crs(crs), allow_override=True)
-        y, x = _projected_columns(frame)
+            return geo.set_crs(parse_crs(crs), allow_override=True)
+        y, x = _named_like_coordinates(frame, parse_crs(crs))
     if x is not None and crs is None:
         raise LocationError(
-            f"Columns '{x}' and '{y}' need their CRS: add --crs EPSG:CODE (in Python, crs=), "
+            f"Columns '{x}' and '{y}' need their CRS: give it with `crs=`, "
             "which is EPSG:4326 for degrees."
         )
     named = [lat, lon] if x is None else [y, x]
-    crs = None if x is None else _parse_crs(crs)
+    crs = None if crs is None else parse_crs(crs)
+    if crs is not None and (is_wgs84(crs) or (x is None and not crs.is_geographic)):
+        crs = None
     if crs is None or crs.is_geographic:
         north, east = _degrees(frame, named[0], "NS"), _degrees(frame, named[1], "EW")
     else:
         north, east = _lengths(frame, y), _lengths(frame, x)
     if crs is not None:
-        north, east = _columns_to_degrees(east, north, crs, f"Columns '{x}' and '{y}'", strict)
+        source = f"Columns '{named[1]}' and '{named[0]}'"
+        north, east = _columns_to_degrees(east, north, crs, source, strict)
     rest = frame.drop(columns=[*named, *location_columns(frame)])
     return pd.DataFrame(rest).assign(lat=north, lon=east)
 
@@ -205,14 +229,16 @@ def _decorated_pairs(by_name: Mapping[str, Hashable]) -> list[tuple[Hashable, Ha
     return [(lats[stem], lons[stem]) for stem in lats if stem in lons]
 
 
-def _projected_columns(frame: pd.DataFrame) -> tuple[Hashable, Hashable]:
+def _named_like_coordinates(frame: pd.DataFrame, crs: Any) -> tuple[Hashable, Hashable]:
+    """The columns of y and x. Those named like degrees come first if the CRS is in degrees."""
     by_name = {_plain(column): column for column in frame.columns}
     pairs = [(by_name[y], by_name[x]) for x, y in _XY_NAMES if x in by_name and y in by_name]
-    pair = pairs[0] if pairs else coordinate_columns(frame)
+    degrees = coordinate_columns(frame)
+    pair = degrees if not pairs or (degrees and crs.is_geographic) else pairs[0]
     if pair is None:
         raise LocationError(
             f"A CRS was given, but none of {listed(frame.columns)} is named like a coordinate. "
-            f"Name them with {_GIVE_CRS}."
+            f"Give {_GIVE_CRS}."
         )
     return pair
 
@@ -261,68 +287,59 @@ def _lengths(frame: pd.DataFrame, column: Hashable) -> Floats:
     for grouped in text[text.str.fullmatch(r"-?\d{1,3}(,\d{3})+(\.\d*)?", na=False)].head(1):
         raise LocationError(
             f"Column '{column}' holds '{grouped}', whose comma may mark thousands or decimals. "
-            "Say which with --decimal point or --decimal comma (in Python, give numbers)."
+            "Say which with `decimal='point'` or `decimal='comma'` on reading."
         )
     return _floats(_number_text(text))
 
 
-def _parse_crs(crs: Any) -> Any:
-    import pyproj
-
-    try:
-        return pyproj.CRS.from_user_input(crs)
-    except pyproj.exceptions.CRSError:
-        raise LocationError(f"'{crs}' is not a known CRS. Give a code like EPSG:2154.") from None
-
-
-@lru_cache(maxsize=16)
-def _transformer(crs: Any) -> Any:
-    import pyproj
-
-    try:
-        return pyproj.Transformer.from_crs(crs, 4326, always_xy=True)
-    except pyproj.exceptions.ProjError:
-        raise LocationError(
-            f"The CRS '{crs.name}' is not tied to the Earth. Give one such as EPSG:2154."
-        ) from None
-
-
 def _to_degrees(x: Floats, y: Floats, crs: Any, source: str, strict: bool) -> tuple[Floats, Floats]:
-    lon, lat = _transformer(crs).transform(x, y)
     given = ~np.isnan(x + y)
-    impossible = given & np.isinf(lat)
-    if strict and crs.is_projected and _is_most(int(impossible.sum()), int(given.sum())):
-        raise LocationError(
-            f"{source}: ({x[impossible][0]:.10g}, {y[impossible][0]:.10g}) is no place in the CRS "
-            f"'{crs.name}'. Check the CRS, and that x is the easting."
-        )
+    if strict and crs.is_projected:
+        _check_area(x[given], y[given], crs, source)
+    lon, lat = to_wgs84(crs).transform(x, y)
     return np.where(given, lat, np.nan), np.where(given, lon, np.nan)
+
+
+def _check_area(x: Floats, y: Floats, crs: Any, source: str) -> None:
+    """Refuse a CRS that puts most points far from where it is used, and name the likely slip."""
+    step = len(x) // _AREA_SAMPLE + 1
+    x, y = x[::step], y[::step]
+    far = ~is_in_area(crs, x, y, or_near=True)
+    if not _is_most(int(far.sum()), len(x)):
+        return
+    x, y = x[far], y[far]
+    slips = {
+        "x and y look swapped: x is the easting": (y, x),
+        "They look like feet, and this CRS is in metres": (x * _FOOT_M, y * _FOOT_M),
+        "They look like metres, and this CRS is in feet": (x / _FOOT_M, y / _FOOT_M),
+    }
+    likely = (slip for slip, xy in slips.items() if is_in_area(crs, *xy).mean() > 0.5)
+    cause = next(likely, "Check the CRS, its unit, and that x is the easting")
+    lon, lat = to_wgs84(crs).transform(x[0], y[0])
+    where = f"is at latitude {lat:.1f}, longitude {lon:.1f}, far outside the area of use of"
+    raise LocationError(
+        f"{source}: ({x[0]:.10g}, {y[0]:.10g}) {where if np.isfinite(lat) else 'is no place in'} "
+        f"the CRS '{crs.name}'. {cause}. If the place is right, convert the coordinates to "
+        "EPSG:4326 first."
+    )
 
 
 def _columns_to_degrees(
     x: Floats, y: Floats, crs: Any, source: str, strict: bool
 ) -> tuple[Floats, Floats]:
     """As `_to_degrees`, wary of small numbers in a CRS whose origin lies outside its own area."""
+    if not crs.is_projected or is_in_area(crs, np.zeros(1), np.zeros(1))[0]:
+        return _to_degrees(x, y, crs, source, strict)
+    x[(x == 0) & (y == 0)] = np.nan
+    small = (np.abs(x) <= 180) & (np.abs(y) <= 90)
+    if strict and _is_most(int(small.sum()), int(np.isfinite(x + y).sum())):
+        raise LocationError(
+            f"{source} look like degrees, not like coordinates in '{crs.name}'. Leave the CRS "
+            "out, or give EPSG:4326."
+        )
     lat, lon = _to_degrees(x, y, crs, source, strict)
-    if crs.is_projected and not _serves_its_origin(crs):
-        blank = (x == 0) & (y == 0)
-        lat[blank] = lon[blank] = np.nan
-        small = (np.abs(x) <= 180) & (np.abs(y) <= 90) & ~blank
-        if strict and _is_most(int(small.sum()), int(np.isfinite(lat).sum())):
-            raise LocationError(
-                f"{source} look like degrees, not like coordinates in '{crs.name}'. Leave the CRS "
-                "out, or give EPSG:4326."
-            )
-        lat[small] = lon[small] = np.inf
+    lat[small] = lon[small] = np.inf
     return lat, lon
-
-
-def _serves_its_origin(crs: Any) -> bool:
-    if crs.area_of_use is None:
-        return True
-    west, south, east, north = crs.area_of_use.bounds
-    lon, lat = _transformer(crs).transform(0, 0)
-    return south <= lat <= north and (lon - west) % 360 <= ((east - west) % 360 or 360)
 
 
 def _is_mislabelled(geometry: Any) -> bool:
@@ -335,14 +352,14 @@ def _geometry_degrees(geometry: Any, table: str, strict: bool) -> tuple[Floats, 
 
     if geometry.crs is None:
         raise LocationError(
-            f"The geometry of {table} has no CRS. Give it with --crs EPSG:CODE (in Python, "
-            "frame.set_crs(CODE)); longitude and latitude are EPSG:4326."
+            f"The geometry of {table} has no CRS. Give it with `crs=`; "
+            "longitude and latitude are EPSG:4326."
         )
     points = np.array(geometry.array, dtype=object)
     shapes = shapely.get_type_id(points) > 0
     points[shapes] = shapely.point_on_surface(points[shapes])
     x, y = shapely.bounds(points)[:, :2].T.copy()
-    if geometry.crs.is_geographic and geometry.crs.equals("EPSG:4326", ignore_axis_order=True):
+    if is_wgs84(geometry.crs):
         return y, x
     return _to_degrees(x, y, geometry.crs, f"The geometry of {table}", strict)
 
@@ -354,7 +371,7 @@ def _is_most(n_bad: int, n_rows: int) -> bool:
 def _swapped_error(evidence: str) -> LocationError:
     return LocationError(
         f"Latitude and longitude look swapped: {evidence}. Exchange them, or name them with "
-        "--lat COL --lon COL (in Python, gk.with_location(frame, lat=, lon=))."
+        "`lat=` and `lon=`."
     )
 
 
@@ -376,7 +393,7 @@ def check_degrees(
         if strict and _is_most(int(beyond.sum()), n_given):
             raise LocationError(
                 f"{source}: ({lat[beyond][0]:.10g}, {lon[beyond][0]:.10g}) is not in degrees. If "
-                f"these are metres or feet, give their CRS with {give_crs}."
+                f"these are metres or feet, say so with {give_crs}."
             )
         for rows, status, reason in (
             (missing, "no_location", "latitude or longitude is missing or not a number"),

@@ -85,7 +85,7 @@ def test_a_few_bad_rows_get_a_status_and_the_frame_is_untouched():
     ("row", "message", "status"),
     [
         ((-122.3, 47.6), "look swapped.* -122.3 .*homes.csv", "swapped"),
-        ((195_270, 484_668), "homes.csv.* not in degrees.*--crs", "bad_location"),
+        ((195_270, 484_668), "homes.csv.* not in degrees.*crs=", "bad_location"),
     ],
 )
 def test_mostly_bad_rows_are_an_error_unless_not_strict(row, message, status):
@@ -98,13 +98,13 @@ def test_mostly_bad_rows_are_an_error_unless_not_strict(row, message, status):
 @pytest.mark.parametrize(
     ("frame", "message"),
     [
-        (table((1, 2), columns=["x", "y"]), "No location.*'x', 'y'.*--lat"),
+        (table((1, 2), columns=["x", "y"]), "No location.*'x', 'y'.*lat="),
         (table((1, 2, 3), columns=["lat", "lon", "lat"]), "Several columns are named 'lat'"),
         (pd.DataFrame(columns=["from_lat", "from_lon", "to_lat", "to_lon"]), "Several locations"),
         (np.zeros((3, 2)), "Expected a GeoDataFrame.*ndarray"),
-        (geopandas.GeoSeries([shapely.Point(2, 48)]), "no CRS.*--crs"),
+        (geopandas.GeoSeries([shapely.Point(2, 48)]), "no CRS.*crs="),
         (geopandas.GeoSeries([shapely.Point(47.6, -122.3)], crs=4326), "swapped"),
-        (geopandas.GeoSeries([shapely.Point(LAMBERT_XY)], crs=4326), "not in degrees.*--crs"),
+        (geopandas.GeoSeries([shapely.Point(LAMBERT_XY)], crs=4326), "not in degrees.*crs="),
         (geopandas.GeoSeries([shapely.Point(1e9, 1e9)], crs=32631), "no place in the CRS"),
     ],
 )
@@ -184,7 +184,7 @@ def test_a_given_crs_serves_only_a_geometry_without_a_credible_one(claimed, give
     ("row", "options", "message"),
     [
         (LAMBERT_XY, {"x": "x", "y": "y"}, "need their CRS"),
-        (LAMBERT_XY, {"lat": "y"}, "both lat and lon"),
+        (LAMBERT_XY, {"lat": "y"}, "both `lat=` and `lon=`"),
         (LAMBERT_XY, {"crs": "Lambert or so 0"}, "not a known CRS"),
         (LAMBERT_XY, {"x": "X", "y": "y", "crs": 2154}, "No column 'X'.*Did you mean 'x'"),
         ((2.35, 48.85), {"crs": 2154}, "look like degrees"),
@@ -216,3 +216,42 @@ def test_a_short_distance_is_given_in_metres():
     found = locate(pd.DataFrame({"lat": [47.6], "lon": [-122.3]}))
     found.refuse_far(np.array([0]), np.array([120.0]), "sale", lambda lat, _: lat > 90)
     assert found.refusals.to_frame(pd.RangeIndex(1))["reason"][0] == "120 m from the nearest sale"
+
+
+@pytest.mark.parametrize(
+    ("xy", "crs", "cause"),
+    [
+        ((5_400_000, 3_510_000), 31467, "look swapped"),
+        ((6_860_000, 650_000), 2154, "look swapped"),
+        ((487_000, 121_000), 28992, "look swapped"),
+        ((1_270_000, 225_000), 32148, "look like feet"),
+        ((301_000, 64_000), 2263, "look like metres"),
+        ((3_510_000, 540_000), 31467, "Check the CRS"),
+    ],
+)
+def test_points_far_from_the_area_of_their_crs_are_an_error(xy, crs, cause):
+    with pytest.raises(LocationError, match=f"area of use.*{cause}"):
+        with_location(table(xy, columns="xy"), crs=crs)
+    with pytest.raises(LocationError, match=cause):
+        locate(geopandas.GeoSeries([shapely.Point(xy)], crs=crs))
+
+
+@pytest.mark.parametrize(
+    ("lat", "lon", "crs"),
+    [
+        (51.15, 14.99, 31467),  # Görlitz, two zones east.
+        (70.37, 31.1, 32633),  # Vardø, in Norway's one national zone.
+        (28.1, -15.4, 25830),  # Las Palmas, in Madrid's.
+        (-16.8, -179.9, 3460),  # Fiji, across the date line.
+        (40.2, -74.76, 2263),  # Trenton, in New York's.
+    ],
+)
+def test_a_crs_may_be_used_well_beyond_its_area(lat, lon, crs):
+    points = geopandas.GeoSeries([shapely.Point(lon, lat)], crs=4326).to_crs(crs)
+    assert_allclose(degrees(points), [[lat, lon]], atol=1e-4)
+
+
+@pytest.mark.parametrize("named", [{}, {"lat": "lat", "lon": "lon"}])
+def test_degrees_on_another_datum_are_shifted(named):
+    found = degrees(with_location(table((35.68, 139.77)), crs="EPSG:4301", **named))
+    assert_allclose(found, [[35.68324, 139.76677]], atol=5e-5)

@@ -18,9 +18,24 @@ Output = AnyPath | tuple[AnyPath | None, tuple[str, ...] | None] | None
 
 # Files that describe an earlier output, and would mislead beside the new one.
 _SIDE_FILES = {
-    ".shp": (".prj", ".qpj", ".qix", ".sbn", ".sbx"),
+    ".shp": (".prj", ".qpj", ".qix", ".sbn", ".sbx", ".cpg"),
     ".tif": (".tif.aux.xml", ".tif.ovr"),
 }
+# SQLite keeps these beside a database that is in use. They would corrupt a new one.
+_IN_USE = ("-wal", "-journal")
+_MANIFEST = "_geoknn"  # Lists the files of an output folder. Parquet readers pass over it.
+
+
+@dataclass(frozen=True)
+class Folder(os.PathLike[str]):
+    """The path of an output that is a folder of files."""
+
+    path: AnyPath
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.path)
+
+    __str__ = __fspath__
 
 
 @dataclass
@@ -37,13 +52,19 @@ def replacing(path: AnyPath) -> Iterator[Path]:
     """A temporary path of the same name, which replaces `path` if the block succeeds.
 
     Files written beside it, such as the parts of a shapefile, move with it. An `OSError` becomes
-    an `OutputError`.
+    an `OutputError`. For a `Folder`, the temporary path is an empty folder.
     """
     with _joined_batch() as batch, _explaining(path):
         folder = Path(batch.folders.enter_context(_draft_folder(path)), "new")
         folder.mkdir()
         draft = folder / Path(path).name
+        if isinstance(path, Folder):
+            draft.mkdir()
         yield draft
+        if isinstance(path, Folder):
+            for leftover in list(draft.rglob(".geoknn-*")):  # The drafts of killed workers.
+                shutil.rmtree(leftover, ignore_errors=True)
+            (draft / _MANIFEST).write_text("\n".join(_contents(draft)), "utf-8")
         batch.drafts.append((draft, path))
 
 
@@ -57,8 +78,8 @@ def together() -> Iterator[None]:
 def check_outputs(outputs: Iterable[Output], inputs: Iterable[AnyPath | None] = ()) -> None:
     """Refuse outputs that are unwritable, of an unknown format, an input, or named twice.
 
-    An output is the path of a table, or a path and its allowed suffixes (None for any). Paths
-    that are None are skipped.
+    An output is the path of a table, a `Folder`, or a path and its allowed suffixes (None for
+    any). Paths that are None are skipped.
     """
     sources = [_real(path) for path in inputs if path is not None and not is_stream(path)]
     taken: list[Path] = []
@@ -69,15 +90,15 @@ def check_outputs(outputs: Iterable[Output], inputs: Iterable[AnyPath | None] = 
         with _explaining(path), _draft_folder(path):
             target = _real(path)
             for source in sources:
-                if _is_same(target, source) or (source.is_dir() and source in target.parents):
+                if _overlaps(target, source):
                     raise InputError(
                         f"The output '{path}' would overwrite the input '{source.name}'. "
                         "Choose another name."
                     )
-            if any(_is_same(target, other) for other in taken) and str(target) != os.devnull:
+            if any(_overlaps(target, other) for other in taken) and str(target) != os.devnull:
                 raise InputError(f"'{path}' is named for two outputs. Give each its own name.")
             taken.append(target)
-            if suffixes is not None:
+            if suffixes is not None and not isinstance(path, Folder):
                 output_suffix(path, suffixes)
 
 
@@ -85,8 +106,39 @@ def _real(path: AnyPath) -> Path:
     return Path(os.path.realpath(Path(path).expanduser()))
 
 
-def _is_same(one: Path, other: Path) -> bool:
-    return one == other or (one.exists() and other.exists() and one.samefile(other))
+def _overlaps(target: Path, other: Path) -> bool:
+    """Whether writing `target` would change `other`, which may be a folder."""
+    parts = (".dbf", ".shx", ".prj", ".cpg") if target.suffix.lower() == ".shp" else ()
+    return target in other.parents or any(
+        other in (place, *place.parents)
+        or (place.exists() and other.exists() and place.samefile(other))
+        for place in (target, *map(target.with_suffix, parts))
+    )
+
+
+def _contents(folder: Path) -> list[str]:
+    files = (path for path in folder.rglob("*") if not path.is_dir())
+    return [path.relative_to(folder).as_posix() for path in files]
+
+
+def _check_replaceable(path: AnyPath) -> None:
+    target = _real(path)
+    if target.exists() and target.is_dir() != isinstance(path, Folder):
+        found, wanted = ("folder", "file") if target.is_dir() else ("file", "folder")
+        raise OutputError(f"Cannot write '{path}': it is a {found}. Name a {wanted}.")
+    if target.is_dir():
+        manifest = target / _MANIFEST
+        written = manifest.read_text("utf-8").split("\n") if manifest.exists() else []
+        if foreign := set(_contents(target)) - {*written, _MANIFEST}:
+            raise OutputError(
+                f"Cannot replace the folder '{path}': it holds '{min(foreign)}', which geoknn did "
+                "not write. Name a new or empty folder."
+            )
+    if target.suffix.lower() == ".gpkg" and any(Path(f"{target}{end}").exists() for end in _IN_USE):
+        raise OutputError(
+            f"Cannot write '{path}': another program has it open, or did not close it. Close it "
+            "there (or open and close it once), or choose another name."
+        )
 
 
 def _draft_folder(path: AnyPath) -> tempfile.TemporaryDirectory[str]:
@@ -94,8 +146,7 @@ def _draft_folder(path: AnyPath) -> tempfile.TemporaryDirectory[str]:
     if is_stream(path):
         return tempfile.TemporaryDirectory(prefix="geoknn-")
     target = _real(path)
-    if target.is_dir():
-        raise OutputError(f"Cannot write '{path}': it is a folder. Name a file.")
+    _check_replaceable(path)
     if not target.parent.is_dir():
         raise OutputError(
             f"Cannot write '{path}': there is no folder '{Path(path).parent}'. Create it first."
@@ -142,7 +193,8 @@ def _commit(drafts: list[tuple[Path, AnyPath]]) -> None:
     files = [(draft, path) for draft, path in drafts if not is_stream(path)]
     for draft, path in files:
         with _explaining(path):
-            for part in _parts(draft):
+            _check_replaceable(path)  # Again, since the work may have taken long.
+            for part in filter(Path.is_file, draft.parent.rglob("*")):
                 with part.open("rb+") as file:
                     os.fsync(file.fileno())
     with ExitStack() as undo:
@@ -156,18 +208,15 @@ def _commit(drafts: list[tuple[Path, AnyPath]]) -> None:
                 _pour(draft, path)
 
 
-def _parts(draft: Path) -> list[Path]:
-    """The draft, after any files that were written beside it."""
-    return [*(part for part in draft.parent.iterdir() if part != draft), draft]
-
-
 def _move_in(draft: Path, target: Path, undo: ExitStack) -> None:
     earlier = draft.parent.with_name("earlier")
     earlier.mkdir()
     for suffix in _SIDE_FILES.get(target.suffix.lower(), ()):
         if (stale := target.with_suffix(suffix)).exists():
             undo.callback(stale.replace(earlier / stale.name).replace, stale)
-    for part in _parts(draft):
+    if target.is_dir():
+        undo.callback(target.replace(earlier / target.name).replace, target)
+    for part in sorted(draft.parent.iterdir(), key=draft.__eq__):  # Side files go first.
         place = target.with_name(target.stem + part.name.removeprefix(draft.stem))
         place = target if part == draft else place
         if place.exists():
@@ -175,6 +224,8 @@ def _move_in(draft: Path, target: Path, undo: ExitStack) -> None:
                 shutil.copymode(place, part)
                 (earlier / place.name).hardlink_to(place)
                 undo.callback((earlier / place.name).replace, place)
+        elif part.is_dir():
+            undo.callback(shutil.rmtree, place, ignore_errors=True)
         else:
             undo.callback(place.unlink, missing_ok=True)
         part.replace(place)

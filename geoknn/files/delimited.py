@@ -10,22 +10,19 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import pyarrow as pa
 
 from geoknn.errors import InputError
+from geoknn.files.encoding import CODE_PAGES, detect_encoding, encoding_warnings
 from geoknn.files.layout import NOTE, SAMPLE_ROWS, Layout, body, find_layout
 from geoknn.files.options import SEPARATORS, ReadOptions
 from geoknn.files.regular import IrregularError, regular_batches
 from geoknn.files.source import Source
 
-_CODE_PAGES = {"cp1252": "Western", "cp1251": "Cyrillic", "gb18030": "Chinese"}
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", *_CODE_PAGES]
-_BLOCK = 1 << 16
 _MAX_CELL = 1 << 26
 _SMALL_BYTES = 1 << 16
 # In these, a byte that looks like a line end or a quote is one.
-_BYTEWISE = {"ascii", "utf_8", "utf-8", *_CODE_PAGES}
+_BYTEWISE = {"ascii", "utf-8", "utf-8-sig", *CODE_PAGES}
 _PYTHON_ROWS = 20_000
 _NO_SEPARATOR = "\x1f"
 _ONE_NUMBER = re.compile(r"[-$€£]*[\d. ]+(,\d+|(,\d{3})+(\.\d+)?)? ?[€%]?\s*")
@@ -34,7 +31,9 @@ _ONE_NUMBER = re.compile(r"[-$€£]*[\d. ]+(,\d+|(,\d{3})+(\.\d+)?)? ?[€%]?\s
 def open_delimited(path: Path, name: str, options: ReadOptions) -> Source:
     """Work out the encoding, separator and header of the text file at `path`."""
     csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL))
-    encoding = options.encoding or _encoding(path, name)
+    encoding = options.encoding or detect_encoding(path)
+    if encoding is None:
+        raise _not_text(name)
     head = list(islice(_lines(path, encoding, name), SAMPLE_ROWS + (options.header or 0)))
     if 10 * sum("\0" in line for line in head) > len(head):
         raise _not_text(name)
@@ -56,61 +55,22 @@ def open_delimited(path: Path, name: str, options: ReadOptions) -> Source:
         "none",
         notes={
             "format": "CSV",
-            "encoding": encoding.replace("_", "-"),
+            "encoding": encoding,
             "separator": words.get(separator, f"'{separator}'"),
             "header": "none" if layout.header is None else f"line {layout.header + 1}",
         },
-        warnings=layout.warnings(name, was_given=options.header is not None),
+        warnings=layout.warnings(name, was_given=options.header is not None)
+        + ([] if options.encoding else encoding_warnings(encoding, name)),
         unnamed=layout.unnamed,
         expects_commas=separator == ";",
     )
-    if options.encoding is None and encoding in _CODE_PAGES:
-        source.warnings.append(
-            f"{name} was read as {_CODE_PAGES[encoding]} text ({encoding}). If its letters come "
-            "out wrong, name the right encoding with --encoding."
-        )
     return source
-
-
-def _encoding(path: Path, name: str) -> str:
-    matches = charset_normalizer.from_bytes(
-        _telling_sample(path),
-        steps=1,
-        chunk_size=2 * _BLOCK,
-        threshold=100.0,
-        cp_isolation=_ENCODINGS,
-        preemptive_behaviour=False,
-    )
-    if (best := matches.best()) is None:
-        raise _not_text(name)
-    # By its own ranking the library would garble valid UTF-8 such as "Łódź", and take € for Ђ.
-    return min(
-        matches,
-        key=lambda match: (
-            match.encoding != "utf_8",
-            (match.chaos, match.coherence) != (best.chaos, best.coherence),
-            match.encoding != "cp1252",
-        ),
-    ).encoding
-
-
-def _telling_sample(path: Path) -> bytes:
-    """The first block of lines that is not all ASCII, since a large file cannot be shown whole."""
-    with path.open("rb") as file:
-        first = b""
-        while block := file.read(_BLOCK) + file.readline(_BLOCK):
-            if file.peek(1)[:1] == b"\0" and len(block) % 2:  # The rest of a UTF-16 line end.
-                block += file.read(1)
-            if not block.isascii() or b"\0" in block[:4]:
-                return block
-            first = first or block
-    return first
 
 
 def _not_text(name: str) -> InputError:
     return InputError(
         f"{name} is not text in a usual encoding, nor another format that geoknn reads. "
-        "Name its encoding with --encoding, or save it as CSV, Excel, Parquet or GeoPackage."
+        "Name its encoding with `encoding=`, or save it as CSV, Excel, Parquet or GeoPackage."
     )
 
 
@@ -121,8 +81,8 @@ def _lines(path: Path, encoding: str, name: str) -> Iterator[str]:
             yield from file
         except UnicodeError as error:
             raise InputError(
-                f"{name} is not all in {encoding.replace('_', '-')} ({error}). Name its "
-                "encoding with --encoding, such as cp1252, cp1251 or gb18030."
+                f"{name} is not all in {encoding} ({error}). Name its "
+                "encoding with `encoding=`, such as cp1252, cp1251 or gb18030."
             ) from None
 
 
@@ -262,5 +222,5 @@ class _Text:
         )
         return InputError(
             f"{self.name} is ragged: line {line} has {n_cells} cells, but the table has {width} "
-            f"columns. {remedy}; if the layout was misread, set --separator or --header."
+            f"columns. {remedy}; if the layout was misread, set `separator=` or `header=`."
         )

@@ -82,7 +82,7 @@ def _opening(table: Table, options: ReadOptions) -> Description:
         ColumnDescription(str(name), "ambiguous" if name in table.ambiguous else _type(dtype))
         for name, dtype in frame.dtypes.items()
     ]
-    problems = [*table.ambiguous.values(), *table.warnings]
+    problems = [*table.ambiguous.values(), *table.warnings, *table.column_warnings.values()]
     found = Description(table.name, table.notes, columns, problems)
     pair = coordinate_columns(frame)
     if has_geometry(frame):

@@ -5,9 +5,12 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from geoknn.columns.cells import is_text
+from geoknn.columns.cells import is_text, matches
 from geoknn.errors import InputError
+
+_FLOAT_DIGITS = 15
 
 
 def for_estimators(column: Any, *, has_gaps: bool) -> Any:
@@ -22,6 +25,12 @@ def for_estimators(column: Any, *, has_gaps: bool) -> Any:
         column = column.cast(pa.timestamp("us"), safe=False)
     values = column.to_pandas()
     return values.copy() if values.dtype.kind in "iufM" else values  # Arrow's are read-only.
+
+
+def has_long_figures(column: Any) -> bool:
+    """Whether a column of decimals has more significant digits than a float keeps."""
+    digits = pc.replace_substring_regex(column.cast(pa.string()), r"E.*|\D", "")
+    return (pc.max(pc.binary_length(pc.ascii_trim(digits, "0"))).as_py() or 0) > _FLOAT_DIGITS
 
 
 def for_output(table: Any, index: pd.Index) -> pd.DataFrame:
@@ -58,9 +67,12 @@ def to_arrow(frame: pd.DataFrame) -> Any:
     return pa.table([_array(values) for _, values in frame.items()], names)
 
 
-def flattened(table: Any) -> Any:
-    """The table in the few types that every format has. Lists and records become JSON."""
-    return pa.table([_flat(column) for column in table.columns], table.column_names)
+def flattened(table: Any, *, all_text: bool = False) -> Any:
+    """The table in the few types that every format has. Lists and records become JSON.
+
+    Decimals become text in a format that is `all_text`, and wherever a float would lose a digit.
+    """
+    return pa.table([_flat(column, all_text) for column in table.columns], table.column_names)
 
 
 def _array(values: pd.Series) -> Any:
@@ -78,12 +90,15 @@ def _array(values: pd.Series) -> Any:
     return array.cast(pa.large_string()) if is_untyped or is_text(array) else array
 
 
-def _flat(column: Any) -> Any:
+def _flat(column: Any, all_text: bool) -> Any:
     kind = column.type
     if pa.types.is_dictionary(kind):
-        return _flat(column.cast(kind.value_type))
+        return _flat(column.cast(kind.value_type), all_text)
     if pa.types.is_decimal(kind):
-        return column.cast(pa.string()).cast(pa.float64())
+        text = column.cast(pa.string())
+        if matches(text, "E").any():
+            text = pa.array([cell if cell is None else f"{cell:f}" for cell in column.to_pylist()])
+        return text if all_text or has_long_figures(column) else text.cast(pa.float64())
     checks = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_date)
     if is_text(column) or pa.types.is_timestamp(kind) or any(check(kind) for check in checks):
         return column

@@ -1,122 +1,143 @@
-"""GeoJSON, GeoPackage, Shapefile and FlatGeobuf, in and out."""
+"""Reading GeoJSON, GeoPackage, Shapefile and FlatGeobuf."""
 
+import json
 import re
 import shutil
+import struct
 import warnings
-import zipfile
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyogrio
-import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
-from geoknn.columns.cells import is_text
+from geoknn.columns.cells import is_text, matches
 from geoknn.columns.names import free_name
-from geoknn.errors import InputError, LimitError
+from geoknn.errors import InputError
+from geoknn.files.encoding import detect_encoding, encoding_warnings
 from geoknn.files.formats import GIS_DRIVERS
+from geoknn.files.frames import to_arrow
 from geoknn.files.options import ReadOptions
 from geoknn.files.sheets import choose_layer
 from geoknn.files.source import Source
 
+# Layer metadata that names a primary key which only numbers the rows that geoknn wrote.
+ROW_NUMBERS = "GEOKNN_ROW_NUMBERS"
 _FEATURE_KEYS = (b"geometry", b"properties", b"type")
-_SHAPEFILE_NAME_BYTES = 10
-_SHAPEFILE_TEXT_BYTES = 254
+# The WKB types from points to multipolygons, flat or with heights in either notation.
+_LINEAR = [kind + z for kind in range(1, 7) for z in (0, 1000, 1 << 31)]
 
 # GDAL's own Arrow reader for FlatGeobuf gives a corrupt array if a row has no geometry.
 pyogrio.set_gdal_config_options({"OGR_FLATGEOBUF_STREAM_BASE_IMPL": True})
 
 
-def open_gis(path: Path, name: str, options: ReadOptions) -> Source:
-    """The layer that `options.layer` names, or else the only one with a geometry."""
+def is_literal(path: Path) -> bool:
+    """Whether pyogrio takes this for a plain path. It reads a URL into `!`, `;` and the like."""
+    return bool(pyogrio.util.vsi_path(str(path)) == str(path))
+
+
+def open_gis(path: Path, suffix: str, name: str, options: ReadOptions, scratch: Path) -> Source:
+    """The layer that `options.layer` names, or else the only one with a geometry.
+
+    `suffix` is the usual one for what the file holds.
+    """
+    path, driver = path.absolute(), GIS_DRIVERS.get(suffix, "dBase")
+    if not is_literal(path) or GIS_DRIVERS.get(path.suffix.lower(), "dBase") != driver:
+        path = _plain_copy(path, suffix, scratch)
     try:
-        listing = pyogrio.list_layers(path)
-        names = [layer for layer, shape in listing if shape or options.layer] or listing[:, 0]
-        layer = choose_layer(list(names), name, options, "layer")
-        encoding = options.encoding if path.suffix.lower() in (".shp", ".dbf") else None
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", RuntimeWarning)  # GDAL's remarks on what it mended.
-            about, table = pyogrio.read_arrow(path, layer=layer, encoding=encoding)
-        table.validate(full=True)
+        with warnings.catch_warnings(action="ignore"):  # GDAL's remarks on what it mended.
+            listing = pyogrio.list_layers(path)
+            names = [layer for layer, shape in listing if shape or options.layer] or listing[:, 0]
+            layer = choose_layer(list(names), name, options, "layer")
+            table, crs, remarks = _read_layer(path, suffix, layer, name, options)
     except (UnicodeError, pa.ArrowInvalid):
         raise InputError(
             f"The text of {name} is not in the encoding that it declares. Save it as UTF-8 or, "
-            "for a shapefile, name the encoding with --encoding."
+            "for a shapefile, name the encoding with `encoding=`."
         ) from None
-    except (DataSourceError, DataLayerError, OSError) as error:
+    except (DataSourceError, DataLayerError, OSError, struct.error) as error:
         cause = str(error).split("; It might help")[0].replace(str(path), path.name).rstrip(". ")
         raise InputError(f"Cannot read {name}: {cause}. Check that it is whole.") from None
-    if GIS_DRIVERS.get(path.suffix.lower()) == "GeoJSON":
-        _check_features(path, name, len(table))
+    notes = {"format": driver, "layer": layer}
+    return Source(lambda _rows: iter([table]), "loose", notes, remarks, geometry=crs)
+
+
+def _plain_copy(path: Path, suffix: str, scratch: Path) -> Path:
+    """The file and its side files, under a name that GDAL takes as it is."""
+    for part in path.parent.iterdir():
+        if part.stem == path.stem and part.suffix and part != path and part.is_file():
+            shutil.copyfile(part, scratch / f"layer{part.suffix.lower()}")
+    return Path(shutil.copyfile(path, scratch / f"layer{suffix}"))
+
+
+def _read_layer(
+    path: Path, suffix: str, layer: str, name: str, options: ReadOptions
+) -> tuple[Any, dict[str, Any], list[str]]:
+    """The layer as an Arrow table, the CRS of its column of WKB, and any warnings."""
+    settings: dict[str, Any] = {"datetime_as_string": True}
+    info = {} if suffix == ".geojson" else pyogrio.read_info(path, layer=layer)
+    remarks = []
+    if suffix == ".geojson":
+        settings["DATE_AS_STRING"] = "YES"
+    elif suffix in (".shp", ".dbf"):
+        records = _check_shapefile(path)
+        settings["encoding"] = options.encoding
+        if records and not options.encoding and info["encoding"] != "UTF-8":  # None is declared.
+            settings["encoding"] = detect_encoding(*records)
+            remarks = encoding_warnings(settings["encoding"], name)
+    key = info.get("fid_column")
+    has_key = bool(key) and key != (info["layer_metadata"] or {}).get(ROW_NUMBERS)
+    about, table = pyogrio.read_arrow(path, layer=layer, return_fids=has_key, **settings)
+    table.validate(full=True)
+    if suffix == ".fgb" and info["features"] > len(table):
+        raise OSError(f"it has only {len(table):,} of its {info['features']:,} features")
+
     columns = dict(zip(table.column_names, map(_storage, table.columns), strict=True))
-    geometry, remarks = {}, []
+    for field, dtype in zip(about["fields"], about["dtypes"], strict=True):
+        if str(dtype).startswith("datetime64") and is_text(columns[field]):
+            columns[field] = _times(columns[field])
     shapes = columns.pop(about["geometry_name"] or "wkb_geometry", None)
+    if has_key:
+        columns[key] = columns.pop(key)  # After the user's own columns.
+    if suffix == ".geojson":
+        columns |= _feature_ids(_checked_geojson(path, name, len(table)), columns, len(table))
     if shapes is not None and len(shapes) == shapes.null_count > 0:
         remarks.append(f"No feature of {name} has a valid geometry.")
     elif shapes is not None:
-        label = "geometry" if "geometry" not in columns else free_name("geometry", columns)
-        columns[label], geometry[label] = shapes, about["crs"]
-    driver = GIS_DRIVERS.get(path.suffix.lower(), "GIS")
-    notes = {"format": driver, "layer": layer}
-    return Source(
-        lambda _rows: iter([pa.table(columns)]), "loose", notes, remarks, geometry=geometry
-    )
+        if not _is_linear(shapes):  # This slower reader turns curves into lines, and drops M.
+            shapes = pa.array(pyogrio.raw.read(path, layer=layer, columns=[])[2], pa.binary())
+        label = free_name("geometry", columns) if "geometry" in columns else "geometry"
+        return pa.table(columns | {label: shapes}), {label: about["crs"]}, remarks
+    return pa.table(columns), {}, remarks
 
 
-def write_gis(table: Any, wkb: Any, crs: Any, path: Path, earlier: Path) -> None:
-    """Write an Arrow table and its geometry. A GeoPackage keeps `earlier`'s other layers."""
-    suffix = path.suffix.lower()
-    driver = GIS_DRIVERS[suffix]
-    shapes = shapely.from_wkb(wkb.to_numpy(zero_copy_only=False))
-    names: list[str] = []
-    for name in table.column_names:
-        names.append(free_name(name, names))
-    table = table.rename_columns(names)
-    settings = {}
-    if driver == "GeoJSON" and crs is not None:
-        import geopandas
-
-        shapes, crs = geopandas.GeoSeries(shapes, crs=crs).to_crs(4326).to_numpy(), None
-    elif driver == "FlatGeobuf":
-        settings = {"SPATIAL_INDEX": "NO"}  # The index would reorder the rows.
-    elif driver == "GPKG":
-        settings = {"FID": free_name("fid", names), "GEOMETRY_NAME": free_name("geom", names)}
-        if _has_other_layers(earlier, path.stem):
-            shutil.copyfile(earlier, path)
-    elif driver == "ESRI Shapefile":
-        table = _for_shapefile(table)
-    label = free_name("wkb_geometry", names)
-    target = path.with_suffix(".shp") if suffix == ".zip" else path
-    try:
-        with warnings.catch_warnings(record=True) as remarks:
-            warnings.simplefilter("always")
-            pyogrio.write_arrow(
-                table.append_column(label, pa.array(shapely.to_wkb(shapes), pa.binary())),
-                target,
-                driver=driver,
-                geometry_name=label,
-                geometry_type=_geometry_type(shapes),
-                crs=crs and crs.to_wkt(),
-                layer_options=settings,
-            )
-            # GDAL can meet a full disk without raising an error.
-            n_written = len(pyogrio.read_arrow(target, layer=path.stem)[1])
-        if n_written != len(table) or any("not successfully" in str(r.message) for r in remarks):
-            raise OSError("not every value could be written")
-    except (DataSourceError, DataLayerError) as error:
-        raise OSError(str(error).rstrip(". ")) from error
-    if suffix == ".zip":
-        parts = sorted(path.parent.iterdir())
-        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-            for part in parts:
-                archive.write(part, part.name)
-                part.unlink()
+def _check_shapefile(path: Path) -> tuple[Path, int] | None:
+    """Refuse parts that are shorter than they say. Gives the .dbf and where its records start."""
+    records, counts = None, set()
+    for part in path.parent.iterdir():
+        if part.stem != path.stem or part.suffix.lower() not in (".shp", ".shx", ".dbf"):
+            continue
+        with part.open("rb") as file:
+            header = file.read(28)
+        if part.suffix.lower() == ".dbf":
+            n_rows, start, row_bytes = struct.unpack("<IHH", header[4:12])
+            size, records = start + n_rows * row_bytes, (part, start)
+            counts.add(n_rows)
+        else:
+            size = 2 * struct.unpack(">I", header[24:])[0]
+            counts |= {(size - 100) // 8} if part.suffix.lower() == ".shx" else set()
+        if part.stat().st_size < size:
+            raise OSError(f"its {part.suffix} has {part.stat().st_size:,} of {size:,} bytes")
+    if len(counts) > 1:
+        raise OSError(f"its parts disagree, with {min(counts):,} and {max(counts):,} rows")
+    return records
 
 
-def _check_features(path: Path, name: str, n_read: int) -> None:
-    """GDAL passes over a malformed feature without a word."""
+def _checked_geojson(path: Path, name: str, n_read: int) -> bytes:
+    """The file's contents. GDAL passes over a malformed feature without a word."""
     contents = path.read_bytes()
     n_written = min(len(re.findall(rb'"%s"\s*:' % key, contents)) for key in _FEATURE_KEYS)
     if n_written > n_read:
@@ -124,6 +145,26 @@ def _check_features(path: Path, name: str, n_read: int) -> None:
             f"Only {n_read:,} of the {n_written:,} features of {name} are valid GeoJSON. "
             'Check that each has "type": "Feature", spelt just so.'
         )
+    return contents
+
+
+def _feature_ids(contents: bytes, columns: dict[str, Any], n_rows: int) -> dict[str, Any]:
+    """The features' own ids as a column. GDAL hides numbers, and changes repeated ones."""
+    if not re.search(rb'"id"\s*:', contents):
+        return {}
+    try:
+        found = json.loads(contents, object_hook=lambda part: part | {"coordinates": None})
+    except ValueError:  # GDAL forgives more than JSON does.
+        return {}
+    features = found.get("features", [found])
+    ids = [feature.get("id") for feature in features if isinstance(feature, dict)]
+    if len(ids) != n_rows or all(value is None for value in ids):
+        return {}
+    column = to_arrow(pd.DataFrame({"id": ids}, dtype=object))["id"]
+    if not any("id" in (feature.get("properties") or ()) for feature in features):
+        return {"id": column}
+    is_repeat = columns["id"].to_pylist() == ids
+    return {} if is_repeat else {free_name("feature_id", columns): column}
 
 
 def _storage(column: Any) -> Any:
@@ -131,48 +172,14 @@ def _storage(column: Any) -> Any:
     return column.storage if isinstance(column, pa.ExtensionArray) else column
 
 
-def _geometry_type(shapes: Any) -> str:
-    kinds = {shapely.GeometryType(kind).name for kind in set(shapely.get_type_id(shapes))}
-    names = ("Point", "LineString", "Polygon", "MultiPoint", "MultiLineString", "MultiPolygon")
-    found = [name for name in names if {name.upper()} == kinds - {"MISSING"}]
-    return found[0] + " Z" * bool(shapely.has_z(shapes).any()) if found else "Unknown"
+def _times(text: Any) -> Any:
+    """Times with an offset stay text, since one zone for the column would move their days."""
+    for pattern, zone in ((r"T[\d:.]+$", None), ("Z$", "UTC")):
+        if matches(text.drop_null(), pattern).all():
+            return text.cast(pa.timestamp("ms", zone))
+    return text
 
 
-def _has_other_layers(path: Path, layer: str) -> bool:
-    try:
-        with path.open("rb") as file:
-            is_database = file.read(6) == b"SQLite"
-        return is_database and set(pyogrio.list_layers(path)[:, 0]) != {layer}
-    except (OSError, DataSourceError):
-        return False
-
-
-def _for_shapefile(table: Any) -> Any:
-    """Short unique names, and times as text. Text that would be cut is refused."""
-
-    def cut(name: str, size: int) -> str:
-        return name.encode()[:size].decode(errors="ignore")
-
-    whole = table.column_names
-    taken = {name.lower() for name in whole if name == cut(name, _SHAPEFILE_NAME_BYTES)}
-    columns, renamed = {}, []
-    for name, column in zip(whole, table.columns, strict=True):
-        short, copy = cut(name, _SHAPEFILE_NAME_BYTES), 0
-        while short != name and short.lower() in taken:
-            copy += 1
-            short = f"{cut(name, _SHAPEFILE_NAME_BYTES - 1 - len(str(copy)))}_{copy}"
-        taken.add(short.lower())
-        renamed += [f"{name} is {short}"] * (short != name)
-        if (
-            is_text(column)
-            and (pc.max(pc.binary_length(column)).as_py() or 0) > _SHAPEFILE_TEXT_BYTES
-        ):
-            raise LimitError(
-                f"Column '{name}' has text longer than the {_SHAPEFILE_TEXT_BYTES} bytes that a "
-                "shapefile holds. Write a GeoPackage (.gpkg)."
-            )
-        columns[short] = column.cast(pa.string()) if pa.types.is_timestamp(column.type) else column
-    if renamed:
-        message = f"A shapefile's column names are short: {', '.join(renamed)}."
-        warnings.warn(message, stacklevel=2)
-    return pa.table(columns)
+def _is_linear(wkb: Any) -> bool:
+    starts = pc.binary_slice(wkb.drop_null(), 0, 5).unique().to_pylist()
+    return all(int.from_bytes(s[1:], "little" if s[0] else "big") in _LINEAR for s in starts)

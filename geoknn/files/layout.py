@@ -42,7 +42,7 @@ class Layout:
         if self.header is None and not was_given:
             return [
                 f"{table} seems to have no header, so its columns are named column_1, column_2 "
-                "and so on. If it has one, give its line with --header."
+                "and so on. If it has one, give its line with `header=`."
             ]
         if self.header is not None and self.start > self.header + 1:
             return [f"The row under the header of {table} was skipped as units or labels."]
@@ -57,7 +57,7 @@ def find_layout(grid: list[list[str]], header: int | None, table: str) -> Layout
     if (width := max(map(len, rows))) > MAX_COLUMNS:
         raise LimitError(f"{table} has {width:,} columns; the limit is {MAX_COLUMNS:,}.")
     if header and (header > len(rows) or not any(rows[header - 1])):
-        raise InputError(f"Row {header} of {table} is empty, so it cannot be the --header.")
+        raise InputError(f"Row {header} of {table} is empty, so it cannot be the `header=`.")
     top = header - 1 if header else _top_row(rows)
     below = [row for row in rows[top + 1 :] if any(row)]
     if header == 0 or (header is None and _is_data(rows[top], below)):

@@ -17,6 +17,7 @@ from geoknn.errors import InputError, LimitError
 from geoknn.files.delimited import open_delimited
 from geoknn.files.formats import GIS_DRIVERS, PARQUET, PIPE, AnyPath, is_stream
 from geoknn.files.options import ReadOptions
+from geoknn.files.parquet import open_parquet, parquet_parts
 from geoknn.files.sheets import choose_layer, open_sheet
 from geoknn.files.source import Source
 
@@ -39,14 +40,19 @@ def name_of(path: AnyPath) -> str:
 
 
 @contextmanager
-def open_source(path: AnyPath, options: ReadOptions) -> Iterator[Source]:
-    """Open a table in whichever format its first bytes show."""
+def open_source(
+    path: AnyPath, options: ReadOptions, root: AnyPath | None = None
+) -> Iterator[Source]:
+    """Open a table in whichever format its first bytes show, or one Parquet part under `root`."""
     name, place = name_of(path), Path(path).expanduser()
     with tempfile.TemporaryDirectory(prefix="geoknn-") as scratch:
         try:
             if is_stream(path):
                 place = _spooled(path, Path(scratch))
-            source = _open(place, name, options, Path(scratch))
+            if root is None:
+                source = _open(place, name, options, Path(scratch))
+            else:
+                source = open_parquet(Path(root).expanduser().absolute(), name, place.absolute())
         except FileNotFoundError:
             raise _not_found(place, name) from None
         except (EOFError, zlib.error, zipfile.BadZipFile, gzip.BadGzipFile) as error:
@@ -70,9 +76,7 @@ def _open(path: Path, name: str, options: ReadOptions, scratch: Path) -> Source:
     if start.startswith(b"\xd0\xcf\x11\xe0"):
         return open_sheet(path, name, options)
     if start.startswith(b"PAR1") or path.suffix.lower() in PARQUET:
-        from geoknn.files.parquet import open_parquet
-
-        return open_parquet(path, name)
+        return open_parquet(path.absolute(), name)
     bare = start.removeprefix(b"\xef\xbb\xbf").lstrip()
     suffix = next((end for mark, end in _SUFFIX_OF_START.items() if bare.startswith(mark)), None)
     if suffix == ".geojson" and bare[1:].lstrip()[:1] != b'"':
@@ -80,9 +84,7 @@ def _open(path: Path, name: str, options: ReadOptions, scratch: Path) -> Source:
     if suffix or (start and path.suffix.lower() == ".dbf"):
         from geoknn.files.gis import open_gis
 
-        if suffix and not path.suffix:
-            path = Path(shutil.copyfile(path, scratch / f"layer{suffix}"))
-        return open_gis(path, name, options)
+        return open_gis(path, suffix or ".dbf", name, options, scratch)
     if bare and path.suffix.lower() in (*GIS_DRIVERS, ".xlsx"):
         raise InputError(
             f"{name} does not hold what its name says: it is damaged or of another format. "
@@ -92,13 +94,11 @@ def _open(path: Path, name: str, options: ReadOptions, scratch: Path) -> Source:
 
 
 def _open_folder(folder: Path, name: str, options: ReadOptions, scratch: Path) -> Source:
-    from geoknn.files.parquet import open_parquet, parquet_parts
-
     if len(shapefiles := list(folder.glob("*.shp"))) == 1:
         return _open(shapefiles[0], name, options, scratch)
     if not parquet_parts(folder):
         raise InputError(f"{name} is a folder with no Parquet files in it. Name a file.")
-    return open_parquet(folder, name)
+    return open_parquet(folder.absolute(), name)
 
 
 def _open_zip(path: Path, name: str, options: ReadOptions, scratch: Path) -> Source:
@@ -106,6 +106,8 @@ def _open_zip(path: Path, name: str, options: ReadOptions, scratch: Path) -> Sou
         if sum(entry.file_size for entry in archive.infolist()) > _allowance(path):
             raise _too_packed(name)
         if _WORKBOOK_PARTS & set(archive.namelist()):
+            if damaged := archive.testzip():  # The reader of workbooks checks no checksum.
+                raise zipfile.BadZipFile(f"wrong checksum for {damaged}")
             return open_sheet(path, name, options)
         members = [m for m in archive.namelist() if not Path(m).name.startswith(".")]
         tables = [m for m in members if m.lower().endswith(".shp")]

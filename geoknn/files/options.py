@@ -32,10 +32,10 @@ class ReadOptions:
         if self.separator is not None:
             separator = _SEPARATOR_WORDS.get(self.separator.lower(), self.separator)
             if len(separator) != 1 or separator in '"\r\n':
-                raise InputError(f"--separator takes one character or 'tab', not '{separator}'.")
+                raise InputError(f"`separator=` takes one character or 'tab', not '{separator}'.")
             object.__setattr__(self, "separator", separator)
         if self.header is not None and self.header < 0:
-            raise InputError("--header takes the header's line number, or 0 if there is none.")
+            raise InputError("`header=` takes the header's line number, or 0 if there is none.")
         if self.encoding is not None:
             try:
                 "a".encode(self.encoding)

@@ -9,12 +9,15 @@ from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
+from geoknn.columns.cells import matches
+from geoknn.crs import parse_crs
 from geoknn.errors import InputError
+from geoknn.files.shapes import to_wkb
 from geoknn.files.source import Source
 
-_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+_KEY = "([^/=]+)=[^/]*/"
+_INTEGER = r"^(0|-?[1-9][0-9]{0,14})$"
 _UNNAMED_INDEX = re.compile(r"__(index_level_\d+|null_dask_index)__")
 
 
@@ -31,47 +34,45 @@ def parquet_parts(folder: Path) -> list[Path]:
     return sorted(filter(is_part, folder.rglob("*")), key=natural)
 
 
-def open_parquet(path: Path, name: str) -> Source:
-    """A file, or a folder whose `key=value` subfolders become columns."""
+def open_parquet(path: Path, name: str, only: Path | None = None) -> Source:
+    """A file, or a folder whose `key=value` subfolders become columns, or `only` one part of it."""
+    import pyarrow.parquet as pq
+
     parts = parquet_parts(path) if path.is_dir() else [path]
     keys = _partition_columns(path, parts)
+    numbers = {part: number for number, part in enumerate(parts)}
     with _explaining(name):
-        schemas = [pq.read_schema(part) for part in parts]
-        merged = pa.unify_schemas(map(_plain_schema, schemas), promote_options="permissive")
-        geo = json.loads((schemas[0].metadata or {}).get(b"geo", "{}"))
+        schemas = {part: pq.read_schema(part) for part in ([only] if only else parts)}
+        shapes = {part: _shape_columns(schema) for part, schema in schemas.items()}
+        plain = [_plain_schema(schemas[part], shapes[part]) for part in schemas]
+        merged = pa.unify_schemas(plain, promote_options="permissive")
+    geometry = _shared_crs(list(shapes.values()), name)
     keys = {key: values for key, values in keys.items() if key not in merged.names}
     schema = pa.schema([*merged, *((key, values.type) for key, values in keys.items())])
+    reading = {"pre_buffer": False, "page_checksum_verification": True}
 
-    def pieces(rows: int) -> Iterator[Any]:
-        for number, part in enumerate(parts):
-            with _explaining(name), pq.ParquetFile(part, pre_buffer=False) as file:
-                for batch in file.iter_batches(rows):
-                    found = dict(zip(batch.schema.names, batch.columns, strict=True))
-                    found |= {key: pa.repeat(keys[key][number], len(batch)) for key in keys}
-                    columns = [found.get(column, pa.nulls(len(batch))) for column in schema.names]
-                    yield pa.table(columns, schema.names).cast(schema)
+    def pieces(part: Path, rows: int) -> Iterator[Any]:
+        with _explaining(name), pq.ParquetFile(part, **reading) as file:
+            for batch in file.iter_batches(rows):
+                found = dict(zip(batch.schema.names, batch.columns, strict=True))
+                found |= {key: pa.repeat(keys[key][numbers[part]], len(batch)) for key in keys}
+                for column, about in shapes[part].items():
+                    found[column] = _as_wkb(found[column], about, geometry[column])
+                columns = [found.get(column, pa.nulls(len(batch))) for column in schema.names]
+                yield pa.table(columns, schema.names).cast(schema)
 
     def batches(rows: int) -> Iterator[Any]:
         held = schema.empty_table()
-        for piece in pieces(rows):
+        for piece in (piece for part in schemas for piece in pieces(part, rows)):
             if len(held) and len(held) + len(piece) > rows:
                 yield held
                 held = held[:0]
             held = pa.concat_tables([held, piece]) if len(held) else piece
         yield held
 
-    shapes = sorted(geo.get("columns", {}).items(), key=lambda c: c[0] != geo["primary_column"])
-    if any(about.get("encoding") != "WKB" for _, about in shapes):
-        raise InputError(
-            f"The geometry of {name} is not WKB. Save it with geometry_encoding='WKB'."
-        )
-    notes = {"format": "GeoParquet" if shapes else "Parquet"}
-    return Source(
-        batches,
-        "strict",
-        notes | ({"parts": f"{len(parts):,}"} if path.is_dir() else {}),
-        geometry={column: about.get("crs", "OGC:CRS84") for column, about in shapes},
-    )
+    notes = {"format": "GeoParquet" if geometry else "Parquet"}
+    notes |= {"parts": f"{len(parts):,}"} if path.is_dir() else {}
+    return Source(batches, "strict", notes, geometry=geometry)
 
 
 def geo_metadata(geometry: dict[str, Any]) -> dict[str, str]:
@@ -84,25 +85,64 @@ def geo_metadata(geometry: dict[str, Any]) -> dict[str, str]:
     return {"geo": json.dumps(about)}
 
 
-def _plain_schema(schema: Any) -> Any:
+def _shape_columns(schema: Any) -> dict[str, Any]:
+    """The `encoding` and `crs` of each of a file's geometry columns, the primary one first."""
+    geo = json.loads((schema.metadata or {}).get(b"geo", "{}"))
+    columns = sorted(geo.get("columns", {}).items(), key=lambda c: c[0] != geo["primary_column"])
+    return {name: {"crs": "OGC:CRS84"} | about for name, about in columns if name in schema.names}
+
+
+def _shared_crs(parts: list[dict[str, Any]], name: str) -> dict[str, Any]:
+    """Each geometry column's CRS: that of all the parts or, if they differ, WGS 84."""
+    shared = {}
+    for column in dict.fromkeys(column for part in parts for column in part):
+        first, *others = (part[column]["crs"] for part in parts if column in part)
+        others = [crs for crs in others if crs != first]
+        if others and None in (first, *others):
+            raise InputError(f"Only some parts of {name} have a CRS. Give the others theirs.")
+        is_one = all(parse_crs(crs) == parse_crs(first) for crs in others)
+        shared[column] = first if is_one else "EPSG:4326"
+    return shared
+
+
+def _as_wkb(column: Any, about: dict[str, Any], crs: Any) -> Any:
+    if about["encoding"] == "WKB" and about["crs"] == crs:
+        return column
+    import geopandas
+
+    kind = {"ARROW:extension:name": f"geoarrow.{about['encoding'].lower()}"}
+    table = pa.table([column], pa.schema([pa.field("shape", column.type, metadata=kind)]))
+    shapes = geopandas.GeoDataFrame.from_arrow(table).geometry
+    if about["crs"] != crs:
+        shapes = shapes.set_crs(about["crs"]).to_crs(crs)
+    return pa.array(to_wkb(shapes), pa.binary())
+
+
+def _plain_schema(schema: Any, shapes: dict[str, Any]) -> Any:
     def plain(kind: Any) -> Any:
         if pa.types.is_dictionary(kind):
             return pa.dictionary(pa.int32(), kind.value_type, kind.ordered)
         return pa.large_string() if pa.types.is_string_view(kind) else kind
 
-    return pa.schema((f.name, plain(f.type)) for f in schema if not _UNNAMED_INDEX.match(f.name))
+    kinds = {f.name: plain(f.type) for f in schema if not _UNNAMED_INDEX.match(f.name)}
+    return pa.schema(kinds | dict.fromkeys(shapes, pa.large_binary()))
 
 
 def _partition_columns(folder: Path, parts: list[Path]) -> dict[str, Any]:
-    """Each key's value for each part: integers if all are, unless one has a leading zero."""
-    steps = [part.relative_to(folder).parts[:-1] for part in parts]
-    pairs = [dict(unquote(step).split("=", 1) for step in path if "=" in step) for path in steps]
-    columns = {}
-    for key in dict.fromkeys(key for found in pairs for key in found):
-        texts = [None if (v := found.get(key)) == _HIVE_NULL else v for found in pairs]
-        is_whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", text or "0") for text in texts)
-        columns[key] = pa.array(texts, pa.string()).cast(pa.int64() if is_whole else pa.string())
-    return columns
+    """Each key's value for each part. Arrow's own choice of types would make 1 of the code 01."""
+    paths = [part.relative_to(folder).as_posix() for part in parts]
+    names = dict.fromkeys(unquote(key) for path in paths for key in re.findall(_KEY, path))
+    if not names:
+        return {}
+    import pyarrow.dataset as ds
+
+    hive = ds.HivePartitioning(pa.schema(dict.fromkeys(names, pa.string())))
+    found = [ds.get_partition_keys(hive.parse(path)) for path in paths]
+    texts = {key: pa.array([keys.get(key) for keys in found], pa.string()) for key in names}
+    return {
+        key: text.cast(pa.int64()) if matches(text.drop_null(), _INTEGER).all() else text
+        for key, text in texts.items()
+    }
 
 
 @contextmanager

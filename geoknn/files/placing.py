@@ -1,38 +1,36 @@
-"""Giving a table its location: from the columns and CRS that the options name, or from WKT."""
+"""Giving a table its location: from the columns and CRS that the options name, or from shapes."""
 
-import re
 from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
 from geoknn.columns.names import match_column
+from geoknn.crs import is_wgs84, parse_crs
 from geoknn.errors import InputError
 from geoknn.files.options import ReadOptions
+from geoknn.files.shapes import holds_shapes, parse_shapes
 from geoknn.files.table import Table
 from geoknn.locations import coordinate_columns, has_geometry, location_columns, with_location
 
-_WKT = re.compile(r"(multi)?(point|linestring|polygon) ?z? ?\(", re.I)
 _GLANCE = 1000
 
 
 @dataclass(frozen=True)
 class Placement:
-    """What to do to each chunk: parse the `wkt` column, or call `with_location` with `named`."""
+    """What to do to each chunk: parse the column of `shapes`, or call `with_location(**named)`."""
 
     named: dict[str, Any] | None = None
-    wkt: str | None = None
-    wkt_crs: Any = None
+    shapes: str | None = None
+    shapes_crs: Any = None
 
     def apply(self, table: Table, *, strict: bool) -> Table:
-        if self.wkt is not None:
+        if self.shapes is not None:
             import geopandas
 
-            cells: Any = table.frame[self.wkt]
-            texts = cells.to_numpy(dtype=object, na_value=None)
-            shapes = geopandas.array.from_wkt(texts, crs=self.wkt_crs, on_invalid="ignore")
+            parsed = {self.shapes: parse_shapes(table.frame[self.shapes], self.shapes_crs)}
             frame, typed = (
-                geopandas.GeoDataFrame(part.assign(**{self.wkt: shapes}), geometry=self.wkt)
+                geopandas.GeoDataFrame(part.assign(**parsed), geometry=self.shapes)
                 for part in (table.frame, table.typed)
             )
             table = replace(table, frame=frame, typed=typed)
@@ -54,32 +52,47 @@ class Placement:
 
 
 def find_placement(frame: Any, options: ReadOptions) -> Placement:
-    """Decide from the first rows. One set of options serves all of a command's files."""
+    """Decide from the first rows. One set of options serves all of a command's files.
+
+    So a projected CRS leaves degrees alone, and so does any CRS that was given for `x` and `y`.
+    """
+    crs = None if options.crs is None else parse_crs(options.crs)
     for pair in ({"lat": options.lat, "lon": options.lon}, {"x": options.x, "y": options.y}):
         given = {key: name for key, name in pair.items() if name is not None}
         if len(given) == 1:
-            raise InputError(f"Give both --{' and --'.join(pair)}, or neither.")
+            raise InputError(f"Give both `{'=` and `'.join(pair)}=`, or neither.")
         labels = {key: match_column(frame.columns, name) for key, name in given.items()}
         if labels and None not in labels.values():
-            return Placement({**labels, "crs": options.crs})
-    by_crs = None if options.crs is None else {"crs": options.crs}
+            return Placement({**labels, "crs": crs})
+    by_crs = None if crs is None else {"crs": crs}
     if has_geometry(frame):
         return Placement(by_crs)
+    is_datum = crs is not None and crs.is_geographic and options.x is None and not is_wgs84(crs)
     head = frame.head(_GLANCE)
     degrees = coordinate_columns(frame)
-    if (wkt := _wkt_column(head, is_located=degrees is not None)) is not None:
-        first = re.findall(r"\d+\.?\d*(?:e-\d+)?", head[wkt].dropna().iloc[0])[:2]
-        is_degrees = all(float(number) <= 180 for number in first)
-        return Placement(None if is_degrees else by_crs, wkt, 4326 if is_degrees else None)
+    for name, cells in head.items():
+        if holds_shapes(cells):
+            shapes = parse_shapes(cells)
+            if degrees is not None and set(shapes.geom_type[~shapes.isna()]) == {"Point"}:
+                continue  # Points add nothing to a table that has latitude and longitude.
+            is_degrees = _is_degrees(pd.DataFrame(shapes.bounds))
+            assumed = 4326 if is_degrees and not is_datum else crs
+            return Placement(None, str(name), shapes.crs or assumed)
     if degrees is not None:
-        size = head[list(degrees)].apply(pd.to_numeric, errors="coerce").abs().max(axis=1)
-        return Placement(by_crs if (size > 360).sum() > (size <= 360).sum() else None)
+        return Placement(by_crs if is_datum or not _is_degrees(head[list(degrees)]) else None)
     return Placement(by_crs if len(location_columns(frame)) >= 2 else None)
+
+
+def _is_degrees(coordinates: pd.DataFrame) -> bool:
+    size = coordinates.apply(pd.to_numeric, errors="coerce").abs().max(axis=1)
+    return bool((size <= 360).sum() >= (size > 360).sum())
 
 
 def placing_columns(names: list[str], options: ReadOptions) -> list[Any]:
     """The columns among `names` that could give the location."""
-    named = filter(None, (options.lat, options.lon, options.x, options.y, "wkt", "geometry"))
+    named = filter(
+        None, (options.lat, options.lon, options.x, options.y, "wkt", "geometry", "geom")
+    )
     usual = location_columns(pd.DataFrame(columns=names))
     return [*usual, *(match_column(names, name) for name in named)]
 
@@ -89,13 +102,3 @@ def check_located(table: Table, options: ReadOptions) -> None:
     if not table.located_by_options:
         for name in filter(None, (options.lat, options.lon, options.x, options.y)):
             table.column(name)
-
-
-def _wkt_column(head: pd.DataFrame, *, is_located: bool) -> str | None:
-    """The first column of WKT. Points add nothing to a table that has latitude and longitude."""
-    for name, dtype in head.dtypes.items():
-        if dtype.kind == "O" and len(cells := head[name].dropna()):
-            found = _WKT.match(str(cells.iloc[0]))
-            if found and not (is_located and found[2].lower() == "point"):
-                return str(name)
-    return None

@@ -82,7 +82,8 @@ def read(
     check_located(table, options)
     frame = table.frame if columns is None else table.frame[list(map(table.column, columns))]
     table.require(frame.columns)
-    for warning in table.warnings:
+    wanted = table.column_warnings if columns is None else frame.columns
+    for warning in [*table.warnings, *table.warnings_about(wanted)]:
         warnings.warn(warning, stacklevel=2)
     return frame
 
@@ -119,10 +120,19 @@ def read_chunks(
     *,
     dates: Iterable[str | None] = (),
     rows: int = CHUNK_ROWS,
+    root: AnyPath | None = None,
 ) -> Iterator["Chunks"]:
-    """Open a file to be read in tables of at most `rows` rows, typed as a whole read types them."""
-    with open_source(source, options) as opened:
+    """Open a file to be read in tables of at most `rows` rows, typed as a whole read types them.
+
+    With `root`, `source` is one part of that Parquet folder, and gets its `key=value` columns.
+    """
+    with open_source(source, options, root) as opened:
         yield Chunks(opened, name_of(source), options, dates, rows, is_split=True)
+
+
+def table_of(frame: pd.DataFrame, name: str, options: ReadOptions = _NO_OPTIONS) -> Table:
+    """A frame as if it had been read: located by `options`, or by a column of WKT or WKB."""
+    return find_placement(frame, options).apply(Table(name, frame, frame, frame), strict=True)
 
 
 class Chunks:
@@ -214,6 +224,7 @@ class Chunks:
             retyped,
             notes=source.notes,
             warnings=self._warnings(),
+            column_warnings={c: kind.warning for c, kind in self._types.items() if kind.warning},
             ambiguous={c: kind.ambiguity for c, kind in self._types.items() if kind.ambiguity},
             sources=[(self.name, self.n_rows)],
         )
@@ -224,8 +235,7 @@ class Chunks:
             f"The row '{text[:40]}' at the end of {self.name} was skipped as a total or a note."
             for text in self._source.footer
         ]
-        odd_cells = [kind.warning for kind in self._types.values() if kind.warning]
-        return [*self._source.warnings, *footer, *odd_cells]
+        return [*self._source.warnings, *footer]
 
 
 def _text_of(column: Any) -> Any:

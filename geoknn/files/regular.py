@@ -1,6 +1,5 @@
 """The quick way through a large CSV file, which holds for as long as every row is regular."""
 
-import codecs
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -52,7 +51,7 @@ def _next_block(file: BinaryIO) -> bytes:
 
 def _parsed(block: bytes, encoding: str, separator: str, schema: Any) -> Any:
     try:
-        if codecs.lookup(encoding).name != "utf-8" and not block.isascii():
+        if not encoding.startswith("utf-8") and not block.isascii():
             block = block.decode(encoding).encode()
         copy = pa.array([block])  # Arrow's own, so that letting go of it never waits for Python.
         has_quotes = b'"' in block

@@ -2,6 +2,10 @@
 
 import datetime as dt
 import math
+import re
+import warnings
+import zipfile
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +21,8 @@ MAX_ROWS = 1_048_575
 MAX_COLUMNS = 16_384
 MAX_CHARACTERS = 32_767
 _EXACT_INTEGER = 10**15
+# A number format that shows a code: 00000 for a postcode, 000\-00\-0000 for a parcel.
+_CODE_FORMAT = r'0(?:(?:[- ]|\\[-./ ]|"[-./ ]")?0)+'
 
 
 def open_sheet(path: Path, name: str, options: ReadOptions) -> Source:
@@ -37,6 +43,7 @@ def open_sheet(path: Path, name: str, options: ReadOptions) -> Source:
         )
     except calamine.CalamineError as error:
         raise InputError(f"Cannot read {name} as a workbook: {error}. Save it again.") from None
+    _restore_zeros(grid, path, title)
     head = [list(map(_text, row)) for row in grid[: SAMPLE_ROWS + (options.header or 0)]]
     layout = find_layout(head, options.header, name)
     rows = [row for row in grid[layout.start :] if any(cell != "" for cell in row)]
@@ -68,10 +75,34 @@ def choose_layer(names: list[str], table: str, options: ReadOptions, kind: str) 
         return names[0]
     if options.layer is None or (found := match_column(names, options.layer)) is None:
         fault = f"no {kind} '{options.layer}'" if options.layer else f"{len(names)} {kind}s"
-        raise InputError(
-            f"{table} has {fault}. Choose one of {listed(names)} with --layer (in Python, layer=)."
-        )
+        raise InputError(f"{table} has {fault}. Choose one of {listed(names)} with `layer=`.")
     return str(found)
+
+
+def _restore_zeros(grid: list[list[Any]], path: Path, title: str) -> None:
+    """Spell codes as the sheet shows them. Only the slower openpyxl knows a cell's format."""
+    if not zipfile.is_zipfile(path):
+        return
+    with zipfile.ZipFile(path) as book:
+        styles = book.read("xl/styles.xml") if "xl/styles.xml" in book.namelist() else b""
+    if not re.search(f'formatCode="{_CODE_FORMAT}[";]', styles.decode().replace("&quot;", '"')):
+        return
+    import openpyxl
+
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+        sheet = openpyxl.load_workbook(file, read_only=True, data_only=True)[title]
+        sheet.reset_dimensions()
+        for cell in chain.from_iterable(sheet.iter_rows()):
+            if type(cell.value) in (int, float) and cell.value >= 0 and cell.value % 1 == 0:
+                pattern = cell.number_format.split(";")[0]
+                if re.fullmatch(_CODE_FORMAT, pattern):
+                    grid[cell.row - 1][cell.column - 1] = _padded(int(cell.value), pattern)
+
+
+def _padded(number: int, pattern: str) -> str:
+    digits = list(str(number).zfill(pattern.count("0")))
+    shown = [digits.pop() if mark == "0" else mark for mark in pattern[::-1] if mark not in '\\"']
+    return "".join(digits + shown[::-1])
 
 
 def _text(cell: Any) -> str:

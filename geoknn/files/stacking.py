@@ -41,6 +41,10 @@ def stacked(tables: list[Table]) -> Table:
         _concatenated([table.typed for table in aligned]),
         notes=tables[0].notes,
         warnings=[warning for table in tables for warning in table.warnings],
+        column_warnings={
+            column: " ".join(w for table in aligned for w in table.warnings_about([column]))
+            for column in dict.fromkeys(c for table in aligned for c in table.column_warnings)
+        },
         ambiguous={c: why for table in aligned for c, why in table.ambiguous.items()},
         sources=[source for table in tables for source in table.sources],
         located_by_options=any(table.located_by_options for table in tables),
@@ -72,6 +76,7 @@ def _renamed(table: Table, names: dict[Any, Any]) -> Table:
         frame=table.frame.rename(columns=names),
         original=table.original.rename(columns=names),
         typed=table.typed.rename(columns=names),
+        column_warnings={names.get(c, c): text for c, text in table.column_warnings.items()},
         ambiguous={names.get(column, column): why for column, why in table.ambiguous.items()},
     )
 

@@ -17,6 +17,7 @@ class Table:
 
     `frame` is for the estimators: typed, and located as the options say. `original` has the cells
     as they went in, for CSV. `typed` has them in the types that lose nothing, for other formats.
+    `warnings` concern the whole file, and each of `column_warnings` only those who use its column.
     `ambiguous` has a message for each column that could not be typed safely, and `sources` the
     name and row count of each file that went in.
     """
@@ -27,6 +28,7 @@ class Table:
     typed: pd.DataFrame
     notes: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    column_warnings: dict[str, str] = field(default_factory=dict)
     ambiguous: dict[str, str] = field(default_factory=dict)
     sources: list[tuple[str, int]] = field(default_factory=list)
     located_by_options: bool = False
@@ -45,6 +47,11 @@ class Table:
         for column in columns:
             if column in self.ambiguous:
                 raise InputError(self.ambiguous[str(column)])
+
+    def warnings_about(self, columns: Iterable[Hashable]) -> list[str]:
+        """The warnings about the cells of these columns."""
+        used = set(columns)
+        return [warning for column, warning in self.column_warnings.items() if column in used]
 
     def take(self, rows: Any) -> "Table":
         """The rows at these positions or under this mask. They keep their index labels."""

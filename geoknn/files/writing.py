@@ -18,6 +18,8 @@ from geoknn.files.atomic import replacing
 from geoknn.files.csv_output import csv_header, csv_rows
 from geoknn.files.formats import GIS_DRIVERS, PARQUET, TEXT, AnyPath, output_suffix
 from geoknn.files.frames import flattened, to_arrow
+from geoknn.files.parquet import geo_metadata
+from geoknn.files.shapes import to_wkb
 from geoknn.files.table import Table
 from geoknn.locations import coordinate_columns, has_geometry, locate
 
@@ -26,12 +28,27 @@ _SLICE_ROWS = 100_000
 
 
 def write(data: Writable, path: AnyPath) -> None:
-    """Write a frame in the format that the name of `path` says. A failure changes no file.
+    """Write a table in the format that the name of `path` says. A failure changes no file.
 
-    The formats are .csv, .tsv and .txt (also with .gz), .xlsx, .parquet, .geojson, .gpkg, .shp,
-    .zip (a zipped shapefile) and .fgb; "-" is CSV on standard output. An index is written only if
-    it has a name. GIS formats make points of latitude and longitude. CSV and Excel turn a
-    geometry into `lat` and `lon`, and keep polygons and lines as WKT.
+    GIS formats make points of latitude and longitude. CSV and Excel turn a geometry into ``lat``
+    and ``lon``, and keep polygons and lines as WKT.
+
+    Parameters
+    ----------
+    data : pandas.DataFrame, geopandas.GeoDataFrame or pandas.Series
+        The table. Its index is written only if it has a name.
+    path : str or path-like
+        A name that ends in .csv, .tsv or .txt (also with .gz), .xlsx, .parquet, .geojson, .gpkg,
+        .shp, .zip (a zipped shapefile) or .fgb; or "-" for CSV on standard output.
+
+    Examples
+    --------
+    >>> import tempfile, geoknn as gk
+    >>> homes = gk.read("data/king_county_homes.csv")
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     gk.write(homes, f"{folder}/homes.gpkg")
+    ...     gk.read(f"{folder}/homes.gpkg").geom_type[0]
+    'Point'
     """
     with chunk_writer(path) as append:
         append(data)
@@ -47,7 +64,7 @@ def chunk_writer(path: AnyPath) -> Iterator[Callable[[Writable], None]]:
     with replacing(path) as draft, ExitStack() as files:
         writer = _Writer(draft, suffix, files)
         yield writer.append
-        writer.finish(Path(path))
+        writer.finish(Path(path).expanduser())
 
 
 class _Writer:
@@ -72,7 +89,7 @@ class _Writer:
         elif table.column_names != self._schema.names:
             raise InputError(f"The chunks of '{self._path.name}' differ in their columns.")
         if self._suffix in TEXT:
-            self._append_csv(flattened(table))
+            self._append_csv(flattened(table, all_text=True))
         elif self._suffix in PARQUET:
             self._append_parquet(table)
         else:
@@ -89,7 +106,7 @@ class _Writer:
         shapes = list(self._geometry)[:1]
         flat = flattened(table.drop_columns(shapes))
         if shapes:
-            from geoknn.files.gis import write_gis
+            from geoknn.files.gis_output import write_gis
 
             write_gis(flat, table[shapes[0]], self._geometry[shapes[0]], self._path, target)
         else:
@@ -110,15 +127,15 @@ class _Writer:
     def _append_parquet(self, table: Any) -> None:
         import pyarrow.parquet as pq
 
-        from geoknn.files.parquet import geo_metadata
-
         try:
             table = table.cast(self._schema)
         except pa.ArrowException as error:
             raise InputError(f"The chunks of '{self._path.name}' differ in type: {error}") from None
         if self._file is None:
             schema = table.schema.with_metadata(self._geometry and geo_metadata(self._geometry))
-            self._file = self._files.enter_context(pq.ParquetWriter(self._path, schema))
+            self._file = self._files.enter_context(
+                pq.ParquetWriter(self._path, schema, write_page_checksum=True)
+            )
         for start in range(0, len(table), 2 * _SLICE_ROWS):
             self._file.write_table(table[start : start + 2 * _SLICE_ROWS])
 
@@ -127,7 +144,7 @@ class _Writer:
             return to_arrow(frame)
         names = [frame.active_geometry_name, *frame.select_dtypes("geometry").columns]
         self._geometry = {str(name): frame[name].crs for name in names}
-        table = to_arrow(frame.to_wkb())
+        table = to_arrow(pd.DataFrame(frame).assign(**{str(n): to_wkb(frame[n]) for n in names}))
         binary = [f.with_type(pa.binary()) if f.name in self._geometry else f for f in table.schema]
         return table.cast(pa.schema(binary))
 

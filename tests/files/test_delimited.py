@@ -68,7 +68,7 @@ def test_awkward_files_read_as_the_clean_one(variant, saved, either_parser):
 def test_code_pages_are_recognised_and_said(encoding, town, saved):
     table = read_table(saved("town,price\n" + f"{town},100\n" * 5, encoding=encoding))
     assert table.frame["town"][0] == town
-    assert "--encoding" in table.warnings[0]
+    assert "`encoding=`" in table.warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_an_accent_far_down_is_seen(saved):
 def test_an_encoding_can_be_named(saved):
     path = saved("town,price\nŁódź,100\n", encoding="cp1250")
     assert gk.read(path, encoding="cp1250")["town"][0] == "Łódź"
-    with pytest.raises(gk.InputError, match="--encoding"):
+    with pytest.raises(gk.InputError, match="`encoding=`"):
         gk.read(path, encoding="utf-8")
 
 
@@ -121,7 +121,7 @@ def test_a_file_without_a_header(saved, either_parser):
         "column_3": 88,
         "column_4": "02208",
     }
-    assert "--header" in table.warnings[0]
+    assert "`header=`" in table.warnings[0]
     assert list(gk.read(saved("1,2\n3,4\n"), header=1)) == ["1", "2"]
     assert len(gk.read(saved("a,b\nc,d\n"), header=0)) == 2
 

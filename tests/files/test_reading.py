@@ -37,7 +37,8 @@ def test_codes_and_categories_stay_text(name, cells, saved):
 def test_an_odd_cell_is_missing_named_and_kept_for_the_output(saved):
     table = column(saved, "area", ["10", "20", "ask us", "40", "50"])
     np.testing.assert_equal(table.frame["area"].to_numpy(), [10, 20, np.nan, 40, 50])
-    assert "'ask us' in data row 3" in table.warnings[0]
+    assert "'ask us' in data row 3" in table.warnings_about(["area"])[0]
+    assert table.warnings == table.warnings_about(["n"]) == []
     assert table.typed["area"][2] == "ask us"
 
 
@@ -148,7 +149,7 @@ def test_a_workbook_with_a_cover_a_title_and_a_total(tmp_path):
     assert len(table) == 2
     book.copy_worksheet(sheet)
     book.save(tmp_path / "sales.xlsx")
-    with pytest.raises(gk.InputError, match=r"'Sales', 'Sales Copy' with --layer"):
+    with pytest.raises(gk.InputError, match=r"'Sales', 'Sales Copy' with `layer=`"):
         gk.read(tmp_path / "sales.xlsx")
     assert len(read_table(tmp_path / "sales.xlsx", ReadOptions(layer="sales copy"))) == 2
 
@@ -156,7 +157,7 @@ def test_a_workbook_with_a_cover_a_title_and_a_total(tmp_path):
 def test_layers_are_asked_for(tmp_path, districts):
     districts.to_file(tmp_path / "city.gpkg", layer="districts")
     districts[:1].to_file(tmp_path / "city.gpkg", layer="parks")
-    with pytest.raises(gk.InputError, match="'districts', 'parks' with --layer"):
+    with pytest.raises(gk.InputError, match="'districts', 'parks' with `layer=`"):
         gk.read(tmp_path / "city.gpkg")
     assert len(gk.read(tmp_path / "city.gpkg", layer="Parks")) == 1
 
