@@ -2,7 +2,6 @@
 
 import re
 import sys
-import unicodedata
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -13,6 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from geoknn.arrays import Floats
+from geoknn.columns.names import words
 from geoknn.crs import is_in_area, is_wgs84, parse_crs, to_wgs84
 from geoknn.errors import InputError, LocationError, listed, missing_column
 from geoknn.refusals import Refusals
@@ -214,15 +214,14 @@ def with_location(
 @lru_cache(maxsize=4096)
 def _plain(column: Hashable) -> str:
     """A name as lower-case words without accents, joined by underscores."""
-    letters = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", str(column)))
-    return "_".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", letters).lower()))
+    return words(column).replace(" ", "_")
 
 
 def _decorated_pairs(by_name: Mapping[str, Hashable]) -> list[tuple[Hashable, Hashable]]:
     """Pairs such as `site_lat` and `site_lon`, which differ in that one word."""
 
-    def stems(words: tuple[str, ...]) -> dict[str, Hashable]:
-        pattern = re.compile(rf"(?<![^\W\d_])({'|'.join(words)})(?![^\W\d_])")
+    def stems(names: tuple[str, ...]) -> dict[str, Hashable]:
+        pattern = re.compile(rf"(?<![^\W\d_])({'|'.join(names)})(?![^\W\d_])")
         return {pattern.sub("*", name): c for name, c in by_name.items() if pattern.search(name)}
 
     lats, lons = stems(_LAT_NAMES), stems(_LON_NAMES)
