@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from geoknn import jobs as jobs
     from geoknn import maps as maps
     from geoknn.addresses import AddressBook as AddressBook
     from geoknn.errors import GeoKNNError as GeoKNNError
@@ -38,13 +39,13 @@ _MODULE_OF = {
     "with_location": "locations",
     "write": "files",
 }
-__all__ = [*_MODULE_OF, "maps"]
+__all__ = [*_MODULE_OF, "jobs", "maps"]
 __version__ = "0.1.0"
 
 
 def __getattr__(name: str) -> Any:
-    if name == "maps":
-        return import_module("geoknn.maps")
+    if name in ("jobs", "maps"):
+        return import_module(f"geoknn.{name}")
     if name in _MODULE_OF:
         return getattr(import_module(f"geoknn.{_MODULE_OF[name]}"), name)
     raise AttributeError(f"module 'geoknn' has no attribute {name!r}")

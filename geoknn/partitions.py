@@ -151,7 +151,7 @@ class Cluster:
         except KilledWorker:
             raise ClusterError(
                 "Several workers died on the same rows, most likely short of memory. "
-                "Give each a higher --memory-limit or fewer threads."
+                "Give each a higher memory limit or fewer threads."
             ) from None
         except GeoKNNError:
             raise
@@ -174,11 +174,11 @@ def connect(address: str | None) -> Iterator[Cluster | None]:
         from distributed import Client
     except ImportError:
         raise ClusterError(
-            "--scheduler needs Dask. Install geoknn with its 'dask' extra: "
+            "`scheduler=` needs Dask. Install geoknn with its 'dask' extra: "
             "pip install '.[dask]' in geoknn's source folder."
         ) from None
     if not address.strip():
-        raise ClusterError("--scheduler is empty. Give an address such as tcp://HOST:8786.")
+        raise ClusterError("`scheduler=` is empty. Give an address such as tcp://HOST:8786.")
     with ExitStack() as stack:
         # The model and the rows are meant to travel inside the tasks.
         dask_settings = {"distributed.admin.large-graph-warning-threshold": "1TB"}

@@ -20,6 +20,7 @@ from geoknn.cli.options import (
     Reading,
     Running,
     SalesOptions,
+    keywords,
 )
 from geoknn.errors import InputError
 
@@ -75,11 +76,10 @@ def backtest(
     by
         Columns to break the figures down by.
     """
-    from geoknn.cli.sales import load_sales
-    from geoknn.cli.streaming import Geocoder
-    from geoknn.cli.tables import Inputs, naming, writing
     from geoknn.files.formats import is_stream
     from geoknn.files.writing import write
+    from geoknn.jobs.job import Job, files_among, naming
+    from geoknn.jobs.sales import read_sales
     from geoknn.valuation import backtest as backtesting
 
     is_piped = output is not None and is_stream(output)
@@ -89,13 +89,14 @@ def backtest(
         from geoknn import maps
 
         maps.check(report, report=True, **style.keywords())
-    with writing([output, (report, (".html", ".htm"))], [*sales, geocoding.addresses]):
-        inputs = Inputs(reading)
-        loaded = load_sales(sales, options, inputs, geocoder=Geocoder(geocoding, inputs))
+    given = keywords(options, geocoding, reading) | {"n_jobs": running.jobs}
+    job = Job(given)
+    with job.writing([output, (report, (".html", ".htm"))], [*sales, *files_among(given)]):
+        loaded = read_sales(job, sales, given)
         columns = [loaded.table.column(name) for name in by]
         with naming(loaded.table.name):
             result = backtesting.backtest(
-                loaded.valuer(running.jobs),
+                loaded.base,
                 loaded.X,
                 loaded.y,
                 split=split,

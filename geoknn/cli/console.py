@@ -1,14 +1,13 @@
 """What a person sees while a command runs: progress, warnings and the summary, on stderr."""
 
+import logging
 import re
 import sys
 import time
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
 from threading import Lock
-from typing import Any
 
 from geoknn import progress
 from geoknn.cli.flags import as_flags
@@ -16,13 +15,12 @@ from geoknn.cli.flags import as_flags
 SECONDS_BETWEEN_LOG_LINES = 5.0
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
-_is_quiet = ContextVar("is_quiet", default=False)
+_log = logging.getLogger("geoknn")
 
 
 def say(text: str) -> None:
     """Show a line of the summary, unless the run is quiet."""
-    if not _is_quiet.get():
-        _print(text)
+    _log.info(text)
 
 
 def warn(text: str) -> None:
@@ -33,17 +31,6 @@ def warn(text: str) -> None:
 def fail(text: str) -> None:
     """Show why the command ends."""
     _print(f"Error: {text}")
-
-
-def counted(number: int, noun: str, plural: str | None = None) -> str:
-    """A number with its noun: '1 sale', '1,200 sales'."""
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
-
-
-def breakdown(counts: Mapping[Any, int]) -> str:
-    """Counts by status, the largest first: '12 too_far, 1 no_location'."""
-    ordered = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
-    return ", ".join(f"{number:,} {status}" for status, number in ordered)
 
 
 def printable(text: str) -> str:
@@ -60,12 +47,16 @@ def result(text: str) -> None:
 
 @contextmanager
 def session(*, quiet: bool) -> Iterator[None]:
-    """Show the progress and the Python warnings of the work in this block."""
+    """Show the progress, summary and Python warnings of the work in this block."""
     with ExitStack() as stack:
-        stack.callback(_is_quiet.reset, _is_quiet.set(quiet))
         stack.enter_context(warnings.catch_warnings())
         warnings.showwarning = lambda message, *_, **__: warn(str(message))
+        warnings.simplefilter("default", UserWarning)
         if not quiet:
+            stack.callback(_log.setLevel, _log.level)
+            _log.setLevel(logging.INFO)
+            _log.addHandler(summary := _Summary())
+            stack.callback(_log.removeHandler, summary)
             stack.enter_context(progress.reporting(_Bars() if sys.stderr.isatty() else _LogLines()))
         yield
 
@@ -74,6 +65,11 @@ def _print(text: str) -> None:
     # While bars are drawn, rich stands in for sys.stderr and prints above them, without markup.
     sys.stderr.write(printable(as_flags(text)) + "\n")
     sys.stderr.flush()
+
+
+class _Summary(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        _print(record.getMessage())
 
 
 class _Bars:

@@ -5,10 +5,15 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from geoknn.cli import console
-from geoknn.cli.options import OUTPUTS, Geocoding, OutputFile, Reading, Running, SalesOptions
-from geoknn.errors import InputError
-from geoknn.files.formats import PARQUET, TEXT
+from geoknn.cli.options import (
+    OUTPUTS,
+    Geocoding,
+    OutputFile,
+    Reading,
+    Running,
+    SalesOptions,
+    keywords,
+)
 
 
 def fit(
@@ -35,19 +40,7 @@ def fit(
     rejected
         A table of the sales that were set aside, with the reasons.
     """
-    from geoknn.cli.sales import load_sales
-    from geoknn.cli.streaming import Geocoder
-    from geoknn.cli.tables import Inputs, writing
+    from geoknn import jobs
 
-    if output.name.lower().endswith((*TEXT, *PARQUET, ".xlsx")):
-        raise InputError(
-            f"'{output}' is a table's name, but fit writes a model: name it like county.geoknn. "
-            "For a table of values, use 'geoknn value'."
-        )
-    with writing([(output, None), rejected], [*sales, geocoding.addresses]):
-        inputs = Inputs(reading)
-        loaded = load_sales(sales, options, inputs, geocoder=Geocoder(geocoding, inputs))
-        valuer = loaded.fit(running.jobs, rejected)
-        valuer.save(output)
-        if valuer.last_sale_ is not None:
-            console.say(f"The newest sale is from {valuer.last_sale_:%Y-%m-%d}.")
+    given = keywords(options, geocoding, reading)
+    jobs.fit(sales, output=output, rejected=rejected, n_jobs=running.jobs, **given)

@@ -11,16 +11,16 @@ _FLAG_OF = {
     "guides": "--guide",
     "max_age_days": "--max-age",
     "max_distance_m": "--max-distance",
-    "monotonic": "--rises-with or --falls-with",
     "n_jobs": "--jobs",
     "radius_m": "--radius",
-    "sample_weight": "--population",
 }
 # The calls whose keyword has a flag of its own.
 _FLAG_OF_CALL = {
     "`gk.AddressBook(frame, columns=)`": "--book-column",
     "`book.match(frame, columns=)`": "--address-column",
 }
+# Keywords of the estimators for which the jobs and the command line have other options.
+_INSTEAD_OF = {"monotonic": "--rises-with or --falls-with", "sample_weight": "--population"}
 _QUOTED = re.compile(r"`(?:[\w.]+\((?P<call>[^`]*=[^`]*)\)|(?P<plain>[a-z_]+=[^`]*))`")
 _KEYWORD = re.compile(r"""([a-z_]+)=('[^']*'|"[^"]*"|\[[^\]]*\]|\{[^}]*\}|[^,]*)""")
 _TEXT = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s,\[\]]+)""")
@@ -44,8 +44,14 @@ def as_flags(message: str) -> str:
     return _QUOTED.sub(flags, message)
 
 
+def keyword_of(name: str) -> str:
+    """The keyword for the command's argument `name`, such as `n_jobs` for `jobs`."""
+    flag = "--" + name.replace("_", "-")
+    return next((keyword for keyword, own in _FLAG_OF.items() if own == flag), name)
+
+
 def _flag(name: str, value: str) -> str:
-    flag = _FLAG_OF.get(name, "--" + name.replace("_", "-"))
+    flag = (_FLAG_OF | _INSTEAD_OF).get(name, "--" + name.replace("_", "-"))
     if value == "False":
         return f"--no-{flag[2:]}"
     if value in ("", "True", "[...]", "...") or value.startswith("{"):

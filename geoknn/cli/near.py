@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter, validators
 
 from geoknn import progress
-from geoknn.cli import console
-from geoknn.cli.options import MainOutput, Metres, Reading, Running
+from geoknn.cli.options import STDOUT, MainOutput, Metres, Reading, Running, keywords
 
 if TYPE_CHECKING:
     from geoknn.files.table import Table
@@ -50,17 +49,18 @@ def near(
     output
         The joined table. By default, CSV on standard output.
     """
-    from geoknn.cli.streaming import Tally
-    from geoknn.cli.tables import CHUNK_ROWS, STDOUT, Inputs, writing
+    from geoknn.files.reading import CHUNK_ROWS
     from geoknn.files.writing import chunk_writer
+    from geoknn.jobs.job import Job, counted
+    from geoknn.jobs.tally import Tally
     from geoknn.search.join import Matcher
 
     output = output or STDOUT
-    inputs, tally = Inputs(reading), Tally()
+    job, tally = Job(keywords(reading)), Tally()
     n_pairs, total_m, farthest_m = 0, 0.0, 0.0
-    with writing([output], [left, right]), inputs.chunks(left) as chunks:
-        others = inputs.table(right)
-        inputs.check_location_options()
+    with job.writing([output], [left, right]), job.chunks(left) as chunks:
+        others = job.table(right)
+        job.check_location_options()
         matcher = Matcher(
             others.frame, k=k, radius_m=radius, n_jobs=running.jobs, table=others.name
         )
@@ -76,10 +76,10 @@ def near(
                 n_pairs, total_m = n_pairs + len(distances), total_m + distances.sum()
                 farthest_m = distances.max(initial=farthest_m)
                 advance(len(table.frame))
-        tally.say("Found neighbours for", "row")
+        tally.say(job, "Found neighbours for", "row")
         if n_pairs:
-            console.say(
-                f"{console.counted(n_pairs, 'pair')}, {total_m / n_pairs:,.0f} m apart on average "
+            job.say(
+                f"{counted(n_pairs, 'pair')}, {total_m / n_pairs:,.0f} m apart on average "
                 f"and at most {farthest_m:,.0f} m."
             )
 

@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Group, Parameter, Token, validators
 
+from geoknn.cli.flags import keyword_of
+from geoknn.files.formats import PIPE
 from geoknn.files.options import ReadOptions
+
+STDOUT = Path(PIPE)
 
 OUTPUTS = Group("Outputs", sort_key=1)
 SALES = Group("Sales", sort_key=2)
@@ -18,6 +22,19 @@ MAPS = Group("Maps and reports", sort_key=5)
 LOCATION = Group("Location, in each file that has these columns", sort_key=6)
 READING = Group("Reading files, where their contents leave a doubt", sort_key=7)
 RUNNING = Group("Running", sort_key=8)
+
+
+def keywords(*groups: Any) -> dict[str, Any]:
+    """The options that were given in these groups, under the names that jobs have for them."""
+    given = {
+        keyword_of(field.name): getattr(group, field.name)
+        for group in groups
+        for field in fields(group)
+        if getattr(group, field.name) != field.default
+    }
+    if [word.casefold() for word in given.get("features", ())] == ["none"]:
+        given["features"] = []
+    return given
 
 
 def _metres(_type: type, tokens: Sequence[Token]) -> float:
@@ -48,6 +65,15 @@ Where = Annotated[
         show_default=False,
         help="Use only these rows; also != < <= > >=. Repeat it for more conditions; "
         "several COL=VALUE on one column accept any of the values.",
+    ),
+]
+Missing = Annotated[
+    tuple[str, ...],
+    Parameter(
+        metavar="CODE...",
+        consume_multiple=1,
+        show_default=False,
+        help="Cells that mean 'unknown', such as 0 or -1, beside the codes that are found.",
     ),
 ]
 Scheduler = Annotated[
@@ -87,7 +113,7 @@ class Reading:
     "Layer of a GIS file, or sheet of a workbook."
 
     def read_options(self) -> ReadOptions:
-        return ReadOptions(**asdict(self))
+        return ReadOptions(**keywords(self))
 
 
 @Parameter(name="*", group=SALES)

@@ -10,6 +10,7 @@ from geoknn.cli.options import (
     OUTPUTS,
     Column,
     Columns,
+    Missing,
     OutputFile,
     PositiveMetres,
     Where,
@@ -34,10 +35,13 @@ class Figures:
     population: Column = None
     "The column of people in each district."
     join: File = None
-    "A table that holds the columns, with one row for each district."
+    "A table that holds the columns."
     on: Annotated[str | None, Parameter(metavar="LEFT=RIGHT")] = None
     "The key in the districts and the key in the --join table."
+    sum: Annotated[Columns, Parameter(show_default=False)] = ()
+    "Columns of the --join table to add up over the rows of each key, such as its months."
     where: Where = ()
+    missing: Missing = ()
 
 
 @Parameter(name="*", group=METHOD)

@@ -14,7 +14,7 @@ import pytest
 
 import geoknn as gk
 from geoknn import partitions
-from geoknn.cli import streaming
+from geoknn.jobs import streaming
 
 dd = pytest.importorskip("dask.dataframe")
 distributed = pytest.importorskip("distributed")
@@ -79,7 +79,7 @@ def homes(make_sales, tmp_path, monkeypatch):
     dd.from_pandas(frame, npartitions=12).to_parquet(
         tmp_path / "homes", compute_kwargs={"scheduler": "sync"}
     )
-    monkeypatch.setattr("geoknn.cli.value.SMALL_CHUNK_ROWS", 50)
+    monkeypatch.setattr("geoknn.jobs.valuing.SMALL_CHUNK_ROWS", 50)
     return frame
 
 

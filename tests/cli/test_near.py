@@ -1,4 +1,3 @@
-from functools import partialmethod
 from pathlib import Path
 
 import geopandas
@@ -7,7 +6,8 @@ import pytest
 import shapely
 
 from geoknn import knn_join
-from geoknn.cli import tables
+from geoknn.files import reading
+from geoknn.jobs import job
 
 
 @pytest.fixture
@@ -57,8 +57,8 @@ def test_projected_columns_to_a_gis_file(geoknn, files):
 
 @pytest.mark.parametrize("output", ["out.csv", "out.parquet"])
 def test_chunks_give_what_one_join_gives(geoknn, make_sales, monkeypatch, output):
-    monkeypatch.setattr(tables, "CHUNK_ROWS", 7)
-    monkeypatch.setattr(tables.Inputs, "chunks", partialmethod(tables.Inputs.chunks, rows=10))
+    monkeypatch.setattr(job, "CHUNK_ROWS", 7)
+    monkeypatch.setattr(reading, "CHUNK_ROWS", 7)
     left, right = make_sales(35, seed=1), make_sales(50, seed=2)
     left.loc[30:, "lat"] = 120.0
     left.to_csv("left.csv", index=False)

@@ -100,7 +100,7 @@ def test_raster_contours_and_map(geoknn, wards, tmp_path):
     assert run.stdout == ""
 
 
-def test_a_join_brings_values_and_reports_unmatched_keys(geoknn, wards):
+def test_a_join_brings_values(geoknn, wards):
     years = [
         pd.DataFrame({"id": wards["code"].astype(int), "rent": y, "year": y}) for y in (20, 21)
     ]
@@ -108,14 +108,13 @@ def test_a_join_brings_values_and_reports_unmatched_keys(geoknn, wards):
     join = ("--join", "rents.csv", "--on", "code=id", "--value", "rent")
     run = geoknn("smooth", "wards.gpkg", *join, "--where", "year=21")
     assert run.table()["value"].tolist() == pytest.approx([21] * 16)
-    assert "Joined 11 of 16" in run.stderr
-    assert "'095' looks like the table's '95'" in run.stderr
+    assert "Joined 16 of 16 districts to rents.csv; leading zeros are ignored" in run.stderr
 
 
 def test_a_join_that_matches_nothing_or_twice_is_refused(refused, wards):
     join = ("smooth", "wards.gpkg", "--join", "rents.csv", "--on", "code=id", "--value", "rent")
-    pd.DataFrame({"id": [95, 96], "rent": [1, 2]}).to_csv("rents.csv", index=False)
-    assert "leading zeros" in refused(*join)
+    pd.DataFrame({"id": ["x", "y"], "rent": [1, 2]}).to_csv("rents.csv", index=False)
+    assert "No key matches" in refused(*join)
     pd.DataFrame({"id": [100, 100], "rent": [1, 2]}).to_csv("rents.csv", index=False)
     assert "different figures" in refused(*join)
 

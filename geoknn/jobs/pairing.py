@@ -1,14 +1,15 @@
 """Which column of the homes stands for which column of the sales."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from geoknn.cli.options import SalesOptions
 from geoknn.columns.names import match_column
+from geoknn.columns.spellings import with_columns
 from geoknn.errors import InputError, listed
 from geoknn.files.table import Table
+from geoknn.jobs.job import Names, several
 from geoknn.locations import location_columns
 
 
@@ -27,35 +28,23 @@ class Pair(NamedTuple):
         return cls(sales, homes)
 
 
-def listed_features(words: Sequence[str], columns: Iterable[Hashable]) -> list[Pair] | None:
-    """The pairs that `--features` lists, with spaces or commas between; None if it is not given."""
-    if not words:
-        return None
+def listed_pairs(names: Names, columns: Iterable[Hashable]) -> list[Pair]:
+    """The pairs in a list of names, each of which may be several with commas between."""
     columns = list(columns)
-    if [word.casefold() for word in words] == ["none"]:
-        return []
     pairs = []
-    for word in words:
+    for word in map(str, several(names)):
         is_one = match_column(columns, Pair.parse(word, columns).sales) is not None
         is_one &= word.count("=") <= 1 and "," not in word.partition("=")[2]
-        names = [word] if is_one else filter(None, map(str.strip, word.split(",")))
-        pairs += [Pair.parse(name, columns) for name in names]
+        parts = [word] if is_one else filter(None, map(str.strip, word.split(",")))
+        pairs += [Pair.parse(part, columns) for part in parts]
     return pairs
-
-
-def homes_dates(options: SalesOptions, model_date: Hashable | None = None) -> list[str]:
-    """The name that the homes' column of valuation dates would have."""
-    if options.date is None:
-        return [] if model_date is None else [str(model_date)]
-    pair = Pair.parse(options.date)
-    return [pair.homes or pair.sales]
 
 
 class Pairing:
     """Gives the homes' columns the names that the sales use."""
 
     def __init__(self, homes: Table) -> None:
-        self.homes = homes
+        self.homes = homes.take(range(0))
         self.homes_column: dict[Any, Any] = {}
         self.identifier: Hashable | None = None
 
@@ -76,7 +65,7 @@ class Pairing:
             raise InputError(
                 f"{self.homes.name} lacks {listed(missing)}, which {source} has. Its other columns "
                 f"are {listed(self.spare_columns())}. If they go by other names there, pair them "
-                f"with --features {missing[0]}=HOMES_COL."
+                f"with `features=['{missing[0]}=HOMES_COL']`."
             )
 
     def spare_columns(self) -> list[Hashable]:
@@ -86,8 +75,4 @@ class Pairing:
 
     def renamed(self, chunk: Table) -> pd.DataFrame:
         """The frame of a chunk of the homes, with the paired columns under the sales' names."""
-        frame = chunk.frame.copy(deep=False)
-        for sales_column, homes_column in self.homes_column.items():
-            if sales_column != homes_column:
-                frame[sales_column] = chunk.frame[homes_column]
-        return frame
+        return with_columns(chunk.frame, self.homes_column)

@@ -1,8 +1,8 @@
 import pytest
 
-from geoknn.cli.where import pick_rows
+import geoknn as gk
 from geoknn.errors import InputError
-from geoknn.files.reading import read_table
+from geoknn.jobs import pick_rows
 
 
 @pytest.fixture
@@ -15,7 +15,7 @@ def table(tmp_path):
         "a=b,300,2022-03-09,98101,false\n"
         ",,,98101,true\n"
     )
-    return read_table(path)
+    return gk.read(path)
 
 
 @pytest.mark.parametrize(
@@ -36,7 +36,7 @@ def table(tmp_path):
     ],
 )
 def test_picks(table, conditions, rows):
-    assert pick_rows(table, conditions).frame.index.tolist() == rows
+    assert pick_rows(table, conditions).index.tolist() == rows
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,132 @@
+"""Picking rows by conditions such as `type=flat` or `price>=50000`."""
+
+import operator
+import re
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from geoknn.arrays import Mask
+from geoknn.columns.dates import parse_dates
+from geoknn.columns.numbers import parse_numbers
+from geoknn.errors import InputError, listed
+from geoknn.files.table import Table
+
+_CONDITION = re.compile(r"(.+?)(!=|<=|>=|==|=|<|>)(.*)", re.DOTALL)
+_ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_DAY = re.compile(r"\d+([-/.])\d+\1\d+")
+
+
+def pick_rows(frame: pd.DataFrame, where: str | Sequence[str]) -> pd.DataFrame:
+    """Keep the rows that meet every condition.
+
+    Parameters
+    ----------
+    frame : pandas.DataFrame
+        Any table.
+    where : str or sequence of str
+        Conditions such as ``"type=flat"``; also ``!=``, ``<``, ``<=``, ``>`` and ``>=``. Several
+        ``=`` on one column are alternatives. Text is compared whatever its case, numbers as
+        numbers and dates as dates. A condition that no row meets is an `InputError`.
+
+    Returns
+    -------
+    pandas.DataFrame
+
+    Examples
+    --------
+    >>> sales = pd.DataFrame({"type": ["Flat", "House", "Flat"], "price": [90, 200, 140]})
+    >>> pick_rows(sales, ["type=flat", "price>100"]).index.tolist()
+    [2]
+    """
+    row_filter = RowFilter([where] if isinstance(where, str) else where)
+    picked = row_filter.apply(Table("the table", frame, frame, frame))
+    row_filter.outcome()
+    return picked.frame
+
+
+class RowFilter:
+    """Conditions to apply to each chunk of one table, and what they have kept so far."""
+
+    def __init__(self, conditions: Sequence[str]) -> None:
+        self.conditions = {condition: split_condition(condition) for condition in conditions}
+        self.n_seen = self.n_kept = 0
+        self._name = ""
+        self._met: set[str] = set()
+        self._examples: dict[str, str] = {}
+
+    def apply(self, table: Table) -> Table:
+        """The rows that meet every condition; equalities on one column are alternatives."""
+        if not self.conditions:
+            return table
+        masks: dict[Hashable, Any] = {}
+        for condition, (name, sign, text) in self.conditions.items():
+            cells = table.frame[table.column(name)]
+            met = _meets(cells, sign, text)
+            if met.any():
+                self._met.add(condition)
+            elif condition not in self._examples:
+                common = listed(cells.value_counts().index, 10)
+                self._examples[condition] = f"'{cells.name}' holds {common}"
+            key = (cells.name,) if sign in ("=", "==") else condition
+            masks[key] = masks.get(key, False) | met
+        picked = table.take(np.logical_and.reduce(list(masks.values())))
+        self._name = table.name
+        self.n_seen, self.n_kept = self.n_seen + len(table), self.n_kept + len(picked)
+        return picked
+
+    def outcome(self) -> str:
+        """A line for the summary. A condition that no row has met is taken for a slip."""
+        if not self.conditions:
+            return ""
+        for condition in self.conditions:
+            if condition not in self._met:
+                examples = self._examples[condition]
+                raise InputError(f"No row of {self._name} has {condition}. {examples}.")
+        conditions = listed(self.conditions)
+        if not self.n_kept:
+            raise InputError(f"No row of {self._name} meets all of {conditions}. Drop one.")
+        return f"Kept {self.n_kept:,} of {self.n_seen:,} rows of {self._name}, by {conditions}."
+
+
+def split_condition(condition: str) -> tuple[str, str, str]:
+    """The column's name, the sign and the value."""
+    parts = _CONDITION.fullmatch(condition) if isinstance(condition, str) else None
+    if parts is None:
+        raise InputError(f"Write a condition as COL=VALUE, such as type=flat, not '{condition}'.")
+    return parts[1].strip(), parts[2], parts[3].strip()
+
+
+def _meets(cells: pd.Series, sign: str, text: str) -> Mask:
+    if sign not in _ORDERINGS:
+        return _equals(cells, text).to_numpy(dtype=bool, na_value=False) ^ (sign == "!=")
+    if cells.dtype.kind == "M" or _DAY.fullmatch(text):
+        cells = parse_dates(cells).dt.normalize()
+    else:
+        cells = parse_numbers(cells)
+    met = _ORDERINGS[sign](cells, _typed_like(cells, text))
+    return np.asarray(met.to_numpy(dtype=bool, na_value=False))
+
+
+def _equals(cells: pd.Series, text: str) -> pd.Series:
+    if not text:
+        return cells.isna()
+    if pd.api.types.is_bool_dtype(cells):
+        return cells == _TRUTHS.get(text.casefold(), text)
+    if cells.dtype.kind == "M":
+        return parse_dates(cells).dt.normalize() == _typed_like(cells, text)
+    if pd.api.types.is_numeric_dtype(cells):
+        return cells == _typed_like(cells, text)
+    return cells.astype("string").str.strip().str.casefold() == text.casefold()
+
+
+def _typed_like(cells: pd.Series, text: str) -> Any:
+    is_date = cells.dtype.kind == "M"
+    typed = (parse_dates if is_date else parse_numbers)(pd.Series([text], name=cells.name)).iloc[0]
+    if pd.isna(typed):
+        kind = "date" if is_date else "number"
+        raise InputError(f"'{cells.name}' is compared with '{text}', which is not a {kind}.")
+    return typed

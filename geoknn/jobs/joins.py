@@ -1,0 +1,254 @@
+"""Bringing a table's figures to the districts by a key."""
+
+import re
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from geoknn.columns.keys import key_text
+from geoknn.columns.names import match_column
+from geoknn.errors import InputError, listed
+from geoknn.files.table import Table
+from geoknn.jobs.figures import read_figures
+from geoknn.jobs.filters import split_condition
+from geoknn.jobs.job import Data, Job, Names, counted, naming, several
+from geoknn.jobs.keys import likely_cause, match_keys
+from geoknn.locations import has_geometry
+
+
+class Joined(NamedTuple):
+    """The districts' own rows, and a frame with one row for each key and the joined columns."""
+
+    table: Table
+    frame: pd.DataFrame
+
+
+def join(
+    districts: Data,
+    table: Data,
+    *,
+    on: str,
+    columns: Names | None = None,
+    sum: Names = (),
+    where: Names = (),
+    **options: Any,
+) -> pd.DataFrame:
+    """Add a table's columns to the districts, matching their keys as ``geoknn smooth`` does.
+
+    Keys match whatever their case, lost leading zeros, and one constant prefix or suffix.
+    Polygons with one key become one district. Districts without a row give a warning.
+
+    Parameters
+    ----------
+    districts, table : path or pandas.DataFrame
+        The districts, and the table of figures.
+    on : str
+        ``"LEFT=RIGHT"``: the key of the districts and of the table. One name serves for both.
+    columns : str or sequence of str, optional
+        The table's columns to bring. By default those in `sum`, or else all.
+    sum : str or sequence of str, optional
+        Columns to add up over the rows of a key. In any other, those rows must agree.
+    where : str or sequence of str, optional
+        Conditions on either input, as for `pick_rows`.
+    **options
+        Options of `geoknn.read`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A GeoDataFrame if `districts` is one.
+
+    Examples
+    --------
+    >>> wards = pd.DataFrame({"code": ["01", "02"]})
+    >>> months = pd.DataFrame({"ward": ["W01", "W01", "W02"], "thefts": [3, 4, 5]})
+    >>> join(wards, months, on="code=ward", sum="thefts")["thefts"].tolist()
+    [7.0, 5.0]
+    """
+    job = Job(options)
+    if options:
+        raise TypeError(f"join() got unexpected keyword arguments: {listed(options)}")
+    own, other = job.table(districts, "the districts"), with_key_parts(job.table(table))
+    summed = [other.column(name) for name in several(sum)]
+    brought = [other.column(name) for name in several(columns)] + summed
+    if not brought:
+        key = other.column(on.partition("=")[2].strip() or on.strip())
+        brought = [column for column in other.frame.columns if column != key]
+    return join_tables(job, own, other, on=on, used=brought, sum=summed, where=where).frame
+
+
+def with_key_parts(table: Table) -> Table:
+    r"""Eurostat packs several keys into a first column such as `unit,sex,geo\time`. Unpack them."""
+    header = str(next(iter(table.frame.columns), ""))
+    names = [name.strip() for name in re.sub(r"\\.*", "", header).split(",")]
+    if names == [header] or any(name in table.frame for name in names):
+        return table
+    parts = table.frame.iloc[:, 0].astype("string").str.split(",", expand=True)
+    if parts.shape[1] != len(names):
+        return table
+    return replace(table, frame=table.frame.assign(**dict(parts.set_axis(names, axis=1).items())))
+
+
+def join_tables(
+    job: Job,
+    table: Table,
+    other: Table,
+    *,
+    on: str,
+    used: Sequence[Hashable],
+    figures: Sequence[Hashable] = (),
+    totals: Sequence[Hashable] = (),
+    sum: Names | Sequence[Hashable] = (),
+    where: Names = (),
+) -> Joined:
+    """`join` within a job, for the `used` columns of either table.
+
+    The `figures` among them are read as numbers. `totals` of the districts' own add up over the
+    parts of a district, where these differ.
+    """
+    left, _, right = on.partition("=")
+    key, other_key = table.column(left.strip()), other.column((right or left).strip())
+    summed = [other.column(name) for name in several(sum)]
+
+    def is_own(condition: str) -> bool:
+        name = split_condition(condition)[0]
+        in_other = match_column(other.frame.columns, name) is not None
+        return not in_other or match_column(table.frame.columns, name) is not None
+
+    table = job.pick(table, [condition for condition in several(where) if is_own(condition)])
+    picked = job.pick(other, [condition for condition in several(where) if not is_own(condition)])
+    with naming(other.name):
+        ours, theirs, how = match_keys(table.frame[key], picked.frame[other_key])
+    if len(picked) < len(other):  # A district whose every row is left out is left out too.
+        lost = table.frame[key].reset_index(drop=True).mask(ours.isin(theirs.dropna()))
+        before = _keys_of_unpicked(lost, other.frame[other_key])
+        table, ours = table.take(~before), ours[~before].reset_index(drop=True)
+    _say_matches(job, table.frame[key], picked.frame[other_key], ours, theirs, other.name, how)
+
+    is_wanted = theirs.isin(ours.dropna()).to_numpy(bool)
+    rows = picked.frame.loc[is_wanted].set_axis(pd.Index(theirs[is_wanted]))
+    brought = rows[[name for name in rows.columns if name in used]].copy()
+    for name in brought.columns.intersection([*figures, *summed]):
+        brought[name] = read_figures(job, brought[name], other.name)
+    if summed and (n_copies := rows.astype(str).duplicated().sum()):
+        job.warn(
+            f"{other.name} has {counted(n_copies, 'row')} equal to an earlier one, and all are "
+            "added up. Remove them if they are copies."
+        )
+    by_key = _one_row_each(job, brought, summed, rows[other_key], other.name)
+
+    own = [name for name in used if name in table.frame and name not in brought]
+    frame = table.frame.copy()
+    for name in frame.columns.intersection(own).intersection(list(figures)):
+        frame[name] = read_figures(job, frame[name], table.name)
+    frame, keys = _merged_parts(job, replace(table, frame=frame), ours, own, totals)
+    for name, cells in by_key.reindex(keys).items():
+        if name in frame and name != key:
+            job.say(f"Both files have '{name}'; that of {other.name} is used.")
+        frame[name] = cells.set_axis(frame.index)
+    return Joined(table, frame)
+
+
+def _keys_of_unpicked(lost: pd.Series, all_keys: pd.Series) -> np.ndarray:
+    """Which of the keys that the picked rows lack are in the whole table."""
+    try:
+        ours, theirs, _ = match_keys(lost, all_keys)
+    except InputError:  # They are, under several prefixes.
+        return lost.notna().to_numpy()
+    return ours.isin(theirs.dropna()).to_numpy(bool)
+
+
+def _say_matches(
+    job: Job,
+    left: pd.Series,
+    right: pd.Series,
+    ours: pd.Series,
+    theirs: pd.Series,
+    file: str,
+    how: str,
+) -> None:
+    is_new = ours.isna() | ~ours.duplicated()
+    lost = key_text(left).reset_index(drop=True)[is_new & ~ours.isin(theirs.dropna())].fillna("")
+    spare = key_text(right).reset_index(drop=True)[~theirs.isin(ours.dropna())].dropna()
+    cause, n_districts = likely_cause(lost, spare), is_new.sum()
+    if len(lost) == n_districts:
+        raise InputError(
+            f"No key matches: the districts' '{left.name}' holds {listed(lost, 3)}, and "
+            f"'{right.name}' of {file} holds {listed(spare.unique(), 3)}."
+            + (cause or " Name the two columns that hold the same codes with `on='LEFT=RIGHT'`.")
+        )
+    joined = f"Joined {n_districts - len(lost):,} of {n_districts:,} districts to {file}"
+    job.say(f"{joined}; {how}." if how else f"{joined}.")
+    if len(lost):
+        job.warn(
+            f"No row of the table for {len(lost):,} of the districts: {listed(lost, 10)}.{cause}"
+        )
+    if len(spare):
+        job.say(f"No district for {len(spare):,} of the table's rows: {listed(spare.unique(), 5)}.")
+
+
+def _one_row_each(
+    job: Job, rows: pd.DataFrame, summed: list[Hashable], written: pd.Series, file: str
+) -> pd.DataFrame:
+    """The rows, which are indexed by key, as one for each key."""
+    groups = rows.groupby(level=0, sort=False)
+    differs = groups.nunique().drop(columns=summed, errors="ignore") > 1
+    if differs.any(axis=None):
+        keys = written.loc[differs.index[differs.any(axis=1)]].unique()
+        names = [str(name) for name in differs.columns[differs.any()]]
+        raise InputError(
+            f"{file} has rows with different figures for the same '{written.name}': "
+            f"{listed(keys, 5)}. Keep one for each district, such as one year's with `where=`, "
+            f"or add them up with `sum={names}`."
+        )
+    by_key = groups.first()
+    for name in rows.columns.intersection(summed):
+        by_key[name] = groups[name].sum(min_count=1)
+        job.say(f"Added up '{name}' over {counted(len(rows), 'row')} of {file}.")
+        if n_short := groups[name].count().between(1, groups.size() - 1).sum():
+            job.warn(f"The sum of '{name}' lacks some figures in {counted(n_short, 'district')}.")
+    return by_key
+
+
+def _merged_parts(
+    job: Job, table: Table, keys: pd.Series, used: list[Hashable], totals: Sequence[Hashable]
+) -> tuple[pd.DataFrame, pd.Series]:
+    """The districts, with polygons that share a key as one, and the key of each."""
+    frame: Any = table.frame
+    is_later = (keys.notna() & keys.duplicated()).to_numpy(bool)
+    if not (
+        is_later.any() and has_geometry(frame) and frame.geom_type.str.contains("Polygon").any()
+    ):
+        return frame, keys
+    import shapely
+
+    is_part = keys.isin(keys[is_later]).to_numpy(bool)
+    parts = frame[is_part].set_axis(pd.Index(keys[is_part]))
+    merged, keys = frame[~is_later].copy(), keys[~is_later]
+    places = keys.isin(parts.index).to_numpy(bool)
+    shapes = parts.geometry.make_valid().normalize()
+    parts = parts[
+        ~pd.DataFrame({"key": parts.index, "wkb": shapes.to_wkb().array}).duplicated().array
+    ]
+    for name in used:
+        cells = parts[name].groupby(level=0)
+        differs = cells.nunique() > 1
+        if name in totals:
+            one = cells.sum(min_count=1).where(differs, cells.first())
+        elif differs.any() and parts[name].dtype.kind in "iuf":
+            raise InputError(
+                f"Polygons of {table.name} share a key, so they are one district, but differ in "
+                f"'{name}': {listed(differs.index[differs], 5)}. Join on a key of their own."
+            )
+        else:
+            one = parts[name].dropna().sort_values().groupby(level=0).first()
+        merged.loc[places, name] = one.reindex(keys[places]).to_numpy()
+    unions = {key: shapely.union_all(group.array) for key, group in shapes.groupby(level=0)}
+    merged.loc[places, merged.geometry.name] = keys[places].map(unions).to_numpy()
+    job.say(
+        f"Took {is_part.sum():,} polygons that share keys as {counted(len(unions), 'district')}."
+    )
+    return merged, keys

@@ -1,0 +1,116 @@
+"""Matching two columns of keys, which offices seldom spell alike."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import pandas as pd
+
+from geoknn.columns.keys import key_text
+from geoknn.errors import InputError, listed
+
+# Without an affix, this share of one column's keys must match; fewer could do so by chance.
+LEAST_SHARE = 0.5
+
+
+class Matched(NamedTuple):
+    """Both columns spelt alike, by position, and what was done to them besides case and spaces."""
+
+    left: pd.Series
+    right: pd.Series
+    how: str = ""
+
+
+def match_keys(left: pd.Series, right: pd.Series) -> Matched:
+    """Spell the keys so that equal ones mean the same district.
+
+    Lost leading zeros and one constant prefix or suffix are overlooked, where that makes no two
+    keys of one column equal.
+    """
+    left, right = left.reset_index(drop=True), right.reset_index(drop=True)
+    ours, theirs = (key_text(keys).str.casefold() for keys in (left, right))
+    best = Matched(ours, theirs)
+    bare = Matched(_without_zeros(ours), _without_zeros(theirs), "leading zeros are ignored")
+    is_safe = bare.left.nunique() == ours.nunique() and bare.right.nunique() == theirs.nunique()
+    if is_safe and _n_shared(bare) > _n_shared(best):
+        best = bare
+    if _n_shared(best):
+        return best
+    for is_prefix in (True, False):
+        if cut := _without_affix(right, ours, is_prefix=is_prefix):
+            return cut
+        if cut := _without_affix(left, theirs, is_prefix=is_prefix):
+            return Matched(cut.right, cut.left, cut.how)
+    return best
+
+
+def likely_cause(lost: pd.Series, spare: pd.Series) -> str:
+    """A sentence on why keys of the two sides that look alike do not match, if any do."""
+    causes = {
+        "one side has lost its leading zeros": r"^0+",
+        "they differ in accents, spaces or punctuation": r"[\W_\u0300-\u036f]",
+        "one side has a prefix": r"^.*\D",
+    }
+    for cause, pattern in causes.items():
+        ours, theirs = (
+            keys.astype(object)
+            .str.casefold()
+            .str.normalize("NFKD")
+            .str.replace(pattern, "", regex=True)
+            for keys in (lost, spare)
+        )
+        alike = ours[ours.isin(theirs) & (ours != "")]
+        if len(alike):
+            other = spare[theirs == alike.iloc[0]].iloc[0]
+            return (
+                f" '{lost[alike.index[0]]}' looks like the table's '{other}': {cause}. "
+                "Save the keys as text, spelt alike in both files."
+            )
+    return ""
+
+
+def _n_shared(keys: Matched) -> int:
+    return int(keys.left.dropna().drop_duplicates().isin(keys.right).sum())
+
+
+def _without_zeros(keys: pd.Series) -> pd.Series:
+    return keys.str.replace(r"^0+(\d+)$", r"\1", regex=True)
+
+
+def _without_affix(long: pd.Series, short: pd.Series, *, is_prefix: bool) -> Matched | None:
+    """The `short` keys, and `long` less the one affix that makes such keys of it."""
+    step, kind = (1, "prefix") if is_prefix else (-1, "suffix")
+    written = key_text(long)
+    is_one_length = written[written.str.contains(r"\d$", na=False)].str.len().nunique() == 1
+    if is_one_length and short.count() and short.str.fullmatch(r"[1-9]\d*").all():
+        short = short.str.zfill(int(short.str.len().max()))  # Codes that were saved as numbers.
+    keys = written.str.casefold().str[::step]  # Backwards, a suffix is a prefix.
+    wanted = set(short.dropna().str[::step])
+    lengths = {len(key) for key in wanted}
+    distinct = keys.dropna().drop_duplicates()
+    votes = Counter(
+        key[:-n]
+        for key in distinct.tolist()
+        for n in lengths
+        if n < len(key) and key[-n:] in wanted
+    )
+    # Digits before or after numbers of varying length are no affix: 110 is not 1 and 10.
+    ranked = [
+        (affix, count)
+        for affix, count in sorted(votes.items(), key=lambda item: (-item[1], item[0]))
+        if len(lengths) == 1 or not affix[-1].isdigit()
+    ]
+    if not ranked:
+        return None
+    affix, count = ranked[0]
+    has_it = keys.str.startswith(affix).fillna(False)
+    rivals = [other[::step] for other, number in ranked if number >= count / 2]
+    if len(rivals) > 1:
+        raise InputError(
+            f"The keys in '{long.name}' match with more than one {kind}: {listed(rivals, 5)}. "
+            "Keep the rows that have one of them."
+        )
+    if max(count / len(wanted), count / len(distinct)) < LEAST_SHARE:
+        return None
+    shown = written[has_it].iloc[0][::step][: len(affix)][::step]
+    cut = keys.where(has_it).str[len(affix) :].str[::step]
+    return Matched(short, cut, f"the {kind} '{shown}' of '{long.name}' is ignored")

@@ -1,0 +1,34 @@
+"""Results to as many figures as a person can use."""
+
+import numpy as np
+import pandas as pd
+
+from geoknn.arrays import Floats
+
+AMOUNTS = ("value", "low", "high", "adjusted_price")
+# Amounts are whole, but prices in millions and rents per square metre keep this many digits.
+LEAST_DIGITS = 5
+# With six decimals, factors and weights give the value again to a few parts in 100,000.
+FACTOR_DECIMALS = 6
+
+
+def rounded(results: pd.DataFrame) -> pd.DataFrame:
+    """Values or comparables with their amounts, metres, factors and weights rounded."""
+    changed: dict[str, Floats] = {}
+    for name in results.select_dtypes(float):
+        label, numbers = str(name), results[name].to_numpy()
+        if label.startswith("adjustment_") or label.endswith("_adjustment") or label == "weight":
+            changed[label] = numbers.round(FACTOR_DECIMALS)
+        elif label in AMOUNTS or label.startswith("value_per_"):
+            changed[label] = _amounts(numbers)
+        elif label.endswith("_m"):
+            changed[label] = numbers.round(1)
+        elif label == "fsd":
+            changed[label] = numbers.round(4)
+    return results.assign(**changed)
+
+
+def _amounts(numbers: Floats) -> Floats:
+    size = np.where(np.isfinite(numbers) & (numbers != 0), np.abs(numbers), 1)
+    scale = 10 ** np.maximum(LEAST_DIGITS - 1 - np.floor(np.log10(size)), 0)
+    return np.round(numbers * scale) / scale
