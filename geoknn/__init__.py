@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from geoknn.search.index import GeoIndex as GeoIndex
     from geoknn.search.join import knn_join as knn_join
     from geoknn.smoothing.smoother import Smoother as Smoother
-    from geoknn.valuation.backtest import backtest as backtest
+    from geoknn.valuation.evaluation.audit import audit_roll as audit_roll
+    from geoknn.valuation.evaluation.backtest import backtest as backtest
+    from geoknn.valuation.evaluation.ratio_study import ratio_study as ratio_study
     from geoknn.valuation.valuer import Valuer as Valuer
 
 _MODULE_OF = {
@@ -33,8 +35,10 @@ _MODULE_OF = {
     "MixedDistance": "neighbors.distance",
     "Smoother": "smoothing.smoother",
     "Valuer": "valuation.valuer",
-    "backtest": "valuation.backtest",
+    "audit_roll": "valuation.evaluation.audit",
+    "backtest": "valuation.evaluation.backtest",
     "knn_join": "search.join",
+    "ratio_study": "valuation.evaluation.ratio_study",
     "read": "files",
     "with_location": "locations",
     "write": "files",

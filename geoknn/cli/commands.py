@@ -14,6 +14,8 @@ COMMANDS = {
     "value": "Value homes from comparable sales.",
     "fit": "Learn a valuation model from sales and save it.",
     "backtest": "Measure how well held-back sales are valued.",
+    "ratios": "Audit any values against sale prices, as the IAAO standard does.",
+    "market": "Give the price index, overall and by area, and the adjustment rates.",
     "smooth": "Smooth district figures to addresses, other areas, a raster or a map.",
     "geocode": "Find the coordinates of typed addresses in an address file.",
     "near": "Join each row to the nearest rows of another file.",

@@ -4,9 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from geoknn.jobs.evaluation import backtest as backtest
+    from geoknn.jobs.evaluation import ratios as ratios
     from geoknn.jobs.filters import pick_rows as pick_rows
     from geoknn.jobs.job import Result as Result
     from geoknn.jobs.joins import join as join
+    from geoknn.jobs.markets import market as market
     from geoknn.jobs.sales import fit as fit
     from geoknn.jobs.sales import load_sales as load_sales
     from geoknn.jobs.smoothing import smooth as smooth
@@ -14,10 +17,13 @@ if TYPE_CHECKING:
 
 _MODULE_OF = {
     "Result": "job",
+    "backtest": "evaluation",
     "fit": "sales",
     "join": "joins",
     "load_sales": "sales",
+    "market": "markets",
     "pick_rows": "filters",
+    "ratios": "evaluation",
     "smooth": "smoothing",
     "value": "valuing",
 }

@@ -5,7 +5,7 @@ import pandas as pd
 
 from geoknn.arrays import Floats
 
-AMOUNTS = ("value", "low", "high", "adjusted_price")
+AMOUNTS = ("value", "low", "high", "adjusted_price", "baseline")
 # Amounts are whole, but prices in millions and rents per square metre keep this many digits.
 LEAST_DIGITS = 5
 # With six decimals, factors and weights give the value again to a few parts in 100,000.

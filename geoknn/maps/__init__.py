@@ -1,7 +1,10 @@
 """Maps and reports, each a `folium.Map` that saves as one file and opens with no network."""
 
 from geoknn.maps.page import Page
-from geoknn.maps.reports import backtest_report, home_report
+from geoknn.maps.reports.backtest import backtest_report
+from geoknn.maps.reports.home import home_report
+from geoknn.maps.reports.market import market_report
+from geoknn.maps.reports.ratios import ratio_report
 from geoknn.maps.smoothing_map import smoothing
 from geoknn.maps.style import StyleOptions, check
 from geoknn.maps.value_map import values
@@ -14,6 +17,8 @@ __all__ = [
     "backtest_report",
     "check",
     "home_report",
+    "market_report",
+    "ratio_report",
     "smoothing",
     "values",
 ]

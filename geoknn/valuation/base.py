@@ -17,6 +17,7 @@ from geoknn.partitions import is_dask_frame, map_partitions
 from geoknn.valuation import explanation, storage
 from geoknn.valuation.appraisal import Appraisal
 from geoknn.valuation.comparables import Limits
+from geoknn.valuation.evaluation.area_index import Period, group_sales, index_table
 from geoknn.valuation.fitted import Fitted
 from geoknn.valuation.intake.preparation import prepare_sales
 from geoknn.valuation.intake.sales import Sales, columns_named, read_days, read_sales, to_dates
@@ -200,6 +201,40 @@ class BaseValuer:
     def typical_local_adjustment_(self) -> float:
         """The median size of the local adjustment among the sales; 0.02 is 2%."""
         return self._fitted.model.typical_local
+
+    def index_by(
+        self, areas: Any = None, *, period: Period = "auto", confidence: float = 0.95
+    ) -> pd.DataFrame:
+        """Give the market index of each area, with its interval and its count of sales.
+
+        An area's index departs from the whole market's only as far as its own sales show.
+
+        Parameters
+        ----------
+        areas : geopandas.GeoDataFrame, str or array-like, optional
+            Polygons, named by their index; a column of `sales_`; or an area for each of the
+            sales that were fitted. By default, the whole market.
+        period : {"auto", "month", "quarter", "year"}, default "auto"
+            The step of the index. "auto" is a month, or a quarter beyond ten years.
+        confidence : float, default 0.95
+            The level of the intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each `area` and each period's last `date`: the `index`, which is 1 at the last
+            sale, its interval from `low` to `high`, and the number `n` of sales in that period.
+
+        Examples
+        --------
+        >>> import geoknn as gk
+        >>> sales = gk.read("data/king_county_sales.csv").head(500)
+        >>> valuer = gk.Valuer(date="date").fit(sales.drop(columns="price"), sales["price"])
+        >>> index = valuer.index_by("zipcode", period="quarter")
+        >>> index.pivot(index="date", columns="area", values="index").shape[0]
+        5
+        """
+        return index_table(self, group_sales(self, areas), period, confidence)
 
     def typical_home(self) -> pd.DataFrame:
         """One row with each attribute's median or commonest value, and no location."""

@@ -5,7 +5,7 @@ import pytest
 import shapely
 
 import geoknn as gk
-from geoknn.maps import adjustment_grid
+from geoknn.maps.reports import adjustment_grid
 
 
 def number(text):

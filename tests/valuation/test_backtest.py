@@ -5,7 +5,10 @@ import pandas as pd
 import pytest
 
 import geoknn as gk
-from geoknn.valuation.holdout import hold_out
+from geoknn.valuation.appraisal import Appraisal
+from geoknn.valuation.evaluation.figures import Scorer
+from geoknn.valuation.evaluation.groups import bands, by_label
+from geoknn.valuation.evaluation.holdout import Plan, hold_out
 
 
 def made_up(n, seed=0):
@@ -115,9 +118,82 @@ def test_as_of_ends_the_sales_and_the_valuer_is_left_alone(sales):
     assert not hasattr(valuer, "fitted_")
 
 
+def test_nominal_sales_are_reported_apart(sales, result):
+    gifts = result.predictions.index[::4]
+    again = run(sales.assign(price=sales["price"].mask(sales.index.isin(gifts), 1)))
+    assert again.predictions.index[again.predictions["nominal"]].equals(gifts)
+    assert again.nominal[["n", "median_price"]].tolist() == [len(gifts), 1]
+    ours = again.overall.loc["geoknn"]
+    assert ours["median_error"] == result.predictions["error"].drop(gifts).abs().median()
+    assert ours["n"] == again.by_price["n"].sum() == again.n_test - len(gifts)
+    assert ours["cod"] < 15
+    assert f"Apart from them: {len(gifts)} at nominal" in repr(again)
+
+
+def test_a_rolling_split_finds_the_month_in_which_prices_jump():
+    sales = made_up(900)
+    sales["date"] = pd.Timestamp("2022-01-01") + pd.to_timedelta(sales.index, "D")
+    sales.loc[790:, "price"] *= 1.5
+    result = run(sales, split="rolling", folds=2, months_ahead=5)
+    rows, months = result.predictions, result.by_months_ahead
+    assert (rows["date"] >= rows["cutoff"]).all()
+    assert result.valuer.last_sale_ < result.cutoff == rows["cutoff"].max()
+    assert months.index.tolist() == [1, 2, 3, 4, 5]
+    assert months["bias"].tolist() == rows.groupby("months_ahead")["error"].median().tolist()
+    assert months["coverage_verdict"][[1, 4]].tolist() == ["met", "not met"]
+    assert len(result.by_cutoff) == 2
+    assert result.set_aside.empty
+    assert "By months ahead" in repr(result)
+
+
+def test_a_sale_valued_twice_enters_the_ratio_study_once(sales):
+    result = run(sales, split="rolling", folds=2)
+    latest = result.predictions.groupby(level=0).last()
+    assert len(latest) < result.n_test
+    study = gk.ratio_study(latest["value"], latest["price"]).iloc[0]
+    assert result.ratio_study.loc["cod", "high"] == study["cod_high"]
+
+
+def test_all_levels_come_from_one_appraisal(sales, monkeypatch):
+    passes, start = [], Appraisal.__init__
+    monkeypatch.setattr(Appraisal, "__init__", lambda *a, **k: passes.append(start(*a, **k)))
+    result = run(sales)
+    assert len(passes) == 1
+    rows = result.predictions
+    wide = result.valuer.appraise(sales.loc[rows.index], level=0.95)
+    assert result.coverage[0.95] == rows["price"].between(wide["low"], wide["high"]).mean()
+
+
+def test_dates_follow_the_format(sales):
+    early = sales[sales["date"].dt.day <= 12]
+    typed = early.assign(date=early["date"].dt.strftime("%d/%m/%Y"))
+    got = run(typed, gk.Valuer(date="date", date_format="%d/%m/%Y")).predictions
+    pd.testing.assert_frame_equal(got, run(early).predictions)
+
+
+def test_price_bands_get_no_prb_and_no_verdict(result):
+    assert result.by_price.filter(regex="prb|verdict").empty
+    assert {"prb", "prb_verdict", "verdict"} <= set(result.by["kind"])
+
+
+def test_a_refused_row_is_a_miss():
+    rows = pd.DataFrame({"price": 100.0, "value": [104, 90, 130, np.nan]})
+    scorer = Scorer(rows.assign(low=rows["value"] - 12, high=rows["value"] + 12), 0.8)
+    expected = {"n": 4, "hit_rate": 0.75, "median_error": 0.1, "bias": 0.04, "coverage": 2 / 3}
+    expected |= {"within_5": 0.25, "within_10": 0.5, "within_20": 0.5}
+    assert {name: scorer.figures()[name] for name in expected} == pytest.approx(expected)
+    table = scorer.table(by_label(pd.Series(["b", "a", None, "b"])), "group")
+    assert table["hit_rate"].to_dict() == {"a": 1, "b": 0.5, "(missing)": 1}
+
+
+def test_equal_prices_share_a_band():
+    counts = bands(pd.Series([5.0] * 8 + [20_000.0, 30_000.0])).value_counts()
+    assert counts.to_dict() == {"5 to 5": 8, "20,000 to 30,000": 2}
+
+
 def split(sales, how, **options):
     options = {"test_share": 0.2, "block_m": None, "seed": 0} | options
-    return hold_out(sales, split=how, **options)
+    return hold_out(sales, Plan(how, folds=1, months_ahead=12, **options))[0]
 
 
 @pytest.mark.parametrize("how", ["time", "random", "blocks"])
@@ -166,9 +242,10 @@ def test_sales_of_one_day_are_split_at_random(sales):
     ("options", "message"),
     [
         ({"split": "later"}, "one of 'auto'"),
-        ({"split": "time", "valuer": gk.Valuer()}, "--date"),
+        ({"split": "time", "valuer": gk.Valuer()}, "`date=`"),
         ({"split": "blocks", "block_m": 1e6}, "one block"),
-        ({"block_m": 500}, "--split blocks"),
+        ({"block_m": 500}, "`split='blocks'`"),
+        ({"split": "rolling", "folds": 0}, "from 1 up"),
         ({"test_share": 20}, "between 0 and 1"),
         ({"by": "knid"}, "Did you mean 'kind'"),
     ],
@@ -179,7 +256,7 @@ def test_bad_options(sales, options, message):
 
 
 def test_no_usable_sales(sales):
-    with pytest.raises(gk.InputError, match=r"Only 0 of the 500.*price is missing"):
+    with pytest.raises(gk.InputError, match=r"0 of 500.*price is missing"):
         run(sales.assign(price=0))
 
 

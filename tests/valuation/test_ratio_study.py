@@ -1,72 +1,147 @@
-import itertools
-
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from geoknn import InputError
-from geoknn.valuation.figures import bands, figures, figures_by
-from geoknn.valuation.ratio_study import ratio_statistics, ratio_study
+import geoknn as gk
+from geoknn.valuation.evaluation.ratio_statistics import STATISTICS, estimates
+
+
+def roll(n=500, seed=0, noise=0.08, slope=0.0):
+    """Values and prices that each miss the true worth by `noise`."""
+    draw = np.random.default_rng(seed)
+    worth = draw.lognormal(12, 0.6, n)
+    value = worth * (worth / np.exp(12)) ** slope * draw.lognormal(0, noise, n)
+    return value, worth * draw.lognormal(0, noise, n)
+
+
+def first(*args, **options):
+    return gk.ratio_study(*args, **options).iloc[0]
 
 
 def test_agrees_with_assesspy():
     assesspy = pytest.importorskip("assesspy")
-    draw = np.random.default_rng(0)
-    price = draw.lognormal(12, 0.6, 500)
-    value = 3 * price**0.9 * draw.lognormal(0, 0.15, 500)
-    study = ratio_study(value, price)
-    for name in ("cod", "prd", "prb"):
-        theirs = getattr(assesspy, name)(pd.Series(value), pd.Series(price))
-        assert study.loc[name, "value"] == pytest.approx(theirs, rel=1e-9)
-        assert study.loc[name, "meets"] == getattr(assesspy, f"{name}_met")(theirs)
+    value, price = roll(slope=-0.1)
+    value[:12] *= np.linspace(1.5, 5, 12)
+    kept = ~assesspy.is_outlier(pd.Series(value / price)).to_numpy()
+    assert 0 < (~kept).sum() == first(value, price)["n_trimmed"]
+    for trim, rows in ((False, slice(None)), (True, kept)):
+        ours, pair = (
+            first(value, price, trim=trim),
+            (pd.Series(value[rows]), pd.Series(price[rows])),
+        )
+        for name in ("cod", "prd", "prb"):
+            assert ours[name] == pytest.approx(getattr(assesspy, name)(*pair), rel=1e-9)
+        assert ours[["prb_low", "prb_high"]].tolist() == pytest.approx(assesspy.prb_ci(*pair))
 
 
-def test_tied_prices_in_any_order():
-    pairs = [(80, 100), (120, 100), (200, 200)]
-    first, *others = (ratio_statistics(*np.transpose(p)) for p in itertools.permutations(pairs))
-    assert all(other == first for other in others)
-    assert [first["median_ratio"], first["cod"], first["prd"]] == pytest.approx([1, 40 / 3, 1])
+def test_intervals_hold_the_truth_as_often_as_they_say():
+    truth = estimates(*roll(200_000, slope=-0.05), 0.9)
+    samples = [estimates(*roll(80, seed, slope=-0.05), 0.9) for seed in range(1, 401)]
+    for name in STATISTICS:
+        held = [x[name].low <= truth[name].value <= x[name].high for x in samples]
+        assert 0.85 < np.mean(held) < 0.96, name
+
+
+def test_known_values():
+    row = first([80, 120, 200], [100, 100, 200])
+    assert row[["median_ratio", "cod", "prd"]].tolist() == pytest.approx([1, 40 / 3, 1])
+    row = first(np.arange(91, 111), np.full(20, 100))
+    assert row[["median_ratio_low", "median_ratio_high"]].tolist() == [0.96, 1.05]
 
 
 @given(st.lists(st.tuples(st.floats(1, 1e6), st.floats(1, 1e6)), min_size=1), st.randoms())
 def test_order_changes_no_digit(pairs, random):
     shuffled = random.sample(pairs, len(pairs))
-    np.testing.assert_equal(*(ratio_statistics(*np.transpose(p)) for p in (pairs, shuffled)))
+    studies = [gk.ratio_study(*np.transpose(each)) for each in (pairs, shuffled)]
+    pd.testing.assert_frame_equal(*studies, check_exact=True)
+    assert studies[0].iloc[0][["n", "n_trimmed"]].sum() == len(pairs)
 
 
-def test_what_cannot_be_known_is_nan():
-    assert np.isnan(ratio_statistics([90], [100])["prb"])
-    study = ratio_study([np.nan], [100])
-    assert study["value"].isna().all()
-    assert not study["meets"].any()
+@pytest.mark.parametrize("n_nominal", [10, 150, 400])
+@pytest.mark.parametrize("target", [1, 0.05])
+def test_nominal_prices_are_trimmed_however_many(n_nominal, target):
+    value, price = roll()
+    clean = first(target * value[n_nominal:], price[n_nominal:], target=target)
+    price[:n_nominal] = np.resize([1, 10, 100], n_nominal)
+    row = first(target * value, price, target=target)
+    assert row["n_nominal"] == row["n_trimmed"] == n_nominal
+    assert (row["cod"], row["median_ratio_verdict"]) == (clean["cod"], "met")
+    assert first(value, price, trim=False)["n"] == 500
 
 
-@pytest.mark.parametrize("price", [[100], [100, 0], [100, np.nan]])
-def test_bad_prices(price):
-    with pytest.raises(InputError):
-        ratio_statistics([1, 2], price)
+def test_trimming_stops_at_a_tenth():
+    value, price = roll()
+    value[:350] = price[:350]
+    assert first(value, price)["n_trimmed"] == 50
 
 
-ROWS = pd.DataFrame({"price": 100.0, "value": [104, 90, 130, np.nan]})
-ROWS = ROWS.assign(low=ROWS["value"] - 12, high=ROWS["value"] + 12)
+def test_verdicts_come_from_the_intervals():
+    def verdict(n, level):
+        value, price = roll(n)
+        return first(value * level / np.median(value / price), price)["median_ratio_verdict"]
+
+    assert [verdict(n, 0.89) for n in (10, 30, 5000)] == ["too few", "unclear", "not met"]
+    assert [verdict(n, 0.91) for n in (10, 30, 5000)] == ["too few", "unclear", "met"]
 
 
-def test_a_refused_row_is_a_miss():
-    expected = {"n": 4, "hit_rate": 0.75, "median_error": 0.1, "bias": 0.04, "coverage": 2 / 3}
-    expected |= {"within_5": 0.25, "within_10": 0.5, "within_20": 0.5}
-    assert {name: figures(ROWS)[name] for name in expected} == pytest.approx(expected)
+def test_each_group_is_a_study_of_its_own():
+    value, price = roll()
+    ward = np.array(["a"] * 465 + ["B "] * 15 + ["b"] * 15 + ["c"] * 3 + [None] * 2)
+    value[465:495] *= 2.5
+    study = gk.ratio_study(value, price, ward)
+    assert study.index.tolist() == ["(all)", "B ", "a", "c", "(missing)"]
+    assert study["verdict"].iloc[[1, 3]].tolist() == ["not met", "too few"]
+    assert study.loc["B "].tolist() == first(value[465:495], price[465:495]).tolist()
+    assert study.loc["B ", "n"] == 30
 
 
-def test_rows_without_a_group_are_counted():
-    table = figures_by(ROWS, pd.Series(["b", "a", None, "b"]))
-    assert table["n"].to_dict() == {"a": 1, "b": 2, "(missing)": 1}
-    assert table.loc["b", "hit_rate"] == 0.5
+def test_several_values_and_breakdowns():
+    value, price = roll()
+    by = pd.DataFrame({"ward": np.arange(500) % 250, "kind": ["flat", "house"] * 250})
+    study = gk.ratio_study(pd.DataFrame({"ours": value, "low": 0.8 * value}), price, by)
+    assert study.index.names == ["value", "by", "group"]
+    assert len(study.loc["low"].loc["ward"]) == 250
+    assert study.loc[("low", "kind", "flat"), "median_ratio_verdict"] == "not met"
+    assert study.iloc[0].tolist() == first(value, price).tolist()
 
 
-def test_equal_prices_share_a_band():
-    assert bands(pd.Series([5.0] * 8 + [20_000.0, 30_000.0])).value_counts().to_dict() == {
-        "5 to 5": 8,
-        "20,000 to 30,000": 2,
-    }
+@pytest.mark.parametrize("level", [1, 0.93])
+@pytest.mark.parametrize(("share", "jitter"), [(0.1, 0), (0.25, 0.01), (0.9, 0), (1, 0.01)])
+def test_sales_chasing_is_found(share, jitter, level):
+    value, price = roll()
+    n = int(500 * share)
+    value[:n] = level * price[:n] * np.random.default_rng(1).lognormal(0, jitter, n)
+    assert first(value, price)["sales_chasing"]
+
+
+@pytest.mark.parametrize("n", [25, 200, 20_000])
+def test_honest_ratios_with_a_sharp_peak_are_not_called_chased(n):
+    for seed in range(10):
+        price = roll(n, seed)[1].round(-3)
+        value = (price * np.exp(np.random.default_rng(seed).laplace(0, 0.07, n))).round(-3)
+        assert not first(value, price)["sales_chasing"]
+
+
+def test_text_is_read_and_gaps_are_counted():
+    row = first(["$90,000", "", "$1.1M", "5"], pd.Series([100_000, 5, 1e6, 0]))
+    assert row[["n", "n_missing", "median_ratio"]].tolist() == [2, 2, 1]
+    assert np.isnan(first([np.nan], [100])["cod"])
+    assert first([], [])["verdict"] == "too few"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"prices": [1]}, "got 2 and 1"),
+        ({"by": "ward"}, "one entry for each sale"),
+        ({"values": ["flat", "house"]}, "no amounts"),
+        ({"values": pd.Series([1, 2], [1, 0])}, "different orders"),
+        ({"confidence": 95}, "such as 0.95"),
+        ({"trim": "yes"}, "True, False"),
+    ],
+)
+def test_bad_arguments(arguments, message):
+    with pytest.raises(gk.InputError, match=message):
+        gk.ratio_study(**{"values": [1, 2], "prices": pd.Series([1, 2])} | arguments)

@@ -1,7 +1,7 @@
-// The maps inside the two reports.
+// The maps inside the reports.
 (() => {
   "use strict";
-  const { Painting, Shapes, Dots, figure, tipRow } = geoknn;
+  const { Painting, Shapes, Dots, element, figure, tipRow, toPlane } = geoknn;
 
   geoknn.kinds.home_report = ({ map, data }) => {
     map.scrollWheelZoom.disable();
@@ -30,4 +30,58 @@
       else tip(containerPoint, tipRow("Value against price", figure(errors[i], scale.unit, true)));
     });
   };
+
+  /** Write the name of each area that has room for it, the largest first. */
+  function nameAreas(context, view, { names, widths }, centres) {
+    const taken = [];
+    Object.assign(context, { font: "10px sans-serif", textAlign: "center", textBaseline: "middle" });
+    Object.assign(context, { fillStyle: "#1c1c1a", strokeStyle: "#fffc", lineWidth: 2.5 });
+    const pixels = view.scale;
+    for (const i of [...names.keys()].sort((a, b) => widths[b] - widths[a])) {
+      const [x, y] = [(centres.x[i] - view.west) * pixels, (view.north - centres.y[i]) * pixels];
+      const half = context.measureText(names[i]).width / 2;
+      const isClear = taken.every(([u, v, w]) => Math.abs(u - x) > half + w || Math.abs(v - y) > 12);
+      if (!isClear || widths[i] * pixels < Math.max(1.3 * half, 12)) continue;
+      taken.push([x, y, half]);
+      context.strokeText(names[i], x, y);
+      context.fillText(names[i], x, y);
+    }
+  }
+
+  /** One colour for each area. A report of sales without locations has no map. */
+  function areaMap({ map, root, data }) {
+    if (!data.shapes) return;
+    map.scrollWheelZoom.disable();
+    const [shapes, centres] = [new Shapes(data.shapes), new Dots(data.centres)];
+    const colours = [...data.scale.colours.slice(0, -1), "#f4f3ef"];
+    const choice = root.querySelector(".gk-mapped select");
+    const current = () => data.views[choice?.selectedIndex ?? 0];
+    const paint = (context, view) => {
+      const { classes, marked } = current();
+      Object.assign(context, { lineJoin: "round", strokeStyle: "#fff", lineWidth: 0.7 });
+      for (const i of shapes.within(view)) {
+        const path = shapes.path(view, [i]);
+        context.fillStyle = colours[classes[i]];
+        context.fill(path);
+        context.stroke(path);
+      }
+      Object.assign(context, { strokeStyle: "#1c1c1a", lineWidth: 1.3 });
+      context.stroke(shapes.path(view, marked));
+      nameAreas(context, view, data, centres);
+    };
+    geoknn.ground(new Shapes(data.land)).addTo(map);
+    const painting = new Painting(paint, { depth: 1, sharp: true }).addTo(map);
+    choice?.addEventListener("change", () => painting.repaint());
+    const tip = geoknn.tooltip(map);
+    map.on("mouseout movestart", () => tip());
+    map.on("mousemove click", ({ latlng, containerPoint }) => {
+      const i = shapes.at(toPlane(latlng));
+      if (i < 0) return tip();
+      const { headers, facts } = current();
+      const rows = headers.map((header, column) => tipRow(header, facts[i][column]));
+      tip(containerPoint, element("b", "", data.names[i]), ...rows);
+    });
+  }
+
+  Object.assign(geoknn.kinds, { ratio_report: areaMap, market_report: areaMap });
 })();

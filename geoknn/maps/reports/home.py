@@ -1,6 +1,5 @@
 """Printable reports: one home's valuation, and a backtest."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
@@ -10,28 +9,18 @@ import shapely
 from geoknn.columns.names import match_column
 from geoknn.errors import InputError
 from geoknn.locations import coordinate_columns
-from geoknn.maps import adjustment_grid, colours, packing
-from geoknn.maps.layers import Legend, Shapes, positions
+from geoknn.maps.layers import Shapes, positions
 from geoknn.maps.market import Market
 from geoknn.maps.mercator import Box
 from geoknn.maps.names import Label
 from geoknn.maps.page import Page
+from geoknn.maps.reports import adjustment_grid
 from geoknn.maps.style import Style, StyleOptions
 from geoknn.maps.units import Unit, day, percent
 from geoknn.maps.valued_homes import ValuedHomes
 
 if TYPE_CHECKING:
-    from geoknn.valuation.backtest import Backtest
     from geoknn.valuation.valuer import Valuer
-
-_ERROR_BREAKS_PERCENT = (-20, -10, -5, 5, 10, 20)
-_MOST_MAPPED_ERRORS = 200_000
-_RATIO_MEANINGS = {
-    "median_ratio": "Level: the middle value as a share of price",
-    "cod": "Uniformity: the spread round that ratio",
-    "prd": "Above 1, dear homes are undervalued",
-    "prb": "Change in the ratio as value doubles",
-}
 
 
 def home_report(
@@ -100,80 +89,6 @@ def home_report(
     scripts = ["comparables.js", "reports.js"]
     view = view.grown(view.size / 20)
     return Page("home_report", view=view, style=style, text=text, data=data, scripts=scripts)
-
-
-def backtest_report(result: "Backtest", **options: Unpack[StyleOptions]) -> Page:
-    """A backtest's figures and charts, and a map of its errors.
-
-    Args:
-        result: What `geoknn.backtest` returned.
-        options: Title, source and the prices' unit; the map's colours and basemap.
-
-    Returns:
-        A `folium.Map` that saves as the whole report.
-    """
-    from geoknn.maps import charts
-    from geoknn.valuation.figures import formatted
-
-    style = Style(**options)
-    if not hasattr(result, "predictions"):
-        raise InputError(f"Expected the result of gk.backtest; got {type(result).__name__}.")
-    rows, market = result.predictions, Market.of(result.valuer)
-    unit, index = market.unit(style), result.valuer.market_index_
-    mapped = rows.dropna(subset="error")
-    mapped = mapped.iloc[:: len(mapped) // _MOST_MAPPED_ERRORS + 1]
-    errors = mapped["error"].to_numpy()
-    in_percent = Unit(suffix="%", factor=100, decimals=1)
-    scale = style.scale(errors, in_percent, colours.BLUE_TO_RED, _ERROR_BREAKS_PERCENT)
-    scale = replace(
-        scale, ticks=[(at, f"+{t}" if t[0] in "123456789" else t) for at, t in scale.ticks]
-    )
-
-    def typeset(table: pd.DataFrame) -> pd.DataFrame:
-        return formatted(table).replace({"^-$": "–", "^-": "−"}, regex=True)
-
-    overall, study = typeset(result.overall), result.ratio_study
-    ratios = typeset(study[["value", "iaao_low", "iaao_high"]].T).T
-    verdicts = (
-        study["meets"].map({True: "Met", False: "Not met"}).where(study["value"].notna(), "–")
-    )
-    breakdowns = [("price", result.by_price), *result.by.items()]
-    text = {
-        "title": style.title or f"How the values compare with {result.n_test:,} sale prices",
-        "description": result.description,
-        "level": f"{100 * result.level:g}%",
-        "ours": overall.iloc[0],
-        "baseline": overall.iloc[1],
-        "overall": overall.rename(index={overall.index[1]: "Nearest sales"}),
-        "ratios": pd.DataFrame(
-            {
-                "What it says": [_RATIO_MEANINGS[name] for name in study.index],
-                "Result": ratios["value"],
-                "IAAO range": ratios["iaao_low"] + " to " + ratios["iaao_high"],
-                "Standard": verdicts.to_numpy(),
-            },
-            index=ratios.index,
-        ),
-        "breakdowns": [(str(name), typeset(table)) for name, table in breakdowns],
-        "set_aside": len(result.set_aside),
-        "legend": Legend("Value below or above the price", scale),
-        "scatter": charts.value_against_price(rows, unit),
-        "bands": charts.error_by_price(rows, unit),
-        "coverage": charts.coverage(result.coverage),
-        "index": charts.market_index(index) if len(index) > 1 else None,
-    }
-
-    view = Box.around_most(*market.plane.project(rows["lat"], rows["lon"])).at_least(600)
-    data = {
-        "land": Shapes.of(market.land(market.area_around(view))).to_data(),
-        "points": positions(*market.plane.project(mapped["lat"], mapped["lon"])),
-        "errors": packing.fixed(np.minimum(errors, 1e5), 1e-3),
-        "classes": packing.fixed(scale.classes_of(errors)),
-        "scale": scale.to_data(),
-    }
-    return Page(
-        "backtest_report", view=view, style=style, text=text, data=data, scripts=["reports.js"]
-    )
 
 
 def _one_row(home: pd.Series) -> pd.DataFrame:

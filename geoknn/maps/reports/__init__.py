@@ -1,0 +1,1 @@
+"""Printable reports: one home, a backtest, a ratio study and the market."""

@@ -1,0 +1,1 @@
+"""Judging values against prices: ratio studies and backtests."""

@@ -1,0 +1,357 @@
+"""How well a valuer would have done on sales that it had not seen."""
+
+import json
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from geoknn.arrays import Ints
+from geoknn.columns.categories import is_blank
+from geoknn.columns.names import find_column
+from geoknn.errors import InputError
+from geoknn.locations import Locations
+from geoknn.refusals import OK, Refusals
+from geoknn.search.index import GeoIndex
+from geoknn.valuation.base import BaseValuer, check_level
+from geoknn.valuation.evaluation import text
+from geoknn.valuation.evaluation.figures import Scorer
+from geoknn.valuation.evaluation.groups import bands, by_column, by_label
+from geoknn.valuation.evaluation.holdout import Holdout, Plan, Split, hold_out, months_after
+from geoknn.valuation.evaluation.ratio_study import Standard, against_standard
+from geoknn.valuation.intake.preparation import prepare_sales
+from geoknn.valuation.intake.sales import SALES, Sales, to_dates
+
+_BASELINE_K = 10
+_LEVELS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
+_NOMINAL_STATUS = "odd_price"
+# Sorting by price puts bargains first and overpayments last, which bends these in any band.
+_NOT_FOR_PRICE_BANDS = "^prb|verdict$"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Backtest:
+    """The outcome of `backtest`. Print it for a summary. Shares are fractions: 0.08 is 8%.
+
+    All the figures but `nominal` are of market sales.
+
+    Attributes
+    ----------
+    split, description : str
+        "time", "rolling", "random" or "blocks"; and the same in a sentence.
+    cutoff : pandas.Timestamp or None
+        The first day of the test sales, in a split in time; the last such day if it rolls.
+    level : float
+        The level of the range from `low` to `high`.
+    n_train : int
+        The number of sales that `valuer` was given.
+    set_aside : pandas.DataFrame
+        The sales that took no part, with their `row`, `status` and `reason`.
+    valuer : Valuer
+        The valuer, fitted on the (last) training part.
+    predictions : pandas.DataFrame
+        Each test sale: `lat`, `lon`, any `date`, `price`, the appraisal's columns, `error`
+        (value / price - 1), `baseline`, `nominal` and `price_band`; forward in time, also
+        `cutoff` and `months_ahead`. A rolling split values a sale once for each cut-off.
+    overall : pandas.DataFrame
+        The figures of geoknn and of the baseline, a row each.
+    nominal : pandas.Series
+        For test sales at nominal or other non-market prices: `n`, `median_price`, `median_value`.
+    by_price, by_months_ahead, by_cutoff : pandas.DataFrame
+        The figures of each fifth of the prices; and, forward in time, of each month and cut-off.
+    by : dict of pandas.DataFrame
+        For each column asked for, the figures of each of its values.
+    coverage : pandas.Series
+        For each of several levels, the share of prices inside that range.
+    ratio_study : pandas.DataFrame
+        Median ratio, COD, PRD and PRB with their intervals, beside the IAAO ranges.
+    """
+
+    split: str
+    description: str
+    cutoff: pd.Timestamp | None
+    level: float
+    n_train: int
+    set_aside: pd.DataFrame
+    valuer: BaseValuer
+    predictions: pd.DataFrame
+    overall: pd.DataFrame
+    nominal: pd.Series
+    by_price: pd.DataFrame
+    by_months_ahead: pd.DataFrame
+    by_cutoff: pd.DataFrame
+    by: dict[Hashable, pd.DataFrame]
+    coverage: pd.Series
+    ratio_study: pd.DataFrame
+
+    @property
+    def n_test(self) -> int:
+        """The number of rows of `predictions`."""
+        return len(self.predictions)
+
+    @property
+    def breakdowns(self) -> list[tuple[str, pd.DataFrame]]:
+        """Each table of groups that has more to say than `overall`, with its name."""
+        in_time = [("months ahead", self.by_months_ahead), ("cut-off", self.by_cutoff)]
+        return [
+            *((name, table) for name, table in in_time if len(table) > 1),
+            ("price", self.by_price),
+            *((str(name), table) for name, table in self.by.items()),
+        ]
+
+    @property
+    def left_out(self) -> list[str]:
+        """Which sales the figures leave out, in sentences."""
+        sentences = []
+        if counts := self._set_aside_counts():
+            reasons = ", ".join(f"{count:,} {status}" for status, count in counts.items())
+            sentences.append(f"Set aside before the split: {reasons}.")
+        n, price, value = self.nominal
+        if n:
+            valued = "" if np.isnan(value) else f" and a median value of {value:,.0f}"
+            sentences.append(
+                f"The figures are of market sales. Apart from them: {n:,.0f} at nominal or other "
+                f"non-market prices, with a median price of {price:,.0f}{valued}."
+            )
+        return sentences
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the figures as plain values that `json.dumps` takes; None where undefined."""
+        ours, baseline = _records(self.overall).values()
+        tables = ("ratio_study", "coverage", "by_price", "by_months_ahead", "by_cutoff")
+        return {
+            "split": self.split,
+            "description": self.description,
+            "cutoff": None if self.cutoff is None else f"{self.cutoff:%Y-%m-%d}",
+            "level": self.level,
+            "n_train": self.n_train,
+            "n_test": self.n_test,
+            "set_aside": self._set_aside_counts(),
+            "features": [str(name) for name in self.valuer.features_],
+            "overall": ours,
+            "baseline": baseline,
+            "nominal": _records(self.nominal) | {"n": int(self.nominal["n"])},
+            **{name: _records(getattr(self, name)) for name in tables},
+            "by": {str(name): _records(table) for name, table in self.by.items()},
+        }
+
+    def __repr__(self) -> str:
+        heading = [self.description, f"The range is the {100 * self.level:g}% range."]
+        overall = text.formatted(self.overall).drop(columns="Standard").T
+        for name, row in self.ratio_study.to_dict("index").items():
+            overall.loc[text.header(str(name)), ["Interval", "IAAO range"]] = [
+                text.span(str(name), row["low"], row["high"]),
+                f"{text.span(str(name), row['iaao_low'], row['iaao_high'])}: {row['verdict']}",
+            ]
+        parts = ["\n".join(heading + self.left_out), text.as_lines(overall.fillna(""))]
+        parts.append(text.key(Standard()))
+        parts += [f"By {name}\n{text.as_lines(text.formatted(x))}" for name, x in self.breakdowns]
+        return "\n\n".join(parts)
+
+    def _set_aside_counts(self) -> dict[str, int]:
+        return {str(status): len(rows) for status, rows in self.set_aside.groupby("status")}
+
+
+def backtest(
+    valuer: BaseValuer,
+    X: pd.DataFrame,
+    y: ArrayLike,
+    *,
+    split: Split = "auto",
+    test_share: float = 0.2,
+    by: str | Sequence[Hashable] = (),
+    level: float = 0.8,
+    block_m: float | None = None,
+    folds: int = 4,
+    months_ahead: int = 12,
+    seed: int = 0,
+) -> Backtest:
+    """Fit a copy of `valuer` on part of the sales, and judge its values of the rest.
+
+    Parameters
+    ----------
+    valuer : Valuer
+        Gives the settings, and is left as it is. Sales after its `as_of` take no part.
+    X : pandas.DataFrame
+        The sales, as for `Valuer.fit`.
+    y : array-like
+        Their prices.
+    split : {"auto", "time", "rolling", "random", "blocks"}, default "auto"
+        "time" tests on the latest sales, "rolling" on the months after each of several
+        cut-offs, "random" on a random draw, "blocks" on whole squares of the map. "auto" is
+        "time" if the sales have dates, and else "random".
+    test_share : float, default 0.2
+        The share of sales to test on, or to follow the last cut-off. A day or a square is never
+        divided.
+    by : str or list of str, optional
+        Columns of `X` to break the figures down by. Dates go by month or year, and a quantity
+        of more than 100 different values by fifths.
+    level : float, default 0.8
+        The share of prices that the range is to hold.
+    block_m : float, optional
+        The side of the squares in metres; by default about a twelfth of the market.
+    folds : int, default 4
+        The number of cut-offs of a rolling split. Each costs one fit.
+    months_ahead : int, default 12
+        How far a rolling split tests after each cut-off.
+    seed : int, default 0
+        Picks another draw of sales or squares.
+
+    Returns
+    -------
+    Backtest
+        The figures and each test sale. `geoknn.maps.backtest_report` draws them.
+
+    Examples
+    --------
+    >>> import geoknn as gk
+    >>> sales = gk.read("data/king_county_sales.csv").head(1000)
+    >>> result = gk.backtest(gk.Valuer(date="date"), sales.drop(columns="price"), sales["price"])
+    >>> ours, baseline = result.overall["median_error"]
+    >>> ours < baseline
+    True
+    """
+    if not isinstance(valuer, BaseValuer):
+        raise InputError(f"A backtest takes a gk.Valuer first; got {type(valuer).__name__}.")
+    plan = Plan(split, test_share, block_m, folds, months_ahead, seed)
+    check_level(level)
+    read = valuer.read_sales(X, y)
+    sales, verdicts = _facts(read), _screened(valuer, read)
+    sales["nominal"] = (verdicts["status"] == _NOMINAL_STATUS).to_numpy()
+    usable = np.flatnonzero(verdicts["status"].isin([OK, _NOMINAL_STATUS]))
+    parts = hold_out(sales.iloc[usable], plan)
+    tested = np.concatenate([usable[part.test] for part in parts])
+    market = np.flatnonzero(~sales["nominal"].to_numpy()[tested])
+    if not len(market):
+        raise InputError("No test sale has a market price. Raise `test_share=`.")
+    if read.date is not None:
+        X = X.copy()
+        X[read.date] = sales["date"].array
+    groups = {
+        name: by_column(X[find_column(X, name, SALES)], tested[market])
+        for name in ([by] if isinstance(by, str) else by)
+    }
+
+    levels = sorted({*_LEVELS, level})
+    fitted, valued, is_inside = zip(
+        *(_fit_and_value(valuer, read, X, sales, usable, part, level, levels) for part in parts),
+        strict=True,
+    )
+    rows = pd.concat(valued)
+    rows["price_band"] = bands(rows["price"].mask(rows["nominal"].to_numpy()))
+    judged, apart = rows.iloc[market], rows[rows["nominal"].to_numpy()]
+    is_latest = ~pd.Series(tested[market]).duplicated(keep="last").to_numpy()
+    ours = Scorer(judged, level, is_latest)
+    baseline = Scorer(judged.assign(value=judged["baseline"], low=np.nan), level, is_latest)
+    overall = pd.DataFrame([ours.figures(), baseline.figures()], ["geoknn", "nearest sales"])
+    by_price = ours.table(by_label(judged["price_band"]), "price_band")
+
+    def in_time(name: str) -> pd.DataFrame:
+        column = judged.get(name, pd.Series())
+        column = column.dt.strftime("%Y-%m-%d") if column.dtype.kind == "M" else column
+        return ours.table(by_label(column), name, with_ratios=False)
+
+    last = parts[-1]
+    took_part = np.any([part.train | part.test for part in parts], axis=0)
+    if last.cutoff is not None:
+        took_part |= (sales["date"].iloc[usable] >= last.cutoff).to_numpy()
+    repeats = usable[~took_part]
+    verdicts.iloc[repeats, 1:] = ["repeats_test_sale", "a test sale has the same place and price"]
+    return Backtest(
+        split=last.split,
+        description=last.description,
+        cutoff=last.cutoff,
+        level=level,
+        n_train=int(last.train.sum()),
+        set_aside=verdicts[~verdicts["status"].isin([OK, _NOMINAL_STATUS]).to_numpy()],
+        valuer=fitted[-1],
+        predictions=rows,
+        overall=overall,
+        nominal=pd.Series(
+            [len(apart), apart["price"].median(), apart["value"].dropna().median()],
+            ["n", "median_price", "median_value"],
+        ),
+        by_price=by_price.drop(columns=by_price.filter(regex=_NOT_FOR_PRICE_BANDS).columns),
+        by_months_ahead=in_time("months_ahead"),
+        by_cutoff=in_time("cutoff"),
+        by={name: ours.table(members, name) for name, members in groups.items()},
+        coverage=pd.concat(is_inside).iloc[market].mean().rename("coverage").rename_axis("level"),
+        ratio_study=against_standard(ours.figures(), ours.ratios.standard),
+    )
+
+
+def _facts(read: Sales) -> pd.DataFrame:
+    """What a split goes by."""
+    facts = pd.DataFrame({"lat": read.where.lat, "lon": read.where.lon}, index=read.table.index)
+    if read.id is not None:
+        facts["id"] = read.table[read.id].where(~is_blank(read.table[read.id]))
+    if read.date is not None:
+        facts["date"] = to_dates(read.day)
+    return facts.assign(price=read.price)
+
+
+def _screened(valuer: BaseValuer, read: Sales) -> pd.DataFrame:
+    """Each sale's `row`, `status` and `reason`. No value has a say in what is nominal."""
+    last_day = valuer._day(valuer.as_of, is_dated=read.date is not None)
+    prepare_sales(
+        read, None, last_day=np.inf if last_day is None else last_day, metric=None, same=[]
+    )
+    verdicts = read.where.refusals.to_frame(read.table.index)
+    verdicts.insert(0, "row", np.arange(len(verdicts)))
+    return verdicts
+
+
+def _take(read: Sales, rows: Ints) -> Sales:
+    where = Locations(read.where.lat[rows], read.where.lon[rows], Refusals(len(rows)))
+    table, price, day = read.table.iloc[rows], read.price[rows], read.day[rows]
+    return replace(read, table=table, where=where, price=price, day=day)
+
+
+def _fit_and_value(
+    valuer: BaseValuer,
+    read: Sales,
+    X: pd.DataFrame,
+    sales: pd.DataFrame,
+    usable: Ints,
+    part: Holdout,
+    level: float,
+    levels: list[float],
+) -> tuple[BaseValuer, pd.DataFrame, pd.DataFrame]:
+    """The fitted valuer, its predictions, and at each level 1 if the range holds the price."""
+    train, test = usable[part.train], usable[part.test]
+    try:
+        fitted = replace(valuer, as_of=None).fit_sales(_take(read, train))
+    except InputError as error:
+        held = len(usable) - len(train)
+        raise type(error)(f"With {held:,} sales held back for the test: {error}") from error
+    appraisal, facts = fitted.appraisal(X.iloc[test], strict=False), sales.iloc[test]
+    tables = {each: appraisal.table(each) for each in levels}
+    rows = pd.concat([facts.drop(columns="nominal"), tables[level]], axis=1)
+    rows["error"] = (rows["value"] - rows["price"]) / rows["price"]
+    rows["baseline"] = _nearest_sales(fitted, facts)
+    rows["nominal"] = facts["nominal"].to_numpy()
+    if part.cutoff is not None:
+        rows = rows.assign(cutoff=part.cutoff, months_ahead=months_after(rows["date"], part.cutoff))
+    price = facts["price"].to_numpy()
+    is_inside = {
+        each: np.where(x["low"].isna(), np.nan, (x["low"] <= price) & (price <= x["high"]))
+        for each, x in tables.items()
+    }
+    return fitted, rows, pd.DataFrame(is_inside)
+
+
+def _nearest_sales(fitted: BaseValuer, homes: pd.DataFrame) -> np.ndarray:
+    """The geometric mean of the nearest prices. Sorting the sales settles ties by their content."""
+    known = fitted.sales_[["lat", "lon", "price"]]
+    known = known.iloc[np.argsort(pd.util.hash_pandas_object(known, index=False).to_numpy())]
+    index = GeoIndex(lat=known["lat"], lon=known["lon"])
+    near = index.query(lat=homes["lat"], lon=homes["lon"], k=_BASELINE_K, n_jobs=fitted.n_jobs)
+    return np.asarray(np.exp(np.log(known["price"].to_numpy())[near.index].mean(axis=1)))
+
+
+def _records(table: pd.DataFrame | pd.Series) -> dict[str, Any]:
+    named = table.set_axis([str(label) for label in table.index])
+    return dict(json.loads(named.to_json(orient="index", double_precision=12)))

@@ -1,0 +1,103 @@
+"""Sales in groups: by the values of a column, by bands of a number, or by polygons."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from geoknn.arrays import Floats, Ints
+from geoknn.columns.categories import fit_levels, level_codes
+from geoknn.errors import InputError, LimitError
+from geoknn.locations import has_geometry
+
+# Each group's label, and the positions of its rows.
+Groups = dict[Hashable, Ints]
+
+ALL, MISSING = "(all)", "(missing)"
+MAX_GROUPS = 5_000
+_MOST_NUMBERS_UNBANDED = 100
+_MOST_MONTHS = 36
+
+
+def by_label(column: pd.Series) -> Groups:
+    """Group rows by their value, however it is spelt. Blanks come last, as `(missing)`."""
+    try:
+        codes, labels = pd.factorize(column, sort=True)
+    except TypeError:
+        codes, labels = pd.factorize(column.astype("string"), sort=True)
+    if len(labels) > MAX_GROUPS:
+        raise LimitError(
+            f"Column '{column.name}' has {len(labels):,} different values, and the figures can be "
+            f"broken down by at most {MAX_GROUPS:,}. Choose a coarser column."
+        )
+    # Spellings of one level, such as 'Flat' and 'FLAT ', go under the first of them.
+    spellings = pd.Series(labels)
+    level = level_codes(spellings, fit_levels(spellings))
+    first = pd.Series(np.arange(len(level))).groupby(level).transform("min").to_numpy()
+    codes = np.append(np.where(level < 0, len(level), first), len(level))[codes]
+    names = [int(x) if isinstance(x, float) and x.is_integer() else x for x in labels.tolist()]
+    return {[*names, MISSING][code]: rows for code, rows in _positions(codes).items()}
+
+
+def by_column(column: pd.Series, rows: Any = slice(None), *, is_quantity: bool = True) -> Groups:
+    """Group `rows` as `by_label` does, but dates by month or year and a quantity by fifths."""
+    if pd.api.types.is_datetime64_any_dtype(column):
+        months = column.iloc[rows].dt.tz_localize(None).dt.to_period("M")
+        periods = months.dt.asfreq("Y") if months.nunique() > _MOST_MONTHS else months
+        return {str(period): members for period, members in by_label(periods).items()}
+    is_numeric = pd.api.types.is_numeric_dtype(column)
+    if is_quantity and is_numeric and column.nunique() > _MOST_NUMBERS_UNBANDED:
+        return by_label(pd.Series(bands(column.iloc[rows].astype(np.float64))))
+    return by_label(column.iloc[rows])
+
+
+def by_polygon(lat: Floats, lon: Floats, areas: Any) -> Groups:
+    """Group points by the polygons that hold them, labelled by the index of `areas`.
+
+    A point counts in every area that holds it. Rows of `areas` with one label are one area.
+    """
+    import shapely
+
+    shapes = polygons_in_degrees(areas)
+    area, point = shapely.STRtree(shapely.points(lon, lat)).query(shapes, predicate="intersects")
+    if not len(point):
+        raise InputError("No sale lies in any of the areas. Check their place and their CRS.")
+    codes, labels = pd.factorize(areas.index.to_flat_index(), use_na_sentinel=False)
+    found = _positions(codes[area])
+    return {
+        MISSING if pd.isna(label) is True else label: np.unique(point[found.get(code, area[:0])])
+        for code, label in enumerate(labels.tolist())
+    }
+
+
+def polygons_in_degrees(areas: Any) -> np.ndarray:
+    """Return the polygons of a GeoDataFrame or GeoSeries, made valid, in longitude and latitude."""
+    if not has_geometry(areas) or not areas.geom_type.str.endswith("Polygon").any():
+        raise InputError("The areas must be polygons, in a GeoDataFrame or a GeoSeries.")
+    if len(areas) > MAX_GROUPS:
+        raise LimitError(f"There are {len(areas):,} areas; the limit is {MAX_GROUPS:,}.")
+    if areas.crs is None and np.abs(areas.total_bounds).max() > 180:
+        raise InputError("The areas have no CRS, and are not in degrees. Give it with `crs=`.")
+    geometry = areas.geometry if areas.crs is None else areas.geometry.to_crs(4326)
+    return np.asarray(geometry.make_valid(method="structure", keep_collapsed=False))
+
+
+def bands(numbers: pd.Series, count: int = 5) -> "pd.Categorical[str]":
+    """Cut into up to `count` bands of about equal size, named by their least and greatest."""
+    edges = numbers.quantile(np.arange(1, count) / count, interpolation="lower").to_numpy()
+    band = pd.Series(np.searchsorted(edges, numbers), index=numbers.index).where(numbers.notna())
+    codes, _ = pd.factorize(band, sort=True)
+    spans = numbers[codes >= 0].groupby(codes[codes >= 0]).agg(["min", "max"])
+    labels = [f"{_plain(low)} to {_plain(high)}" for low, high in spans.to_numpy()]
+    return pd.Categorical.from_codes(codes, categories=pd.Index(labels), ordered=True)
+
+
+def _positions(codes: Ints) -> dict[int, Ints]:
+    order = np.argsort(codes, kind="stable")
+    distinct, starts = np.unique(codes[order], return_index=True)
+    return dict(zip(distinct.tolist(), np.split(order, starts[1:]), strict=False))
+
+
+def _plain(number: float) -> str:
+    return f"{number:,.12g}" if abs(number) >= 10_000 else f"{number:.12g}"

@@ -1,0 +1,170 @@
+"""Which sales a backtest holds out. The choice follows from their contents, never their order."""
+
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Literal, get_args
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from geoknn.arrays import Mask
+from geoknn.errors import InputError, listed
+from geoknn.search.sphere import EARTH_RADIUS_M, unit_vectors
+
+Split = Literal["auto", "time", "random", "blocks", "rolling"]
+
+_BLOCKS_ACROSS = 12
+_DAYS_A_MONTH = 365.25 / 12
+_SPOT_AND_PRICE = ["lat", "lon", "price"]
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """The rows to fit on and the rows to test on."""
+
+    split: str
+    description: str
+    train: Mask
+    test: Mask
+    cutoff: pd.Timestamp | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How to split the sales; `backtest` documents the fields."""
+
+    split: Split
+    test_share: float
+    block_m: float | None
+    folds: int
+    months_ahead: int
+    seed: int
+
+    def __post_init__(self) -> None:
+        if self.split not in get_args(Split):
+            raise InputError(f"The split is one of {listed(get_args(Split))}; got '{self.split}'.")
+        if not (isinstance(self.test_share, Real) and 0 < self.test_share < 1):
+            raise InputError(
+                f"The test share is a fraction between 0 and 1; got {self.test_share}."
+            )
+        if self.block_m is not None and (self.split != "blocks" or not 1 <= self.block_m < np.inf):
+            raise InputError(
+                "The size of a block is 1 metre or more, and goes with `split='blocks'`; "
+                f"got {self.block_m} with '{self.split}'."
+            )
+        for name, least in (("folds", 1), ("months_ahead", 1), ("seed", 0)):
+            if not (isinstance(given := getattr(self, name), Integral) and int(given) >= least):
+                raise InputError(f"`{name}=` is a whole number from {least} up; got {given!r}.")
+
+
+def hold_out(sales: pd.DataFrame, plan: Plan) -> list[Holdout]:
+    """Split sales that have `lat`, `lon` and `price`, and perhaps a `date` and an `id`.
+
+    A rolling split gives a holdout for each cut-off, the earliest first; any other gives one.
+    """
+    is_dated = "date" in sales and sales["date"].nunique() > 1
+    if plan.split in ("time", "rolling") and not is_dated:
+        raise InputError(
+            "A split in time needs sales on two days or more. Name their date column with "
+            "`date=`, or use `split='random'`."
+        )
+    if plan.split == "blocks":
+        return [_by_blocks(sales, plan.test_share, plan.block_m, plan.seed)]
+    if plan.split == "rolling":
+        return _rolling(sales, plan)
+    if plan.split != "random" and is_dated:
+        return [_forward_in_time(sales, _cutoff(sales, plan.test_share))]
+    test = _draw(sales[_SPOT_AND_PRICE], sales, plan.test_share, plan.seed)
+    if not test.any():
+        raise InputError("The sales are all of one home or one deed, so none can be held out.")
+    return [Holdout("random", f"{_counts(test, ~test)}, drawn at random.", ~test, test)]
+
+
+def months_after(dates: pd.Series, cutoff: pd.Timestamp) -> pd.Series:
+    """Number the months that follow `cutoff`, from 1."""
+    return ((dates - cutoff).dt.days // _DAYS_A_MONTH + 1).astype(np.int64)
+
+
+def _cutoff(sales: pd.DataFrame, later_share: float) -> pd.Timestamp:
+    day = sales["date"]
+    return pd.Timestamp(day[_lowest(-pd.factorize(day, sort=True)[0], later_share)].min())
+
+
+def _forward_in_time(sales: pd.DataFrame, cutoff: pd.Timestamp, months: float = np.inf) -> Holdout:
+    month = months_after(sales["date"], cutoff).to_numpy()
+    test = (month >= 1) & (month <= months)
+    # A sale that was recorded twice, on either side of the cutoff, would give its price away.
+    record = sales.groupby(_SPOT_AND_PRICE).ngroup().to_numpy()
+    train = (month < 1) & ~np.isin(record, record[test])
+    text = f"{_counts(test, train)}, forward in time: the test sales date from {cutoff:%Y-%m-%d}."
+    return Holdout("time", text, train, test, cutoff)
+
+
+def _rolling(sales: pd.DataFrame, plan: Plan) -> list[Holdout]:
+    """The last cut-off is that of the split in time, and the first has half as many sales."""
+    known = (1 - plan.test_share) * np.linspace(1, 0.5, plan.folds)
+    cutoffs = sorted({_cutoff(sales, 1 - share) for share in known})
+    parts = [_forward_in_time(sales, cutoff, plan.months_ahead) for cutoff in cutoffs]
+    tested = np.any([part.test for part in parts], axis=0)
+    text = (
+        f"Fitted at each of these dates on the sales before it, and tested on those of the next "
+        f"{plan.months_ahead} months, {tested.sum():,} sales in all: "
+        f"{', '.join(f'{cutoff:%Y-%m-%d}' for cutoff in cutoffs)}."
+    )
+    return [replace(part, split="rolling", description=text) for part in parts]
+
+
+def _by_blocks(sales: pd.DataFrame, test_share: float, block_m: float | None, seed: int) -> Holdout:
+    points = EARTH_RADIUS_M * unit_vectors(sales["lat"], sales["lon"])
+    centre = np.median(points, axis=0)
+    if block_m is None:
+        width_m = 2 * np.quantile(np.linalg.norm(points - centre, axis=1), 0.9)
+        block_m = max(float(f"{width_m / _BLOCKS_ACROSS:.2g}"), 1.0)
+    # Squares in the plane that touches the Earth at the centre, so that no meridian is special.
+    lon, lat = np.arctan2(centre[1], centre[0]), np.arctan2(centre[2], np.hypot(*centre[:2]))
+    east = [-np.sin(lon), np.cos(lon), 0.0]
+    north = [-np.sin(lat) * np.cos(lon), -np.sin(lat) * np.sin(lon), np.cos(lat)]
+    squares = np.rint(points @ np.transpose([east, north]) / block_m).astype(np.int64)
+    test = _draw(pd.DataFrame(squares), sales, test_share, seed)
+    if not test.any():
+        raise InputError(
+            f"All the sales lie in one block of {block_m:,.0f} m. Give a smaller `block_m=`, "
+            "or use `split='random'`."
+        )
+    text = f"{_counts(test, ~test)}, by whole squares of {block_m:,.0f} m drawn at random."
+    return Holdout("blocks", text, ~test, test)
+
+
+def _draw(lots: pd.DataFrame, sales: pd.DataFrame, share: float, seed: int) -> Mask:
+    """A random `share` of rows. Equal rows of `lots` go together, and so do related sales."""
+    lot = pd.util.hash_pandas_object(lots, index=False).to_numpy()
+    ticket = pd.util.hash_array(lot ^ np.random.default_rng(seed).integers(2**63, dtype=np.uint64))
+    return _lowest(pd.Series(ticket).groupby(_families(sales)).transform("min").to_numpy(), share)
+
+
+def _families(sales: pd.DataFrame) -> NDArray[np.integer]:
+    """One label for sales that may be of one deed or of one home."""
+    rows = pd.Series(np.arange(len(sales)), index=sales.index)
+    firsts = [
+        rows.groupby([sales[name] for name in key]).transform("min").fillna(rows).astype(np.int64)
+        for key in (_SPOT_AND_PRICE, ["date", "price"], ["id"])
+        if {*key} <= {*sales.columns}
+    ]
+    edges = (np.tile(rows, len(firsts)), np.concatenate(firsts))
+    graph = coo_array((np.ones(len(edges[0])), edges), shape=(len(rows), len(rows)))
+    return connected_components(graph, directed=False)[1]
+
+
+def _lowest(keys: NDArray[np.integer], share: float) -> Mask:
+    """The rows with the lowest keys, as near to `share` as whole keys allow, but never all."""
+    distinct, counts = np.unique(keys, return_counts=True)
+    if len(distinct) < 2:
+        return np.zeros(len(keys), dtype=bool)
+    return keys <= distinct[np.abs(counts.cumsum()[:-1] - share * len(keys)).argmin()]
+
+
+def _counts(test: Mask, train: Mask) -> str:
+    return f"Fitted on {train.sum():,} sales and tested on {test.sum():,}"

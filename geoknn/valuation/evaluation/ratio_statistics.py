@@ -1,0 +1,149 @@
+"""The statistics of the IAAO's Standard on Ratio Studies, on arrays of positive numbers."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from geoknn.arrays import Floats, Mask
+
+STATISTICS = ("median_ratio", "cod", "prd", "prb")
+# The standard's fence for extreme outliers, in interquartile ranges beyond the quartiles.
+EXTREME_FENCE = 3.0
+# A price this many times below or above what the value implies is no market price for that home.
+NON_MARKET_FACTOR = 10.0
+# The standard trims at most a tenth of a sample, or a fifth of a small one.
+_MOST_TRIMMED, _MOST_TRIMMED_IF_SMALL, _SMALL_SAMPLE = 0.1, 0.2, 30
+# Half-widths of the windows searched for a bunch of ratios: copied prices, and prices rounded.
+_BUNCH_WIDTHS = (0.005, 0.02)
+# The standard holds that honest values do not reach a COD below 5.
+_LEAST_HONEST_SPREAD = 0.05
+# A bunch is reported if it holds this share of the sales too many, at this significance.
+_LEAST_EXCESS, _BUNCH_SIGNIFICANCE = 0.05, 0.01
+
+
+class Estimate(NamedTuple):
+    """A statistic and its confidence interval; NaN where the sales are too few to give one."""
+
+    value: float = np.nan
+    low: float = np.nan
+    high: float = np.nan
+
+
+class Bunching(NamedTuple):
+    """The share of ratios in their densest narrow window, and the most expected of honest ones."""
+
+    share: float = np.nan
+    expected: float = np.nan
+    is_suspect: bool = False
+
+
+def usual_ratio(values: Floats, prices: Floats) -> float:
+    """Return the median ratio of the sales for real money, even if most sales are for $1."""
+    if not len(prices):
+        return np.nan
+    is_real = prices >= np.quantile(prices, 0.95) / NON_MARKET_FACTOR**2
+    return float(np.median(values[is_real] / prices[is_real]))
+
+
+def outliers(ratios: Floats, fence: float) -> Mask:
+    """Mark the ratios over `fence` interquartile ranges beyond the quartiles, up to the cap."""
+    if not len(ratios):
+        return np.zeros(0, dtype=bool)
+    lower, median, upper = np.quantile(ratios, [0.25, 0.5, 0.75])
+    reach = fence * (upper - lower) + 1e-9 * median
+    is_outside = (ratios < lower - reach) | (ratios > upper + reach)
+    share = _MOST_TRIMMED_IF_SMALL if len(ratios) < _SMALL_SAMPLE else _MOST_TRIMMED
+    departure = np.where(is_outside, np.abs(np.log(ratios / median)), 0)
+    return departure > np.sort(departure)[-1 - int(share * len(ratios))]
+
+
+def estimates(values: Floats, prices: Floats, confidence: float) -> dict[str, Estimate]:
+    """Compute the median ratio, the COD (in points), the PRD and the PRB, with intervals."""
+    if not len(values):
+        return dict.fromkeys(STATISTICS, Estimate())
+    # Summing in sorted order makes even the last digit independent of the order of rows.
+    order = np.argsort(values / prices + 1j * prices)
+    values, prices = values[order], prices[order]
+    ratios, tail = values / prices, (1 - confidence) / 2
+    median = _median(ratios, tail)
+    return {
+        "median_ratio": median,
+        "cod": _cod(ratios, median, tail),
+        "prd": _prd(values, prices, tail),
+        "prb": _prb(values, prices, median.value, tail),
+    }
+
+
+def bunching(ratios: Floats) -> Bunching:
+    """Test for sales chasing: values set from the prices, whose ratios therefore bunch.
+
+    Honest ratios peak more sharply than a normal curve, so the densest window is compared with
+    the peak of a Laplace distribution that has the same median absolute deviation.
+    """
+    n = len(ratios)
+    if not n:
+        return Bunching()
+    logs = np.sort(np.log(ratios))
+    spread = max(np.median(np.abs(logs - np.median(logs))) / np.log(2), _LEAST_HONEST_SPREAD)
+    found = []
+    for width in _BUNCH_WIDTHS:
+        count = int((np.searchsorted(logs, logs + 2 * width, "right") - np.arange(n)).max())
+        expected = float(1 - np.exp(-width / spread))
+        n_windows = 2 * spread / width
+        chance = special.bdtrc(count - 1, n, expected) * n_windows
+        is_suspect = count / n >= expected + _LEAST_EXCESS and chance < _BUNCH_SIGNIFICANCE
+        found.append(Bunching(count / n, expected, bool(is_suspect)))
+    return max(found, key=lambda bunch: (bunch.is_suspect, bunch.share - bunch.expected))
+
+
+def _median(ratios: Floats, tail: float) -> Estimate:
+    """The interval lies between two of the sorted ratios, whatever their distribution."""
+    n = len(ratios)
+    median = float(np.median(ratios))
+    if 0.5**n > tail:
+        return Estimate(median)
+    rank = int(special.bdtrik(tail, n, 0.5) + 1e-9)
+    return Estimate(median, float(ratios[rank]), float(ratios[n - 1 - rank]))
+
+
+def _cod(ratios: Floats, median: Estimate, tail: float) -> Estimate:
+    """The interval is by the delta method on log COD, with the median's own error included."""
+    n, deviation = len(ratios), ratios - median.value
+    mean = float(np.abs(deviation).mean())
+    cod = 100 * mean / median.value
+    if np.isnan(median.low):
+        return Estimate(cod)
+    if mean == 0:
+        return Estimate(0.0, 0.0, 0.0)
+    median_error = np.log(median.high / median.low) / (-2 * special.ndtri(tail))
+    influence = np.abs(deviation) / mean - np.sign(deviation) * median_error * np.sqrt(n)
+    margin = -special.stdtrit(n - 1, tail) * influence.std(ddof=1) / np.sqrt(n)
+    # Deviations from a sample's own median run small by about one part in n.
+    return Estimate(cod, cod * np.exp(-margin), cod * n / (n - 1) * np.exp(margin))
+
+
+def _prd(values: Floats, prices: Floats, tail: float) -> Estimate:
+    """The interval is by the jackknife on log PRD."""
+    n, ratios = len(values), values / prices
+    prd = float(ratios.mean() * prices.sum() / values.sum())
+    if 0.5**n > tail:
+        return Estimate(prd)
+    without = [np.log(np.maximum(x.sum() - x, x.min())) for x in (ratios, prices, values)]
+    error = np.sqrt(n - 1) * (without[0] + without[1] - without[2]).std()
+    margin = -special.stdtrit(n - 1, tail) * error
+    return Estimate(prd, prd * np.exp(-margin), prd * np.exp(margin))
+
+
+def _prb(values: Floats, prices: Floats, median: float, tail: float) -> Estimate:
+    """The slope of the relative ratio on doublings of worth, with its least-squares interval."""
+    n, doublings = len(values), np.log2((values / median + prices) / 2)
+    if np.ptp(doublings) < 1e-12:
+        return Estimate()
+    x, y = doublings - doublings.mean(), values / prices / median - 1
+    slope = float((x * y).sum() / (x**2).sum())
+    if 0.5**n > tail:
+        return Estimate(slope)
+    residual = y - y.mean() - slope * x
+    margin = -special.stdtrit(n - 2, tail) * np.sqrt((residual**2).sum() / (n - 2) / (x**2).sum())
+    return Estimate(slope, slope - margin, slope + margin)

@@ -1,0 +1,113 @@
+import json
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pytest
+import shapely
+
+import geoknn as gk
+
+START = pd.Timestamp("2020-01-01")
+
+
+@pytest.fixture
+def sales():
+    """Values are as of the start, after which prices rise by 15% a year for two years."""
+    draw, n = np.random.default_rng(0), 2000
+    day, worth = draw.integers(0, 730, n), draw.lognormal(12, 0.5, n)
+    return pd.DataFrame(
+        {
+            "lat": draw.uniform(47, 47.1, n),
+            "lon": draw.uniform(8, 8.1, n),
+            "date": START + pd.to_timedelta(day, "D"),
+            "roll": (worth * draw.lognormal(0, 0.06, n)).round(),
+            "price": (worth * 1.15 ** (day / 365) * draw.lognormal(0, 0.06, n)).round(),
+        }
+    )
+
+
+def audit(sales, **options):
+    return gk.audit_roll(sales, **{"value": "roll", "price": "price"} | options)
+
+
+def test_prices_are_adjusted_only_on_request(sales):
+    as_paid = audit(sales, date="date")
+    assert as_paid.overall.loc["roll", "median_ratio"] == pytest.approx(1 / 1.15, abs=0.01)
+    assert as_paid.by("date").index[0] == ("roll", "2020-01")
+    index = pd.Series([100, 100 * 1.15**2], ["2020-01-01", "2021-12-31"])
+    for market_index in (None, index):
+        row = audit(sales, date="date", as_of=START, market_index=market_index).overall.iloc[0]
+        assert row["median_ratio"] == pytest.approx(1, abs=0.015)
+        assert row["cod"] == pytest.approx(6.8, abs=0.4)
+
+
+def test_stray_dates_and_nominal_prices_do_not_bend_the_trend(sales):
+    clean = audit(sales, date="date", as_of=START).sales["time_adjustment"]
+    sales.loc[:2, "date"], sales.loc[3:500, "price"] = pd.Timestamp("2071-01-01"), 1
+    dirty = audit(sales.sample(frac=1, random_state=0), date="date", as_of=START).sales.sort_index()
+    assert dirty["status_roll"][[0, 3, 600]].tolist() == ["no_date", "nominal", "ok"]
+    np.testing.assert_allclose(dirty["time_adjustment"][3:], clean[3:], rtol=0.015)
+
+
+def test_dates_follow_the_format(sales):
+    early = sales[sales["date"].dt.day <= 12]
+    typed = early.assign(date=early["date"].dt.strftime("%d/%m/%Y"))
+    got = audit(typed, date="date", as_of="01/06/2020", date_format="%d/%m/%Y")
+    pd.testing.assert_frame_equal(got.study, audit(early, date="date", as_of="2020-06-01").study)
+
+
+def test_lots_with_one_deeds_price_are_trimmed_and_twins_stay(sales):
+    sales.loc[:4, ["date", "roll"]] = [START, 100_000]
+    sales.loc[:4, "price"] = [270_000] * 3 + [90_000] * 2
+    statuses = audit(sales, date="date").sales["status_roll"]
+    assert statuses[:5].tolist() == ["multi_lot"] * 3 + ["ok"] * 2
+
+
+def test_chasing_shows_in_sales_after_the_valuation_date(sales):
+    draw, middle = np.random.default_rng(1), pd.Timestamp("2021-01-01")
+    sales["roll"] *= draw.lognormal(0, 0.2, len(sales))
+    pulled = np.sqrt(sales["roll"] * sales["price"])
+    sales["chased"] = pulled.where(sales["date"] <= middle, sales["roll"])
+    signs = audit(sales, value=["roll", "chased"], date="date", as_of=middle).sales_chasing
+    assert signs["roll"] == []
+    assert "for later ones" in signs["chased"][0]
+
+
+def test_polygons_in_any_crs(sales):
+    boxes = shapely.box([8, 8.05, 9], 47, [8.05, 8.1, 9.1], 47.2)
+    areas = gpd.GeoSeries(boxes, ["west", "east", "lake"], crs=4326).to_crs(3857)
+    sales.loc[sales["lon"] > 8.05, "roll"] *= 1.15
+    table = audit(sales, areas=areas).by("area").loc["roll"]
+    assert table["median_ratio_verdict"].to_dict() == {
+        "west": "not met",
+        "east": "met",
+        "lake": "too few",
+    }
+    assert table.loc["west", ["n", "n_trimmed"]].sum() == (sales["lon"] < 8.05).sum()
+
+
+def test_deciles_and_summaries(sales):
+    result = audit(sales.assign(roll=400 * sales["price"] ** 0.5).drop(columns=["lat", "lon"]))
+    assert len(result.deciles) == 10
+    assert result.deciles["median_ratio"].is_monotonic_decreasing
+    plain = json.loads(json.dumps(result.to_dict(), allow_nan=False))
+    assert plain["study"][0]["prb_verdict"] == "not met"
+    assert f"{plain['study'][0]['prb']:+.3f}" in repr(result)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"value": "rol"}, "Did you mean 'roll'"),
+        ({"value": "price"}, "other than the price"),
+        ({"value": "date"}, "no amounts"),
+        ({"as_of": START}, "both `date=` and `as_of=`"),
+        ({"date": "date", "as_of": "2031-01-01"}, "trend to that date is unknown"),
+        ({"areas": pd.DataFrame()}, "must be polygons"),
+        ({"areas": gpd.GeoSeries([shapely.box(0, 0, 1, 1)])}, "No sale lies"),
+    ],
+)
+def test_bad_options(sales, options, message):
+    with pytest.raises(gk.InputError, match=message):
+        audit(sales, **options)
