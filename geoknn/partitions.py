@@ -2,15 +2,17 @@
 
 import copy
 import logging
+import operator
 import pickle
 import sys
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import starmap
 from typing import Any
 
 import pandas as pd
@@ -39,7 +41,7 @@ def map_partitions(model: Any, method: str, X: Any, **options: Any) -> Any:
     import dask
 
     call = Call(model, method, options)
-    shipped = dask.delayed(pickle.loads, pure=True)(call.packed())
+    shipped = dask.delayed(pickle.loads, pure=True)(_packed(call.for_workers()))
     return X.map_partitions(_answer, shipped, meta=_answer(X._meta, call))
 
 
@@ -51,50 +53,66 @@ class Call:
     method: str
     options: Mapping[str, Any] = field(default_factory=dict)
 
+    def __call__(self, frame: pd.DataFrame, strict: bool = False) -> Any:
+        """With `strict`, a frame whose locations are mostly wrong, say in metres, is an error."""
+        return getattr(self.model, self.method)(frame, strict=strict, **self.options)
+
     def on_batch(
-        self, frames: Iterable[pd.DataFrame], cluster: "Cluster | None" = None
+        self, frames: Iterable[tuple[pd.DataFrame, bool]], cluster: "Cluster | None" = None
     ) -> Iterator[Any]:
-        """The answer for each frame of one batch, in order. Few frames are held at a time."""
-        if cluster is not None:
-            return cluster.answers(self, frames)
-        return (_answer(frame, self, position) for position, frame in enumerate(frames))
+        """The answer for each frame and its `strict`, in order. Few frames are held at a time."""
+        return starmap(self, frames) if cluster is None else cluster.answers(self, frames)
 
-    def packed(self) -> bytes:
-        """This call for a worker. Unpacked by one task, it reaches each worker once.
-
-        Unlike scattered data, a task's result can be made again if the workers holding it die.
-        """
-        import cloudpickle
-
+    def for_workers(self) -> "Call":
+        """This call on one thread, unless more were asked for: Dask runs a task on each core."""
         model = copy.copy(self.model)
-        model.n_jobs = model.n_jobs or 1  # Dask already runs a task on each core.
-        return bytes(cloudpickle.dumps(replace(self, model=model)))
+        model.n_jobs = model.n_jobs or 1
+        return replace(self, model=model)
 
 
-def _answer(frame: pd.DataFrame, call: Call, position: int | None = None) -> Any:
-    """Only the first chunk of a batch can show that the whole of it is wrong, say in metres."""
-    return getattr(call.model, call.method)(frame, strict=position == 0, **call.options)
+def _packed(work: object) -> bytes:
+    """`work` for the workers. Unpacked by one task, it reaches each of them once.
+
+    Unlike scattered data, a task's result can be made again if the workers holding it die.
+    """
+    import cloudpickle
+
+    return bytes(cloudpickle.dumps(work))
+
+
+def _answer(frame: pd.DataFrame, call: Call, strict: bool = False) -> Any:
+    with progress.reporting(progress.silent):
+        return call(frame, strict)
 
 
 class Cluster:
-    """The workers of a Dask scheduler. They need geoknn, but no access to the caller's files."""
+    """The workers of a Dask scheduler. They need this version of geoknn."""
 
     def __init__(self, client: Any, address: str) -> None:
         self._client = client
         self._address = address
 
-    def answers(self, call: Call, frames: Iterable[pd.DataFrame]) -> Iterator[Any]:
+    def answers(self, call: Call, frames: Iterable[tuple[pd.DataFrame, bool]]) -> Iterator[Any]:
         """As `Call.on_batch`. The tasks of a worker that dies are run again on the others."""
         submit = partial(self._client.submit, pure=False)
         with self._explaining():
-            shipped = submit(pickle.loads, call.packed())
+            shipped = submit(pickle.loads, _packed(call.for_workers()))
         running: deque[Any] = deque()
-        for position, frame in enumerate(frames):
+        for frame, strict in frames:
             with self._explaining():
-                running.append(submit(_answer, frame, shipped, position))
+                running.append(submit(_answer, frame, shipped, strict))
                 most = min(2 * self.wait_for_threads(), MAX_ROWS_IN_FLIGHT // max(len(frame), 1))
             while len(running) > most:
                 yield self._result(running.popleft())
+        while running:
+            yield self._result(running.popleft())
+
+    def map(self, work: Callable[[Any], Any], items: list[Any]) -> Iterator[Any]:
+        """`work(item)` for each of many small items, in order. `work` is sent once."""
+        with self._explaining():
+            shipped = self._client.submit(pickle.loads, _packed(work), pure=False)
+            works = [shipped] * len(items)
+            running = deque(self._client.map(operator.call, works, items, pure=False))
         while running:
             yield self._result(running.popleft())
 

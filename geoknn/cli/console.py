@@ -6,8 +6,7 @@ import sys
 import time
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from threading import Lock
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 from geoknn import progress
 from geoknn.cli.flags import as_flags
@@ -57,13 +56,19 @@ def session(*, quiet: bool) -> Iterator[None]:
             _log.setLevel(logging.INFO)
             _log.addHandler(summary := _Summary())
             stack.callback(_log.removeHandler, summary)
-            stack.enter_context(progress.reporting(_Bars() if sys.stderr.isatty() else _LogLines()))
+        reporter = _bars if sys.stderr.isatty() else _LogLines()
+        stack.enter_context(progress.reporting(progress.silent if quiet else reporter))
         yield
 
 
 def _print(text: str) -> None:
-    # While bars are drawn, rich stands in for sys.stderr and prints above them, without markup.
-    sys.stderr.write(printable(as_flags(text)) + "\n")
+    line = printable(as_flags(text))
+    if sys.stderr.isatty():
+        from tqdm import tqdm
+
+        tqdm.write(line, file=sys.stderr)  # Above the bars.
+    else:
+        sys.stderr.write(line + "\n")
     sys.stderr.flush()
 
 
@@ -72,36 +77,8 @@ class _Summary(logging.Handler):
         _print(record.getMessage())
 
 
-class _Bars:
-    """Progress for a terminal: a bar for each task under way."""
-
-    def __init__(self) -> None:
-        from rich import progress as bars
-        from rich.console import Console
-
-        self._lock = Lock()
-        self._bars = bars.Progress(
-            bars.TextColumn("{task.description}", markup=False),
-            bars.BarColumn(),
-            bars.TaskProgressColumn(),
-            bars.TimeRemainingColumn(),
-            console=Console(stderr=True, markup=False, emoji=False, highlight=False),
-            transient=True,
-            redirect_stdout=False,
-        )
-
-    @contextmanager
-    def __call__(self, label: str, total: int | None) -> Iterator[progress.Advance]:
-        with self._lock:
-            self._bars.start()
-            task = self._bars.add_task(printable(label), total=total)
-        try:
-            yield lambda steps: self._bars.advance(task, steps)
-        finally:
-            with self._lock:
-                self._bars.remove_task(task)
-                if not self._bars.tasks:
-                    self._bars.stop()
+def _bars(label: str, total: int | None) -> AbstractContextManager[progress.Advance]:
+    return progress.bars(printable(label), total)
 
 
 class _LogLines:

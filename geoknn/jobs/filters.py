@@ -78,6 +78,12 @@ class RowFilter:
         self.n_seen, self.n_kept = self.n_seen + len(table), self.n_kept + len(picked)
         return picked
 
+    def merge(self, other: "RowFilter") -> None:
+        """Add what a copy of this filter has seen of other rows."""
+        self.n_seen, self.n_kept = self.n_seen + other.n_seen, self.n_kept + other.n_kept
+        self._name, self._met = other._name, self._met | other._met
+        self._examples = other._examples | self._examples
+
     def outcome(self) -> str:
         """A line for the summary. A condition that no row has met is taken for a slip."""
         if not self.conditions:

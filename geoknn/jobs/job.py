@@ -5,15 +5,16 @@ import os
 import warnings
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 import geoknn
 from geoknn.errors import InputError, listed
-from geoknn.files.atomic import Output, check_outputs, together
+from geoknn.files.atomic import Folder, Output, check_outputs, together
 from geoknn.files.formats import PIPE, AnyPath, is_stream
 from geoknn.files.options import ReadOptions
 from geoknn.files.reading import CHUNK_ROWS, read_chunks, read_table, table_of
@@ -21,10 +22,13 @@ from geoknn.files.sheets import check_fits
 from geoknn.files.stacking import stacked
 from geoknn.files.table import Table
 from geoknn.jobs.filters import RowFilter
+from geoknn.jobs.parts import PartReader
 from geoknn.locations import location_columns
 
 Data = AnyPath | pd.DataFrame
 Names = str | Sequence[str]
+
+_GLANCE_ROWS = 25_000
 
 log = logging.getLogger("geoknn")
 
@@ -122,18 +126,23 @@ class Job:
         output: AnyPath | None = None,
     ) -> Iterator["Chunks"]:
         """The rows that meet `where`, at most `rows` at a time, if they will fit in `output`."""
-        rows = rows or CHUNK_ROWS
+        rows, row_filter = rows or CHUNK_ROWS, RowFilter(several(where))
+        tables: Iterable[Table]
         with ExitStack() as stack:
             if isinstance(data, pd.DataFrame):
                 whole, n_rows = self._table_of(data, name), len(data)
                 starts = range(0, max(n_rows, 1), rows)
-                tables: Iterable[Table] = (whole.take(range(n_rows)[i : i + rows]) for i in starts)
+                tables = (whole.take(range(n_rows)[i : i + rows]) for i in starts)
+            elif isinstance(output, Folder):
+                root = Path(data).expanduser().resolve()
+                reader = PartReader(root, os.fspath(data), self.reading, tuple(dates), rows)
+                yield PartChunks(self, reader, row_filter)
+                return
             else:
-                tables = reader = stack.enter_context(
-                    read_chunks(_path(data, name), self.reading, dates=tuple(dates), rows=rows)
-                )
-                n_rows = reader.n_rows
-            chunks = Chunks(self, map(self.noted, tables), n_rows, RowFilter(several(where)))
+                opened = read_chunks(_path(data, name), self.reading, dates=tuple(dates), rows=rows)
+                tables = source = stack.enter_context(opened)
+                n_rows = source.n_rows
+            chunks = Chunks(self._picked(tables, row_filter), n_rows, row_filter)
             if str(output).lower().endswith(".xlsx") and not chunks.is_filtered:
                 check_fits(n_rows, chunks.first.original.shape[1])
             yield chunks
@@ -187,27 +196,39 @@ class Job:
             )
         return table_of(frame, name, self.reading)
 
+    def _picked(self, tables: Iterable[Table], where: RowFilter) -> Iterator[Table]:
+        picked = (where.apply(self.noted(table)) for table in tables)
+        yield from filter(len, picked) if where.conditions else picked
+        if line := where.outcome():
+            self.say(line)
+
 
 class Chunks:
     """An input as a series of tables, to go through once. `first` can be seen beforehand.
 
-    `n_rows` counts the rows before any filter.
+    `n_rows` counts the rows before the filter `where`.
     """
 
-    def __init__(self, job: Job, tables: Iterable[Table], n_rows: int, where: RowFilter) -> None:
-        self.n_rows, self.is_filtered = n_rows, bool(where.conditions)
-        self._rest = self._picked(job, tables, where)
-        self.first = next(self._rest)
+    def __init__(self, tables: Iterator[Table], n_rows: int, where: RowFilter) -> None:
+        self.n_rows, self.where, self.is_filtered = n_rows, where, bool(where.conditions)
+        self.first, self._rest = next(tables), tables
 
     def __iter__(self) -> Iterator[Table]:
         yield self.first
         yield from self._rest
 
-    def _picked(self, job: Job, tables: Iterable[Table], where: RowFilter) -> Iterator[Table]:
-        picked = map(where.apply, tables)
-        yield from filter(len, picked) if self.is_filtered else picked
-        if line := where.outcome():
-            job.say(line)
+
+class PartChunks(Chunks):
+    """A Parquet folder that is to be answered part by part. Only `first` is read here."""
+
+    def __init__(self, job: Job, reader: PartReader, where: RowFilter) -> None:
+        self.job, self.reader, self.parts = job, reader, reader.parts()
+        glance = replace(reader, chunk_rows=min(reader.chunk_rows, _GLANCE_ROWS))
+        first = job.noted(next(glance.tables(self.parts[0])))
+        super().__init__(iter([first]), self.parts[-1].rows.stop, where)
+
+    def __iter__(self) -> Iterator[Table]:
+        raise InputError("Only points can be written as a folder of parts. Name a file.")
 
 
 @contextmanager

@@ -75,4 +75,6 @@ class Pairing:
 
     def renamed(self, chunk: Table) -> pd.DataFrame:
         """The frame of a chunk of the homes, with the paired columns under the sales' names."""
+        for column in self.homes_column.values():  # A later part of a folder may lack one.
+            chunk.column(column)
         return with_columns(chunk.frame, self.homes_column)

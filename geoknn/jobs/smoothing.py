@@ -15,6 +15,7 @@ from geoknn.files.writing import chunk_writer, write
 from geoknn.jobs.districts import read_districts
 from geoknn.jobs.geocoding import Geocoder
 from geoknn.jobs.job import Data, Job, Result, files_among, naming
+from geoknn.jobs.parts import as_folder
 from geoknn.jobs.streaming import Steps, beside, stream
 from geoknn.jobs.tally import Tally
 from geoknn.locations import location_columns
@@ -99,6 +100,7 @@ def smooth(
     grid = {"raster": raster, "contours": contours, "cell_m": cell_m, "raster_crs": raster_crs}
     _check_needs({**options, **grid, "at": at, "levels": levels})
     job, style = Job(options), style or {}
+    output = as_folder(output, at)
     outputs = [output, contours, (raster, RASTER_SUFFIXES), (map, None)]
     inputs = [districts, at, *files_among(options), *files_among(style)]
     with job.writing(outputs, inputs), ExitStack() as stack:

@@ -10,11 +10,13 @@ import pandas as pd
 
 from geoknn.columns.numbers import parse_numbers
 from geoknn.errors import InputError
+from geoknn.files.atomic import Folder
 from geoknn.files.formats import AnyPath
 from geoknn.jobs.comparables import NamedComparables
 from geoknn.jobs.geocoding import Geocoder
 from geoknn.jobs.job import Chunks, Data, Job, Names, Result, counted, files_among, several
 from geoknn.jobs.pairing import Pair, Pairing
+from geoknn.jobs.parts import as_folder
 from geoknn.jobs.rounding import rounded
 from geoknn.jobs.sales import parse_day, read_sales
 from geoknn.jobs.saved_models import model_name, open_model, pair_with_model
@@ -58,6 +60,7 @@ def value(
         A fitted valuer, in place of `sales`.
     output : path, optional
         Where to write the homes with their values. Without it they are in the result's `table`.
+        If `homes` is a Parquet folder, a name without a suffix is a folder of parts.
     where_homes : str or sequence of str, optional
         Value only the homes that meet these conditions, which are as for `pick_rows`.
     level : float, default 0.8
@@ -95,6 +98,8 @@ def value(
     if bool(several(sales)) == (model is not None):
         raise InputError("Give either `sales=` with `price=COL`, or a fitted `model=`.")
     job = Job(options)
+    output = as_folder(output, homes)
+    comps = as_folder(comps, homes) if isinstance(output, Folder) else comps
     outputs = [output, comps, rejected, (map, None), (report, None)]
     inputs = [homes, *several(sales), model, *files_among(options), *files_among(style or {})]
     with job.writing(outputs, inputs), ExitStack() as stack:

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -134,8 +135,11 @@ def test_a_missing_column_is_found_before_computing(model, homes):
 
 def test_smooth_equals_the_local_run(geoknn, cluster, homes, districts):
     districts.to_csv("districts.csv", index=False)
-    command = ["smooth", "districts.csv", "--value", "price", "--at", "homes", "-o", "-"]
-    assert geoknn(*command, "--scheduler", cluster.address).stdout == geoknn(*command).stdout
+    command = ["smooth", "districts.csv", "--value", "price", "--at", "homes"]
+    local = geoknn(*command)
+    assert geoknn(*command, "--scheduler", cluster.address).stdout == local.stdout
+    geoknn(*command, "-o", "out", "--scheduler", cluster.address)
+    np.testing.assert_allclose(pd.read_parquet("out")["value"], local.table()["value"])
 
 
 def test_bad_input_found_by_a_worker_is_one_message(refused, cluster, model, homes):
@@ -172,6 +176,36 @@ def test_value_equals_the_local_run(geoknn, cluster, model, homes, monkeypatch, 
     assert (remote.stdout, (tmp_path / "comps.csv").read_text()) == local
     assert len(chunks) == 12
     assert len(cluster.client.nthreads()) == 2 - kill
+
+
+@pytest.mark.parametrize("kill", [False, True], ids=["steady", "a worker is killed midway"])
+def test_workers_read_and_write_their_own_parts(geoknn, cluster, model, homes, monkeypatch, kill):
+    command = ["value", "homes", "--model", model]
+    local = geoknn(*command, "-o", "whole.parquet", "--comps", "comps.parquet")
+    merge, merged = streaming.Tally.merge, []
+
+    def merge_then_act(tally, later):
+        merge(tally, later)
+        merged.append(later)
+        if kill and len(merged) == 2:
+            cluster.kill_a_worker()
+
+    monkeypatch.setattr(streaming.Tally, "merge", merge_then_act)
+    monkeypatch.setattr(streaming, "_write", None)  # Only the workers can write now.
+    remote = geoknn(*command, "-o", "out", "--comps", "comps", "--scheduler", cluster.address)
+    assert remote.stderr.splitlines()[:-1] == local.stderr.splitlines()[:-1]
+    assert len(cluster.client.nthreads()) == 2 - kill
+    assert len(list(Path("out").glob("*.parquet"))) == 12
+    assert not list(Path().rglob(".geoknn-*"))
+    for folder, file in (("out", "whole.parquet"), ("comps", "comps.parquet")):
+        pd.testing.assert_frame_equal(pd.read_parquet(folder), pd.read_parquet(file))
+
+
+def test_a_bad_part_leaves_the_earlier_folder(geoknn, refused, cluster, model, homes):
+    command = ["value", "homes", "--model", model, "-o", "out", "--scheduler", cluster.address]
+    geoknn(*command)
+    homes.drop(columns="area").to_parquet("homes/part.12.parquet")
+    assert "'area'" in refused(*command)
 
 
 def test_a_lazy_frame_outlives_a_worker(cluster, model, homes):

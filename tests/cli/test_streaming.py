@@ -51,3 +51,17 @@ def test_a_file_of_no_homes_gives_a_header(geoknn, model, homes):
     out = geoknn("value", "homes.parquet", "--model", model).table()
     assert len(out) == 0
     assert "value" in out
+
+
+def test_a_folder_in_gives_a_folder_out(geoknn, refused, model, homes, tmp_path):
+    homes.dropna().to_parquet("parts", partition_cols=["kind"])
+    command = ["value", "parts", "--model", model, "--where-homes", "kind=house"]
+    whole = geoknn(*command, "-o", "whole.parquet")
+    for _ in range(2):
+        by_parts = geoknn(*command, "-o", "out")
+        pd.testing.assert_frame_equal(pd.read_parquet("out"), pd.read_parquet("whole.parquet"))
+    assert by_parts.stderr.splitlines()[:-1] == whole.stderr.splitlines()[:-1]
+    assert "no map" in refused(*command, "-o", "out", "--map", "map.html")
+    assert "'flat'" in refused(*command[:-1], "kind=castle", "-o", "out")
+    (tmp_path / "out" / "notes.txt").write_text("mine")
+    assert "notes.txt" in refused(*command, "-o", "out")
