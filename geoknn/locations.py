@@ -208,7 +208,9 @@ def with_location(
         source = f"Columns '{named[1]}' and '{named[0]}'"
         north, east = _columns_to_degrees(east, north, crs, source, strict)
     rest = frame.drop(columns=[*named, *location_columns(frame)])
-    return pd.DataFrame(rest).assign(lat=north, lon=east)
+    located = pd.DataFrame(rest).assign(lat=north, lon=east)
+    located.attrs = frame.attrs
+    return located
 
 
 @lru_cache(maxsize=4096)

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from geoknn.columns.cells import is_text, matches
 from geoknn.columns.number_cells import read_cells
+from geoknn.files.plain import characters
 
 
 def csv_header(table: Any, separator: str) -> Any:
@@ -23,18 +23,11 @@ def csv_rows(table: Any, separator: str) -> Any:
     if len(cells) == 1:  # An empty line would be no row.
         cells[0] = pc.if_else(pc.equal(cells[0], ""), _scalar('""'), cells[0])
     cells[-1] = pc.binary_join_element_wise(cells[-1], _scalar(""), _scalar("\n"))
-    return _characters(pc.binary_join_element_wise(*cells, _scalar(separator)))
+    return characters(pc.binary_join_element_wise(*cells, _scalar(separator)))
 
 
 def _scalar(text: str) -> Any:
     return pa.scalar(text, pa.large_string())
-
-
-def _characters(text: Any) -> Any:
-    """The bytes of all cells, end to end."""
-    _, offsets, data = text.buffers()
-    bounds = np.frombuffer(offsets, np.int64)[text.offset :]
-    return data[bounds[0] : bounds[len(text)]]
 
 
 def _cells(column: Any, separator: str) -> Any:
@@ -45,10 +38,10 @@ def _cells(column: Any, separator: str) -> Any:
     elif not is_text(column):
         return column.cast(pa.large_string()).fill_null("")
     text = column.cast(pa.large_string()).fill_null("")
-    characters = _characters(text).to_pybytes()
-    if any(mark in characters for mark in b"=+-@"):
+    used = characters(text).tobytes()
+    if any(mark in used for mark in b"=+-@"):
         text = _guarded(text)
-    if any(mark in characters for mark in f'"\r\n{separator}'.encode()):
+    if any(mark in used for mark in f'"\r\n{separator}'.encode()):
         quote = _scalar('"')
         doubled = pc.replace_substring(text, '"', '""')
         quoted = pc.binary_join_element_wise(quote, doubled, quote, _scalar(""))

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,22 +14,30 @@ from geoknn.errors import InputError
 _FLOAT_DIGITS = 15
 
 
-def for_estimators(column: Any, *, has_gaps: bool) -> Any:
-    """A column in pandas' usual types. `has_gaps` is about the whole file, not this chunk."""
+def for_estimators(column: Any, *, has_gaps: bool, is_long: bool) -> Any:
+    """A column in pandas' usual types. The two flags are about the whole file, not this chunk."""
     kind = column.type
     if pa.types.is_boolean(kind) and has_gaps:
         return column.to_pandas(types_mapper={kind: pd.BooleanDtype()}.get)
     is_gappy_integer = pa.types.is_integer(kind) and has_gaps
-    if is_gappy_integer or pa.types.is_decimal(kind) or pa.types.is_null(kind):
+    if is_long and is_gappy_integer:
+        return column.to_pandas(types_mapper=pd.ArrowDtype)
+    if is_gappy_integer or (pa.types.is_decimal(kind) and not is_long) or pa.types.is_null(kind):
         column = column.cast(pa.float64(), safe=False)
     elif pa.types.is_date(kind):
         column = column.cast(pa.timestamp("us"), safe=False)
+    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+        return np.require(column.to_numpy(zero_copy_only=False), requirements="W")
     values = column.to_pandas()
-    return values.copy() if values.dtype.kind in "iufM" else values  # Arrow's are read-only.
+    return values.copy() if values.dtype.kind == "M" else values  # Arrow's are read-only.
 
 
 def has_long_figures(column: Any) -> bool:
-    """Whether a column of decimals has more significant digits than a float keeps."""
+    """Whether these are integers or decimals with more significant digits than a float keeps."""
+    if pa.types.is_integer(column.type):
+        return (pc.max(column).as_py() or 0) >= 10**_FLOAT_DIGITS
+    if not pa.types.is_decimal(column.type) or column.type.precision <= _FLOAT_DIGITS:
+        return False
     digits = pc.replace_substring_regex(column.cast(pa.string()), r"E.*|\D", "")
     return (pc.max(pc.binary_length(pc.ascii_trim(digits, "0"))).as_py() or 0) > _FLOAT_DIGITS
 

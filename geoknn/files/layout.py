@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from geoknn.columns.cells import MISSING, is_text
+from geoknn.columns.cells import MISSING
 from geoknn.columns.names import header_names
 from geoknn.columns.units import UNIT
 from geoknn.errors import InputError, LimitError
@@ -142,24 +142,20 @@ def _is_units(rows: list[list[str]]) -> bool:
 
 
 def _without_filler(batch: Any, layout: Layout) -> Any:
-    blank = repeated = np.arange(len(batch))
+    """Each column narrows down the rows that may be blank or may repeat the header."""
+    rows = np.arange(len(batch))
+    is_blank, is_header = np.ones((2, len(batch)), dtype=bool)
+    is_header &= batch.num_columns > 1 and any(layout.labels)
     for column, label in zip(batch.columns, layout.labels, strict=True):
-        if not len(blank) and not len(repeated):
+        cells = column if len(rows) == len(column) else column.take(rows)
+        text = pc.utf8_trim_whitespace(cells.cast(pa.large_string()))
+        is_blank &= np.asarray(pc.equal(text, "").fill_null(True), dtype=bool)
+        is_header &= np.asarray(pc.equal(text, label).fill_null(not label), dtype=bool)
+        left = np.flatnonzero(is_blank | is_header)
+        rows, is_blank, is_header = rows[left], is_blank[left], is_header[left]
+        if not len(rows):
             return batch
-        if not is_text(column):
-            blank, repeated = blank[np.asarray(column.take(blank).is_null())], repeated[:0]
-            continue
-        blank = blank[_equal(column, blank, "")]
-        repeated = repeated[_equal(column, repeated, label)]
-    keep = np.ones(len(batch), dtype=bool)
-    keep[blank] = False
-    keep[repeated] = batch.num_columns == 1 and any(layout.labels)
-    return batch if keep.all() else batch.filter(keep)
-
-
-def _equal(column: Any, rows: Any, text: str) -> Any:
-    cells = pc.utf8_trim_whitespace(column if len(rows) == len(column) else column.take(rows))
-    return np.asarray(pc.equal(cells, text).fill_null(not text), dtype=bool)
+    return batch.filter(~np.isin(np.arange(len(batch)), rows))
 
 
 def _footer_text(row: list[Any]) -> str:

@@ -33,6 +33,7 @@ class Placement:
                 geopandas.GeoDataFrame(part.assign(**parsed), geometry=self.shapes)
                 for part in (table.frame, table.typed)
             )
+            frame.attrs = table.frame.attrs
             table = replace(table, frame=frame, typed=typed)
         if self.named is None:
             return table

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -16,10 +17,11 @@ from geoknn.columns.names import match_column
 from geoknn.columns.spellings import record
 from geoknn.files.column_types import ColumnType, Survey, column_types
 from geoknn.files.formats import AnyPath
-from geoknn.files.frames import for_estimators, for_output, with_geometry
+from geoknn.files.frames import for_estimators, for_output, has_long_figures, with_geometry
 from geoknn.files.opening import name_of, open_source
 from geoknn.files.options import ReadOptions
 from geoknn.files.placing import Placement, check_located, find_placement, placing_columns
+from geoknn.files.plain import in_threads
 from geoknn.files.source import Source
 from geoknn.files.stacking import stacked
 from geoknn.files.table import Table
@@ -44,26 +46,47 @@ def read(
     y: str | None = None,
     crs: Any = None,
 ) -> pd.DataFrame:
-    """Read a table as a DataFrame, or as a GeoDataFrame if it has a geometry.
+    """Read a table as people save it: with any separator, title, number format or date format.
 
     Parameters
     ----------
-    source
+    source : str, path-like or list of them
         A CSV, Excel, Parquet or GIS file, a folder of Parquet files, "-" for standard input, or a
         list of those to stack.
-    columns
+    columns : list of str, optional
         The columns to keep. Others are left out, and may be ambiguous.
-    layer
+    layer : str, optional
         The layer, sheet or zipped file to read, if there are several.
-    encoding, separator, header
-        For text: an encoding such as "cp1250", the character between cells, and the header's line
-        number from 1, or 0 if there is none. By default they are found from the contents.
-    decimal, date_format
-        "point" or "comma", and a format such as "%d/%m/%Y". They are needed only if the file
-        leaves `1,234` or `3/4/2016` open, which is then an `InputError`.
-    lat, lon, x, y, crs
-        Columns of degrees, or of projected coordinates with their CRS; they become `lat` and
-        `lon`. `crs` alone is the CRS of a geometry that has none.
+    encoding, separator : str, optional
+        For text: an encoding such as "cp1250", and the character between cells.
+    header : int, optional
+        The header's line number from 1, or 0 if there is none.
+    decimal : {"point", "comma"}, optional
+        The decimal mark, if the file leaves ``1,234`` open.
+    date_format : str, optional
+        A format such as "%d/%m/%Y", if the file leaves ``3/4/2016`` open.
+    lat, lon, x, y : str, optional
+        Columns of degrees, or of coordinates in `crs`. They become ``lat`` and ``lon``.
+    crs : str, int or pyproj.CRS, optional
+        The CRS of the coordinates, or of a geometry that has none.
+
+    Returns
+    -------
+    pandas.DataFrame or geopandas.GeoDataFrame
+        A GeoDataFrame if the file has a geometry. ``attrs["spellings"]`` has the unit, bounds and
+        date format of the columns whose cells stated any.
+
+    Raises
+    ------
+    InputError
+        If the file is damaged, or a column can be read in two ways.
+
+    Examples
+    --------
+    >>> import geoknn as gk
+    >>> sales = gk.read("data/king_county_sales.csv", columns=["date", "price"])
+    >>> len(sales), sales["date"].max()
+    (19613, Timestamp('2015-05-27 00:00:00'))
     """
     options = ReadOptions(
         layer=layer,
@@ -153,6 +176,7 @@ class Chunks:
         self._source, self._options, self._rows, self._is_split = source, options, rows, is_split
         self._only_batch: Any = None
         self._gappy: set[str] = set()
+        self._long: set[str] = set()
         self._placement: Placement | None = None
         surveys = self._survey([name for name in dates if name is not None])
         self._empty = [c for c in source.unnamed if c in surveys and not surveys[c].n_filled]
@@ -160,6 +184,8 @@ class Chunks:
         if source.typing == "loose":  # Digits that were stored as text on purpose.
             types |= {c: ColumnType() for c, survey in surveys.items() if survey.is_code}
         self._types = {column: kind for column, kind in types.items() if column not in self._empty}
+        # What the survey has cast of a file that is read whole need not be cast again.
+        self._cast = {c: surveys[c].values for c, kind in self._types.items() if kind.is_plain}
 
     def __iter__(self) -> Iterator[Table]:
         start = 0
@@ -179,9 +205,8 @@ class Chunks:
                 if number == 0:
                     surveys = self._new_surveys(batch, dates)
                 self._only_batch = None if number else batch
-                for name, survey in surveys.items():
-                    for offset in range(0, len(batch), CHUNK_ROWS):
-                        survey.add(_text_of(batch[name][offset : offset + CHUNK_ROWS]))
+                in_threads(partial(_add_column, batch), surveys.values())
+                self._long.update(n for n in batch.column_names if has_long_figures(batch[n]))
                 self._gappy.update(name for name in batch.column_names if batch[name].null_count)
                 self.n_rows += len(batch)
                 advance(len(batch))
@@ -201,16 +226,10 @@ class Chunks:
         source = self._source
         batch = batch.drop_columns(self._empty)
         index = pd.RangeIndex(start, start + len(batch))
-        working, typed = {}, {}
-        for name, column in zip(batch.column_names, batch.columns, strict=True):
-            kind = self._types.get(name)
-            values = column if kind is None else kind.convert(_text_of(column))
-            has_gaps = name in self._gappy or (kind is not None and kind.has_gaps)
-            working[name] = for_estimators(values, has_gaps=has_gaps)
-            is_retyped = (
-                source.typing == "none" and is_text(column) and name not in source.stored_as_text
-            )
-            typed[name] = kind.for_output(column, values) if kind and is_retyped else column
+        both = in_threads(partial(self._column, batch), batch.column_names)
+        working, typed = (
+            {n: forms[i] for n, forms in zip(batch.column_names, both, strict=True)} for i in (0, 1)
+        )
         frame = pd.DataFrame(working, copy=False).set_axis(index)
         frames = [frame, for_output(batch, index), for_output(pa.table(typed), index)]
         frame, original, retyped = with_geometry(frames, batch, source.geometry)
@@ -230,12 +249,27 @@ class Chunks:
         )
         return self._placement.apply(table, strict=start == 0)
 
+    def _column(self, batch: Any, name: str) -> tuple[Any, Any]:
+        """One column for the estimators, and for an output that has types."""
+        column, kind, values = batch[name], self._types.get(name), self._cast.get(name)
+        if values is None or not len(values) == len(batch) == self.n_rows:
+            values = column if kind is None else kind.convert(_text_of(column))
+        has_gaps = name in self._gappy or (kind is not None and kind.has_gaps)
+        working = for_estimators(values, has_gaps=has_gaps, is_long=name in self._long)
+        is_untyped = self._source.typing == "none" and name not in self._source.stored_as_text
+        is_retyped = is_untyped and is_text(column)
+        return working, kind.for_output(column, values) if kind and is_retyped else column
+
     def _warnings(self) -> list[str]:
         footer = [
             f"The row '{text[:40]}' at the end of {self.name} was skipped as a total or a note."
             for text in self._source.footer
         ]
         return [*self._source.warnings, *footer]
+
+
+def _add_column(batch: Any, survey: Survey) -> None:
+    survey.add(_text_of(batch[survey.name]))
 
 
 def _text_of(column: Any) -> Any:

@@ -1,6 +1,7 @@
 """The quick way through a large CSV file, which holds for as long as every row is regular."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -9,8 +10,10 @@ import pyarrow as pa
 import pyarrow.csv
 
 from geoknn.columns.cells import matches
+from geoknn.files.plain import in_threads
 
-_BLOCK_BYTES = 1 << 22
+_BLOCK_BYTES = 1 << 21
+_BLOCKS_AT_ONCE = 8
 _LINE_BYTES = 1 << 18
 _MOST_LINES_OF_A_CELL = 1000
 
@@ -26,11 +29,12 @@ def regular_batches(
     with path.open(encoding="latin-1", newline="") as text:  # A character for each byte.
         start = sum(map(len, islice(text, skip)))
     held = pa.schema(dict.fromkeys(names, pa.large_string())).empty_table()
+    parsed = partial(_parsed, encoding=encoding, separator=separator, schema=held.schema)
     with path.open("rb") as file:
         file.seek(start)
-        while block := _next_block(file):
-            table = _parsed(block, encoding, separator, held.schema)
-            held = pa.concat_tables([held, table]) if len(held) else table
+        blocks = iter(partial(_next_block, file), b"")
+        while tables := in_threads(parsed, islice(blocks, _BLOCKS_AT_ONCE)):
+            held = pa.concat_tables([held, *tables] if len(held) else tables)
             while len(held) > rows:
                 yield held[:rows]
                 held = held[rows:]
@@ -51,8 +55,8 @@ def _next_block(file: BinaryIO) -> bytes:
 
 def _parsed(block: bytes, encoding: str, separator: str, schema: Any) -> Any:
     try:
-        if not encoding.startswith("utf-8") and not block.isascii():
-            block = block.decode(encoding).encode()
+        if not block.isascii():
+            block = block.decode(encoding.removesuffix("-sig")).encode()
         copy = pa.array([block])  # Arrow's own, so that letting go of it never waits for Python.
         has_quotes = b'"' in block
         if has_quotes and not _has_sound_quotes(copy, separator):
@@ -63,7 +67,7 @@ def _parsed(block: bytes, encoding: str, separator: str, schema: Any) -> Any:
                 column_names=schema.names, use_threads=False, block_size=len(block) + 1
             ),
             pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=has_quotes),
-            pyarrow.csv.ConvertOptions(column_types=schema),
+            pyarrow.csv.ConvertOptions(column_types=schema, check_utf8=False),
         )
     except (UnicodeError, pa.ArrowInvalid):
         raise IrregularError from None

@@ -7,10 +7,15 @@ import pandas as pd
 import pyarrow as pa
 
 from geoknn.columns.names import match_column
+from geoknn.columns.spellings import Spelling, record, recorded
+from geoknn.columns.units import conversion, is_money
 from geoknn.errors import InputError, listed
 from geoknn.files.frames import to_arrow
 from geoknn.files.table import Table
 from geoknn.locations import coordinate_columns, has_geometry, locate, location_columns
+
+# Bare numbers whose median is this many times another file's are not in that file's stated unit.
+_OTHER_UNIT_RATIO = 5
 
 
 def stacked(tables: list[Table]) -> Table:
@@ -31,12 +36,14 @@ def stacked(tables: list[Table]) -> Table:
         names = {old: new for old, new in found.items() if new is not None and new not in own}
         known += [column for column in own if column not in names and column not in known]
         aligned.append(_renamed(table, names))
-    frames = [table.frame for table in aligned]
+    frames, spellings, clashes = _in_one_unit(aligned)
     for column in _clashing(frames):  # A code that is a number in one file and text in another.
         frames = [_as_text(frame, column) for frame in frames]
+    frame = _concatenated(frames)
+    record(frame, spellings)
     return Table(
         " + ".join(table.name for table in tables),
-        _concatenated(frames),
+        frame,
         _concatenated([table.original for table in aligned]),
         _concatenated([table.typed for table in aligned]),
         notes=tables[0].notes,
@@ -45,7 +52,7 @@ def stacked(tables: list[Table]) -> Table:
             column: " ".join(w for table in aligned for w in table.warnings_about([column]))
             for column in dict.fromkeys(c for table in aligned for c in table.column_warnings)
         },
-        ambiguous={c: why for table in aligned for c, why in table.ambiguous.items()},
+        ambiguous={c: why for table in aligned for c, why in table.ambiguous.items()} | clashes,
         sources=[source for table in tables for source in table.sources],
         located_by_options=any(table.located_by_options for table in tables),
     )
@@ -66,19 +73,55 @@ def _located_alike(tables: list[Table]) -> list[Table]:
             for part in (table.original, table.typed)
         )
         frame = rest.assign(lat=places.lat, lon=places.lon)
+        frame.attrs = table.frame.attrs
         alike.append(replace(table, frame=frame, original=original, typed=typed))
     return alike
 
 
 def _renamed(table: Table, names: dict[Any, Any]) -> Table:
+    frame = table.frame.rename(columns=names)
+    record(frame, {new: recorded(table.frame[old]) for old, new in names.items() if new in frame})
     return replace(
         table,
-        frame=table.frame.rename(columns=names),
+        frame=frame,
         original=table.original.rename(columns=names),
         typed=table.typed.rename(columns=names),
         column_warnings={names.get(c, c): text for c, text in table.column_warnings.items()},
         ambiguous={names.get(column, column): why for column, why in table.ambiguous.items()},
     )
+
+
+def _in_one_unit(tables: list[Table]) -> tuple[list[Any], dict[Any, Spelling], dict[Any, str]]:
+    """The frames with each column in the first unit that a file states, and how it is spelt.
+
+    Last come the reasons why some columns cannot be in one unit.
+    """
+    frames, spellings, clashes = [table.frame.copy(deep=False) for table in tables], {}, {}
+    for column in dict.fromkeys(column for frame in frames for column in frame.columns):
+        found = {i: recorded(frame[column]) for i, frame in enumerate(frames) if column in frame}
+        first, unit = next(((i, one.unit) for i, one in found.items() if one.unit), (0, None))
+        formats = {one.date_format for one in found.values()} - {None}
+        spellings[column] = Spelling(
+            unit=unit,
+            n_bounds=sum(one.n_bounds for one in found.values()),
+            date_format=formats.pop() if len(formats) == 1 else None,
+        )
+        for i, one in found.items():
+            if unit is None or one.unit == unit or frames[i][column].dtype.kind not in "iuf":
+                continue
+            if one.unit and (factor := conversion(one.unit, unit)):
+                frames[i][column] = frames[i][column] * factor
+            elif one.unit or not (is_money(unit) or _is_alike(frames[i], frames[first], column)):
+                clashes[column] = (
+                    f"Column '{column}' is in {unit} in {tables[first].name}, but in "
+                    f"{one.unit or 'what seems another unit'} in {tables[i].name}. Convert one."
+                )
+    return frames, spellings, clashes
+
+
+def _is_alike(one: pd.DataFrame, other: pd.DataFrame, column: Any) -> bool:
+    low, high = sorted(frame[column].abs().median() for frame in (one, other))
+    return not (low > 0 and high > _OTHER_UNIT_RATIO * low)
 
 
 def _clashing(frames: list[pd.DataFrame]) -> list[Any]:

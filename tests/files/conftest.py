@@ -21,7 +21,7 @@ def either_parser(request, monkeypatch):
     if request.param == "arrow":
         monkeypatch.setattr("geoknn.files.delimited._SMALL_BYTES", 0)
         monkeypatch.setattr("geoknn.files.regular._BLOCK_BYTES", 256)
-        monkeypatch.setattr("geoknn.files.column_types._LEAST_PIECE_ROWS", 0)
+        monkeypatch.setattr("geoknn.files.column_types._PIECE_ROWS", 16)
 
 
 @pytest.fixture

@@ -159,3 +159,29 @@ def test_decimals_keep_their_digits(suffix, tmp_path):
     back = read_table(tmp_path / f"out.{suffix}").original.iloc[0]
     assert [Decimal(str(back[name])) for name in cells] == [*map(Decimal, cells.values())]
     assert suffix != "csv" or back[list(cells)].to_dict() == cells
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["12E3", "7E2"],
+        ["1.10", "1.1"],
+        ["12-", "14"],
+        ["+3312345", "+4412345"],
+        ["5e5", "(12)"],
+        ["12%", "15%"],
+        ["0x1F", "0x20"],
+    ],
+)
+@pytest.mark.parametrize("suffix", ["parquet", "xlsx", "gpkg"])
+def test_labels_that_look_like_numbers_pass_through(cells, suffix, saved, tmp_path):
+    path = saved("label,lat,lon\n" + "".join(f"{cell},48,2\n" for cell in cells))
+    gk.write(read_table(path), tmp_path / f"out.{suffix}")
+    assert read_table(tmp_path / f"out.{suffix}").original["label"].tolist() == cells
+
+
+def test_long_figures_survive_in_a_frame(tmp_path):
+    columns = {"id": [2**62 + 1, None], "sum": [Decimal("12345678901234567890.12"), None]}
+    pq.write_table(pa.table(columns), tmp_path / "in.parquet")
+    gk.write(gk.read(tmp_path / "in.parquet"), tmp_path / "out.csv")
+    assert f"{2**62 + 1},12345678901234567890.12\n" in (tmp_path / "out.csv").read_text()

@@ -7,8 +7,11 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 import geoknn as gk
+from geoknn.columns.spellings import Spelling, recorded
 from geoknn.errors import LimitError
 from geoknn.files.options import ReadOptions
 from geoknn.files.reading import read_chunks, read_table
@@ -230,3 +233,48 @@ def test_unpacking_has_a_limit(saved, monkeypatch):
     monkeypatch.setattr("geoknn.files.opening.MAX_UNPACKED_BYTES", 1000)
     with pytest.raises(LimitError, match="unpack it first"):
         gk.read(saved(gzip.compress(b"0" * 1_000_000), "t.csv.gz"))
+
+
+def test_stated_units_survive_placing_picking_and_stacking(saved):
+    feet = saved("area,price,n,e\n1000 sqft,$5,48,2\n2000 sqft,$6+,48,2\n", "a.csv")
+    metres = saved("Area,price,wkt\n92.90304 m2,7,POINT (2 48)\n", "b.csv")
+    table = read_table([feet, metres], ReadOptions(lat="n", lon="e"))
+    assert table.frame["area"].tolist() == pytest.approx([1000, 2000, 1000])
+    assert recorded(table.take([2]).frame["area"]).unit == "sqft"
+    assert recorded(table.frame["price"]) == Spelling(unit="$", n_bounds=1)
+    with read_chunks(feet, rows=1) as chunks:
+        assert [recorded(chunk.frame["area"]).unit for chunk in chunks] == ["sqft", "sqft"]
+
+
+@pytest.mark.parametrize(("one", "other"), [("$5", "6 €"), ("1000 sqft", "93"), ("9 m2", "9 kg")])
+def test_files_in_units_that_do_not_convert_are_not_stacked(one, other, saved):
+    paths = [saved(f"n,v\n1,{cell}\n", f"{i}.csv") for i, cell in enumerate([one, other])]
+    with pytest.raises(gk.InputError, match=r"'v' is in .*0\.csv.*1\.csv"):
+        gk.read(paths)
+
+
+CELLS = [
+    *("1", "-20", "0", "007", "1.5", "1.10", "1.234", "0.125", "1e-05", "12E3", "0x1F", "+5", ""),
+    *("nan", "N/A", " 3 ", "3 m2", "2,5", "x", "true", "2020-01-31", "2020-01-31 10:30", "9" * 17),
+]
+
+
+@settings(max_examples=150, deadline=None, derandomize=True, suppress_health_check=[*HealthCheck])
+@given(st.lists(st.sampled_from(CELLS), min_size=1, max_size=3), st.integers(1, 12), st.booleans())
+def test_the_quick_way_the_slow_way_and_chunks_agree(saved, monkeypatch, cells, repeats, is_date):
+    path = saved("n,v\n" + "".join(f'1,"{cell}"\n' for cell in [cells[0]] * repeats + cells))
+    reading = {"options": ReadOptions(header=1), "dates": ["v"] * is_date}
+    whole = read_table(path, **reading)
+    with read_chunks(path, rows=2, **reading) as chunks:
+        others = [list(chunks)]
+    with monkeypatch.context() as patch:
+        patch.setattr("geoknn.files.column_types.cast_plain", lambda text: None)
+        others.append([read_table(path, **reading)])
+    for tables in others:
+        for form in ("frame", "typed"):
+            joined = pd.concat(getattr(table, form) for table in tables)
+            pd.testing.assert_frame_equal(joined, getattr(whole, form))
+        assert (tables[0].ambiguous, tables[0].column_warnings) == (
+            whole.ambiguous,
+            whole.column_warnings,
+        )

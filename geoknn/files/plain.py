@@ -1,0 +1,68 @@
+"""The quick way through a column of numbers or ISO dates that a program wrote: one Arrow cast."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from geoknn.columns.cells import count, matches
+from geoknn.columns.dates import read_day
+
+_GLANCE = 64
+_DECIMAL = r"^-?([\d.]+|\d(\.\d+[eE][-+]?|[eE][-+])\d+)$"
+_EXACT = 1e15  # A float keeps every whole number below this.
+
+
+def cast_plain(text: Any) -> Any:
+    """A chunked array of text as integers, floats or times; None unless every cell is plain."""
+    try:
+        return _numbers(text)
+    except pa.ArrowInvalid:
+        pass
+    try:
+        times = _cast(text, pa.timestamp("us"))
+    except pa.ArrowInvalid:
+        return None
+    ends = pc.min_max(times).as_py().values()
+    return times if all(read_day(end.date().isoformat(), ()) for end in ends) else None
+
+
+def in_threads(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    """`work` for each item, on as many threads as Arrow uses. Its kernels release the GIL."""
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        return list(pool.map(work, items))
+
+
+def characters(text: Any) -> Any:
+    """The bytes of an Arrow array's cells, end to end."""
+    _, offsets, data = text.buffers()
+    width = np.int64 if pa.types.is_large_string(text.type) else np.int32
+    bounds = np.frombuffer(offsets, width, text.offset + len(text) + 1)[text.offset :]
+    return np.frombuffer(data, np.uint8)[bounds[0] : bounds[-1]]
+
+
+def blanks_as_null(column: Any) -> Any:
+    """Text with null for its empty cells."""
+    is_blank = pc.equal(pc.binary_length(column), 0)
+    return pc.if_else(is_blank, pa.scalar(None, column.type), column) if count(is_blank) else column
+
+
+def _numbers(text: Any) -> Any:
+    """Arrow would also take `nan`, `+33`, `0x1F` and `12E3`, which may be words or codes."""
+    pieces = [characters(piece) for piece in text.chunks if len(piece)]
+    is_usual = all(ord("-") <= p.min(initial=48) and p.max(initial=48) <= ord("9") for p in pieces)
+    is_whole = is_usual and not any((piece == ord(".")).any() for piece in pieces)
+    values = _cast(text, pa.int64() if is_whole else pa.float64())
+    if not (is_usual or matches(text.drop_null(), _DECIMAL).all()):
+        return None
+    ends = pc.min_max(values).as_py().values()
+    return values if all(abs(end or 0) < _EXACT for end in ends) else None
+
+
+def _cast(text: Any, kind: Any) -> Any:
+    opening = text.drop_null() if text.null_count else text
+    opening[:_GLANCE].cast(kind)  # A cast is slow to fail on a whole column.
+    return text.cast(kind)
