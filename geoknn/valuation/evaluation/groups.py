@@ -18,6 +18,7 @@ ALL, MISSING = "(all)", "(missing)"
 MAX_GROUPS = 5_000
 _MOST_NUMBERS_UNBANDED = 100
 _MOST_MONTHS = 36
+_STRAY_SHARE = 0.05
 
 
 def by_label(column: pd.Series) -> Groups:
@@ -43,9 +44,7 @@ def by_label(column: pd.Series) -> Groups:
 def by_column(column: pd.Series, rows: Any = slice(None), *, is_quantity: bool = True) -> Groups:
     """Group `rows` as `by_label` does, but dates by month or year and a quantity by fifths."""
     if pd.api.types.is_datetime64_any_dtype(column):
-        months = column.iloc[rows].dt.tz_localize(None).dt.to_period("M")
-        periods = months.dt.asfreq("Y") if months.nunique() > _MOST_MONTHS else months
-        return {str(period): members for period, members in by_label(periods).items()}
+        return _by_period(column.iloc[rows].dt.tz_localize(None))
     is_numeric = pd.api.types.is_numeric_dtype(column)
     if is_quantity and is_numeric and column.nunique() > _MOST_NUMBERS_UNBANDED:
         return by_label(pd.Series(bands(column.iloc[rows].astype(np.float64))))
@@ -89,15 +88,25 @@ def bands(numbers: pd.Series, count: int = 5) -> "pd.Categorical[str]":
     band = pd.Series(np.searchsorted(edges, numbers), index=numbers.index).where(numbers.notna())
     codes, _ = pd.factorize(band, sort=True)
     spans = numbers[codes >= 0].groupby(codes[codes >= 0]).agg(["min", "max"])
-    labels = [f"{_plain(low)} to {_plain(high)}" for low, high in spans.to_numpy()]
+    style = ",.12g" if numbers.abs().max() >= 10_000 else ".12g"  # No commas in years.
+    labels = [f"{low:{style}} to {high:{style}}" for low, high in spans.to_numpy()]
     return pd.Categorical.from_codes(codes, categories=pd.Index(labels), ordered=True)
+
+
+def _by_period(dates: pd.Series) -> Groups:
+    """By month; if those are too many, by year, unless pooling a few stray dates is enough."""
+    months = dates.dt.to_period("M")
+    if months.nunique() <= _MOST_MONTHS:
+        return {str(month): rows for month, rows in by_label(months).items()}
+    first, last = dates.quantile([_STRAY_SHARE, 1 - _STRAY_SHARE]).dt.to_period("M")
+    if (last - first).n >= _MOST_MONTHS:
+        return {str(year): rows for year, rows in by_label(months.dt.asfreq("Y")).items()}
+    names = {first - 1: f"before {first}", last + 1: f"after {last}"}
+    pooled = months.mask(months < first, first - 1).mask(months > last, last + 1)
+    return {names.get(month, str(month)): rows for month, rows in by_label(pooled).items()}
 
 
 def _positions(codes: Ints) -> dict[int, Ints]:
     order = np.argsort(codes, kind="stable")
     distinct, starts = np.unique(codes[order], return_index=True)
     return dict(zip(distinct.tolist(), np.split(order, starts[1:]), strict=False))
-
-
-def _plain(number: float) -> str:
-    return f"{number:,.12g}" if abs(number) >= 10_000 else f"{number:.12g}"
