@@ -32,7 +32,9 @@ class Parameters:
 
     def __repr__(self: Any) -> str:
         given = [(field.name, getattr(self, field.name), field.default) for field in fields(self)]
-        changed = (f"{name}={value!r}" for name, value, default in given if value is not default)
+        changed = (
+            f"{name}={value!r}" for name, value, default in given if repr(value) != repr(default)
+        )
         return f"{type(self).__name__}({', '.join(changed)})"
 
 

@@ -1,7 +1,6 @@
 """Valuing one table of homes: which rows can be valued, and the tables of results."""
 
 from collections.abc import Hashable
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,10 +10,10 @@ from geoknn.errors import listed
 from geoknn.valuation.comparables import Limits
 from geoknn.valuation.explanation import comparables_table
 from geoknn.valuation.fitted import Fitted
-from geoknn.valuation.intake.encoded import NOBODY
 from geoknn.valuation.intake.sales import to_dates
 from geoknn.valuation.intake.subjects import Subjects
 from geoknn.valuation.intervals import ONE_SIGMA
+from geoknn.valuation.market_index import MarketIndex
 
 
 class Appraisal:
@@ -25,33 +24,39 @@ class Appraisal:
         fitted: Fitted,
         subjects: Subjects,
         limits: Limits,
+        index: MarketIndex,
         *,
         same: list[Hashable],
-        own_sales: bool,
         explain: bool,
         n_jobs: int | None,
     ) -> None:
-        self._fitted, self._subjects = fitted, subjects
+        self._fitted, self._subjects, self._index = fitted, subjects, index
         self._labels, self._refusals = subjects.labels, subjects.refusals
-        self._rows = np.flatnonzero(self._refusals.ok)
-        homes = fitted.model.calendar.dated(subjects.homes.take(self._rows))
-        self._homes = replace(homes, parcel=np.full(len(homes), NOBODY)) if own_sales else homes
-        kinds = subjects.kinds and (subjects.kinds[0][self._rows], subjects.kinds[1])
-        self._values = fitted.model.value(
-            self._homes, limits, kinds, explain=explain, n_jobs=n_jobs
+        self._rows = rows = np.flatnonzero(self._refusals.ok)
+        self._homes = (
+            subjects.homes if len(rows) == len(self._labels) else subjects.homes.take(rows)
         )
-        unmatched = self._rows[np.isnan(self._values.log_value)]
+        kinds = subjects.kinds and (subjects.kinds[0][rows], subjects.kinds[1])
+        self._values = fitted.estimator.value(
+            self._homes, limits, kinds, index, explain=explain, n_jobs=n_jobs
+        )
+        unmatched = rows[np.isnan(self._values.log_value)]
         self._refusals.add(unmatched, "no_comparables", _why_unmatched(limits, same))
+        self._note_projections()
 
     @property
     def value(self) -> Floats:
         return self._by_row(np.exp(self._values.log_value))
 
     def table(self, level: float) -> pd.DataFrame:
-        model, day = self._fitted.model, self._homes.day
-        beyond = np.abs(day - np.clip(day, *model.calendar.seen))
-        low, high = model.intervals.bounds(self._values.spread, beyond, level)
-        below, above = model.intervals.bounds(self._values.spread, beyond, ONE_SIGMA)
+        intervals, day = self._fitted.model.intervals, self._homes.day
+        first_day, last_day = self._fitted.estimator.market.span
+        # Before the index starts, its error is taken to grow as it does after its end.
+        before = np.maximum(max(first_day, self._index.days[0]) - day, 0) * (day < first_day)
+        drift = self._index.variance_at(np.where(before, self._index.last_day + before, day))
+        beyond = np.abs(day - np.clip(day, first_day, last_day))
+        low, high = intervals.bounds(self._values.spread, beyond, drift, level)
+        below, above = intervals.bounds(self._values.spread, beyond, drift, ONE_SIGMA)
         value, ok = self.value, self._refusals.ok
         verdicts = self._refusals.to_frame(self._labels)
         is_dated = self._fitted.intake.sales.date is not None
@@ -71,7 +76,22 @@ class Appraisal:
         return pd.DataFrame(columns, index=self._labels)
 
     def comparables(self) -> pd.DataFrame:
-        return comparables_table(self._fitted, self._homes, self._values, self._rows, self._labels)
+        return comparables_table(
+            self._fitted, self._index, self._homes, self._values, self._rows, self._labels
+        )
+
+    def _note_projections(self) -> None:
+        index, day = self._index, self._homes.day
+        later = np.flatnonzero((day > index.last_day) & self._refusals.ok[self._rows])
+        percents, which = np.unique(
+            np.round(100 * np.expm1(index.overall(day[later])), 1), return_inverse=True
+        )
+        since = f"since {to_dates(np.array(index.last_day))!s:.10}"
+        texts = [
+            f"market projected {p:+.1f}% {since}" if p else f"market projected flat {since}"
+            for p in percents
+        ]
+        self._subjects.notes.add(self._rows[later], np.array(texts, dtype=object)[which])
 
     def _by_row(self, values: Floats) -> Floats:
         spread_out = np.full(len(self._labels), np.nan)
@@ -85,4 +105,6 @@ def _why_unmatched(limits: Limits, same: list[Hashable]) -> str:
         wanted.append(f"within {limits.distance_m:,g} m")
     if limits.age_days < np.inf:
         wanted.append(f"within {limits.age_days:,g} days")
+    if limits.adjustment < np.inf:
+        wanted.append(f"with a net adjustment of at most {100 * limits.adjustment:g}%")
     return "no sale " + (" and ".join(wanted) or "can be compared with it")

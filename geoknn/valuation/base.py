@@ -1,6 +1,6 @@
 """Fitting, valuing, saving and loading: what `Valuer` and the command line share."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from numbers import Real
 from os import PathLike
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from geoknn.arrays import Floats
+from geoknn.arrays import Floats, Mask
 from geoknn.errors import InputError
 from geoknn.neighbors.distance import MixedDistance
 from geoknn.partitions import is_dask_frame, map_partitions
@@ -18,11 +18,13 @@ from geoknn.valuation import explanation, storage
 from geoknn.valuation.appraisal import Appraisal
 from geoknn.valuation.comparables import Limits
 from geoknn.valuation.evaluation.area_index import Period, group_sales, index_table
-from geoknn.valuation.fitted import Fitted
+from geoknn.valuation.fitted import Fitted, given_index
 from geoknn.valuation.intake.preparation import prepare_sales
 from geoknn.valuation.intake.sales import Sales, columns_named, read_days, read_sales, to_dates
-from geoknn.valuation.intake.subjects import read_subjects
-from geoknn.valuation.training import train
+from geoknn.valuation.intake.subjects import Subjects, read_subjects
+from geoknn.valuation.market_index import MarketIndex, read_index, yearly_rate
+
+Labels = Iterable[Hashable] | None
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -33,7 +35,12 @@ class BaseValuer:
     features: Sequence[Hashable] | None = None
     id: Hashable | None = None
     as_of: Any = None
+    trend: float | bool | str = "auto"
+    market_index: pd.Series | Mapping[Any, float] | None = None
+    monotonic: Mapping[Hashable, int] | None = None
     metric: MixedDistance | None = None
+    max_comparables: int | None = None
+    max_adjustment: float | None = None
     max_distance_m: float | None = None
     max_age_days: float | None = None
     same: Sequence[Hashable] | None = None
@@ -66,7 +73,8 @@ class BaseValuer:
                 metric=self.metric,
                 same=columns_named(sales.table, self.same),
             )
-            self.fitted_ = Fitted(intake, train(intake, self.n_jobs))
+            index = given_index(intake, self.market_index, self.date_format)
+            self.fitted_ = Fitted.learn(intake, self.monotonic, index, self.n_jobs)
         return self
 
     def predict(self, X: Any) -> Floats:
@@ -74,7 +82,13 @@ class BaseValuer:
         return self.appraisal(X).value
 
     def appraise(
-        self, X: Any, *, level: float = 0.8, as_of: Any = None, strict: bool = True
+        self,
+        X: Any,
+        *,
+        level: float = 0.8,
+        as_of: Any = None,
+        exclude: Labels = None,
+        strict: bool = True,
     ) -> pd.DataFrame:
         """For each home: value, low, high, fsd, status, reason, as_of, nearest_comp_m and notes.
 
@@ -85,61 +99,73 @@ class BaseValuer:
         """
         check_level(level)
         if is_dask_frame(X):
-            return map_partitions(self, "appraise", X, level=level, as_of=as_of)
-        return self.appraisal(X, as_of=as_of, strict=strict).table(level)
+            return map_partitions(self, "appraise", X, level=level, as_of=as_of, exclude=exclude)
+        return self.appraisal(X, as_of=as_of, exclude=exclude, strict=strict).table(level)
 
-    def comparables(self, X: Any, *, as_of: Any = None) -> pd.DataFrame:
+    def comparables(self, X: Any, *, as_of: Any = None, exclude: Labels = None) -> pd.DataFrame:
         """One line for each comparable of each valued home, the heaviest first.
 
         `adjusted_price` is `price` times the time, attribute and local adjustments, and the
         `adjustment_NAME` columns multiply to the attribute adjustment. `subject` and `sale` are
         index labels of `X` and of the sales.
         """
-        table = self.appraisal(X, as_of=as_of, explain=True).comparables()
+        table = self.appraisal(X, as_of=as_of, exclude=exclude, explain=True).comparables()
         return table.drop(columns=["subject_row", "sale_row"])
 
     def explain(
-        self, X: Any, *, level: float = 0.8, as_of: Any = None, strict: bool = True
+        self,
+        X: Any,
+        *,
+        level: float = 0.8,
+        as_of: Any = None,
+        exclude: Labels = None,
+        strict: bool = True,
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
         """`appraise` and `comparables` from one pass. The comparables also have `subject_row` and
         `sale_row`, positions in `X` and in `sales_`, for tables whose labels repeat."""
         check_level(level)
-        appraisal = self.appraisal(X, as_of=as_of, explain=True, strict=strict)
+        appraisal = self.appraisal(X, as_of=as_of, exclude=exclude, explain=True, strict=strict)
         return appraisal.table(level), appraisal.comparables()
 
     def appraisal(
-        self, X: Any, *, as_of: Any = None, explain: bool = False, strict: bool = True
+        self,
+        X: Any,
+        *,
+        as_of: Any = None,
+        exclude: Labels = None,
+        explain: bool = False,
+        strict: bool = True,
     ) -> Appraisal:
         """One pass over the homes, from which the other methods make their tables."""
-        intake, limits = self._fitted.intake, self._limits()
-        same = columns_named(intake.sales.columns, self.same)
-        subjects = read_subjects(
-            intake,
-            X,
-            day=self._day(
-                self.as_of if as_of is None else as_of, is_dated=intake.sales.date is not None
-            ),
-            same=same,
-            max_distance_m=self.max_distance_m,
-            date_format=self.date_format,
-            strict=strict,
-            n_jobs=self.n_jobs,
-        )
+        limits, index = self._limits(self._fitted.struck(exclude)), self._index()
+        same = columns_named(self._fitted.intake.sales.columns, self.same)
+        subjects = self._subjects(X, as_of, same, strict=strict)
         return Appraisal(
-            self._fitted,
-            subjects,
-            limits,
-            same=same,
-            own_sales=self.own_sales,
-            explain=explain,
-            n_jobs=self.n_jobs,
+            self._fitted, subjects, limits, index, same=same, explain=explain, n_jobs=self.n_jobs
         )
+
+    def own_sales_of(self, X: Any) -> pd.DataFrame:
+        """One line for each kept sale of each home, the oldest first, used as evidence or not."""
+        subjects = self._subjects(X, None, [], strict=False)
+        return explanation.own_sales_table(self._fitted, subjects.homes.parcel, subjects.labels)
+
+    def market_index_at(self, dates: Any) -> pd.Series:
+        """The overall market index on these dates, projected where they follow the sales."""
+        if self.date is None:
+            raise _needs_dates("A market index")
+        days = read_days(pd.Series(dates, name="dates"), self.date_format)
+        return explanation.market_index(self._fitted, self._index(), days)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model, whole or not at all. The file holds the sales."""
         options = {name: getattr(self, name) for name in _SAVED_OPTIONS}
         if (day := self._day(self.as_of, is_dated=True)) is not None:
             options["as_of"] = str(np.datetime64(int(day), "D"))
+        if self.market_index is not None:
+            days, curve = read_index(self.market_index, self.date_format)
+            options["market_index"] = dict(
+                zip(np.datetime_as_string(to_dates(days), "D"), np.exp(curve), strict=True)
+            )
         storage.save(path, options, self._fitted)
 
     @classmethod
@@ -153,7 +179,7 @@ class BaseValuer:
     @property
     def features_(self) -> list[Hashable]:
         """The attributes in use."""
-        return [term.name for term in self._fitted.model.encoding.attributes]
+        return [term.name for term in self._fitted.intake.encoding.attributes]
 
     @property
     def left_out_(self) -> dict[Hashable, str]:
@@ -195,7 +221,13 @@ class BaseValuer:
     @property
     def market_index_(self) -> pd.Series:
         """Prices by date, 1 at the last sale. Empty without dates, or over less than 60 days."""
-        return explanation.market_index(self._fitted.model)
+        return explanation.market_index(self._fitted, self._index())
+
+    @property
+    def sale_residuals_(self) -> pd.DataFrame:
+        """For each of `sales_`: its log price as `log_quality`, `log_index` and `level`, and the
+        `residual` of that level from those of its comparables."""
+        return explanation.sale_residuals(self._fitted)
 
     @property
     def typical_local_adjustment_(self) -> float:
@@ -248,14 +280,34 @@ class BaseValuer:
             raise NotFittedError("This Valuer is not fitted yet. Call fit first.")
         return self.fitted_
 
-    def _limits(self) -> Limits:
-        given = {"max_distance_m": self.max_distance_m, "max_age_days": self.max_age_days}
-        for name, limit in given.items():
-            if limit is not None and not (isinstance(limit, Real) and float(limit) > 0):
-                raise InputError(f"{name} must be a number above 0; got {limit!r}.")
-        if self.max_age_days is not None and self.date is None:
-            raise _needs_dates("A limit on the age of comparables")
-        return Limits(*(np.inf if limit is None else float(limit) for limit in given.values()))
+    def _subjects(self, X: Any, as_of: Any, same: list[Hashable], *, strict: bool) -> Subjects:
+        intake = self._fitted.intake
+        as_of = self.as_of if as_of is None else as_of
+        return read_subjects(
+            intake,
+            X,
+            day=self._day(as_of, is_dated=intake.sales.date is not None),
+            same=same,
+            max_distance_m=self.max_distance_m,
+            date_format=self.date_format,
+            strict=strict,
+            n_jobs=self.n_jobs,
+        )
+
+    def _index(self) -> MarketIndex:
+        given = given_index(self._fitted.intake, self.market_index, self.date_format)
+        return (given or self._fitted.model.index).following(self.trend)
+
+    def _limits(self, struck: Mask | None = None) -> Limits:
+        """Checks all options that take effect when valuing."""
+        for what, is_given in (
+            ("A limit on the age of comparables", self.max_age_days is not None),
+            ("A trend", bool(yearly_rate(self.trend))),
+            ("A market index", self.market_index is not None),
+        ):
+            if is_given and self.date is None:
+                raise _needs_dates(what)
+        return Limits.checked(self, struck)
 
     def _day(self, as_of: Any, *, is_dated: bool) -> float | None:
         if as_of is None:

@@ -2,29 +2,74 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from numbers import Integral, Real
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from geoknn.arrays import Floats, Ints
+from geoknn.arrays import Floats, Ints, Mask
+from geoknn.errors import InputError
+from geoknn.neighbors.tree import BoxTree
 from geoknn.search.index import GeoIndex
 from geoknn.search.sphere import distance_m
 from geoknn.valuation import tuning
 from geoknn.valuation.intake.encoded import Homes, Rows
+from geoknn.valuation.market import Market
 
 _WIDEST_SEARCH = 1024
+_LARGEST_ADJUSTMENT = 5  # A cap from here up was meant in percent.
+_FEWEST_WANTED = 6  # With fewer than this under a cap on adjustments, every sale is looked at.
 
-Mask = NDArray[np.bool_]
+# Both take positions among the homes. One gives their k nearest; the other judges sales for them.
 Search = Callable[[Ints, int], tuple[Floats, Ints]]
+Rule = Callable[[Ints, Ints], Mask]
 
 
 @dataclass(frozen=True)
 class Limits:
-    """What an appraiser allows of a comparable."""
+    """What an appraiser allows of the comparables."""
 
     distance_m: float = np.inf
     age_days: float = np.inf
+    adjustment: float = np.inf  # The net attribute adjustment, as a share of the price.
+    count: int | None = None
+    struck: Mask | None = None  # For each sale.
+    own_sales: bool = False
+
+    @classmethod
+    def checked(cls, options: Any, struck: Mask | None = None) -> Self:
+        """The limits that a valuer's options set."""
+        sizes = []
+        for name in ("max_distance_m", "max_age_days", "max_adjustment"):
+            size = getattr(options, name)
+            if size is not None and not (isinstance(size, Real) and float(size) > 0):
+                raise InputError(f"`{name}=` must be a number above 0; got {size!r}.")
+            sizes.append(np.inf if size is None else float(size))
+        if _LARGEST_ADJUSTMENT <= sizes[2] < np.inf:
+            raise InputError(
+                f"`max_adjustment=` is a share of the price, as 0.25 is 25%; got {sizes[2]:g}."
+            )
+        count = options.max_comparables
+        if count is not None and not (isinstance(count, Integral) and int(count) > 0):
+            raise InputError(f"`max_comparables=` must be a whole number above 0; got {count!r}.")
+        return cls(sizes[0], sizes[1], sizes[2], count, struck, bool(options.own_sales))
+
+    def rule(self, market: Market, homes: Homes, quality: Floats) -> Rule:
+        """The limits on age and adjustment, and the struck sales. `quality` is the homes'."""
+
+        def allows(rows: Ints, sale: Ints) -> Mask:
+            allowed = sale >= 0
+            if self.struck is not None:
+                allowed &= ~self.struck[sale]
+            if self.age_days < np.inf:
+                allowed &= np.abs(market.sales.day[sale] - homes.day[rows, None]) <= self.age_days
+            if self.adjustment < np.inf:
+                gap = quality[rows, None] - market.quality[sale] - market.directed[sale]
+                allowed &= np.abs(np.expm1(gap)) <= self.adjustment
+            return allowed
+
+        return allows
 
 
 @dataclass(frozen=True)
@@ -34,64 +79,100 @@ class Nearest(Rows):
     sale: Ints
     distance: Floats
 
+    def padded(self) -> "Nearest":
+        """With the last sale found in place of each one missing."""
+        n_found = (self.sale >= 0).sum(axis=1, keepdims=True)
+        if (n_found == self.sale.shape[1]).all():
+            return self
+        columns = np.minimum(np.arange(self.sale.shape[1]), np.maximum(n_found - 1, 0))
+        distance = np.nan_to_num(np.take_along_axis(self.distance, columns, axis=1), posinf=0.0)
+        return Nearest(np.take_along_axis(self.sale, columns, axis=1), distance)
+
+    @property
+    def spacing_m(self) -> Floats:
+        return self.distance[:, : tuning.N_SPACING].mean(axis=1)
+
 
 class Ground:
     """Searches the `members` of the sales on the ground. Answers are positions among all sales."""
 
     def __init__(self, sales: Homes, members: Ints) -> None:
         self.sales, self.members = sales, members
-        self.index = GeoIndex(lat=sales.lat[members], lon=sales.lon[members])
+        self._index = GeoIndex(lat=sales.lat[members], lon=sales.lon[members])
 
-    def around(self, homes: Homes, age_days: float = np.inf) -> Nearest:
+    def around(self, homes: Homes, wanted: int, rule: Rule | None = None) -> Nearest:
         def search(rows: Ints, k: int) -> tuple[Floats, Ints]:
-            near = self.index.query(lat=homes.lat[rows], lon=homes.lon[rows], k=k, n_jobs=1)
+            near = self._index.query(lat=homes.lat[rows], lon=homes.lon[rows], k=k, n_jobs=1)
             return near.distance_m, near.index
 
-        return self.allowed(search, homes, tuning.N_AROUND, age_days)
+        return self.allowed(search, homes, wanted, rule)
 
-    def allowed(self, search: Search, homes: Homes, wanted: int, age_days: float) -> Nearest:
-        """The first `wanted` answers of `search` that are recent enough and not the home's own."""
+    def allowed(self, search: Search, homes: Homes, wanted: int, rule: Rule | None) -> Nearest:
+        """The first `wanted` answers of `search` that meet the rule and are not the home's own."""
         found = Nearest(np.full((len(homes), wanted), -1), np.full((len(homes), wanted), np.inf))
         rows, k = np.arange(len(homes)), wanted + 1
         while len(rows):
             distance, member = search(rows, min(k, len(self.members)))
             sale = self.members[member]
             keep = (self.sales.parcel[sale] != homes.parcel[rows, None]) & np.isfinite(distance)
-            if age_days < np.inf:
-                keep &= np.abs(self.sales.day[sale] - homes.day[rows, None]) <= age_days
+            if rule is not None:
+                keep &= rule(rows, sale)
             found.sale[rows], found.distance[rows] = first_kept(keep, wanted, sale, distance)
             if k >= min(len(self.members), _WIDEST_SEARCH):
                 break
-            rows, k = rows[found.sale[rows, -1] < 0], 4 * k
+            rows, k = rows[found.sale[rows, -1] < 0], min(2 * k, _WIDEST_SEARCH)
         return found
 
 
 class Candidates:
     """Chooses comparables: the nearest on the ground, filled up with the most alike.
 
-    `tree` holds the members of `ground` as `coordinates` places them. With `ground_first` off, as
-    under the user's own distance, likeness alone decides.
+    Under the user's own distance, likeness alone decides.
     """
 
-    def __init__(self, ground: Ground, tree: Any, *, ground_first: bool) -> None:
-        self.ground, self._tree = ground, tree
-        self._n_nearest = tuning.N_NEAREST if ground_first else 0
+    def __init__(self, market: Market, ground: Ground) -> None:
+        self._market, self.ground = market, ground
+        points = market.search_coordinates(
+            market.sales.metric_points, market.points, ground.members
+        )
+        self._tree: Any = market.metric.search(points) if market.metric else BoxTree(points)
+        self._n_nearest = 0 if market.metric else tuning.N_NEAREST
         # The learned distance only proposes sales for the kriging to weigh, so it may be rough.
-        self._eps = 1.0 if ground_first else 0.0
+        self._eps = 0.0 if market.metric else tuning.SEARCH_SLACK
 
-    def choose(self, homes: Homes, coordinates: Floats, around: Nearest, limits: Limits) -> Ints:
-        """Positions among the sales, then -1 if too few are allowed."""
+    def choose(
+        self, homes: Homes, points: Floats, around: Nearest, limits: Limits, rule: Rule | None
+    ) -> Ints:
+        """Positions among the sales, then -1 if too few are allowed. `around` meets the rule."""
+        coordinates = self._market.search_coordinates(homes.metric_points, points, slice(None))
 
         def search(rows: Ints, k: int) -> tuple[Floats, Ints]:
             return self._tree.query(coordinates[rows], k, eps=self._eps)
 
-        alike = self.ground.allowed(search, homes, tuning.N_COMPARABLES, limits.age_days).sale
+        alike = self.ground.allowed(search, homes, tuning.N_COMPARABLES, rule).sale
         near = np.where(around.distance <= limits.distance_m, around.sale, -1)
         chosen = _merged(near[:, : self._n_nearest], alike)
+        if rule is not None and limits.adjustment < np.inf:
+            for row in np.flatnonzero(chosen[:, _FEWEST_WANTED - 1] < 0):
+                chosen[row] = _merged(chosen[[row]], self._nearest_of_all(homes, row, rule))
         if limits.distance_m < np.inf:
             apart = ground_distance_m(homes, self.ground.sales, chosen)
             chosen = _merged(np.where(apart <= limits.distance_m, chosen, -1), near)
         return chosen
+
+    def _nearest_of_all(self, homes: Homes, row: int, rule: Rule) -> Ints:
+        sales, members = self.ground.sales, self.ground.members
+        is_other = sales.parcel[members] != homes.parcel[row]
+        allowed = members[rule(np.array([row]), members[None])[0] & is_other]
+        apart = ground_distance_m(homes.take([row]), sales, allowed[None])[0]
+        return allowed[np.argsort(apart, kind="stable")[None, :_FEWEST_WANTED]]
+
+
+def heaviest(weights: Floats, count: int) -> Floats:
+    """Only each home's `count` largest weights, summing to 1 again."""
+    rank = np.argsort(np.argsort(-weights, axis=1, kind="stable"), axis=1)
+    kept = weights * (rank < count)
+    return kept / np.maximum(kept.sum(axis=1, keepdims=True), 1e-300)
 
 
 def ground_distance_m(homes: Homes, sales: Homes, chosen: Ints) -> Floats:

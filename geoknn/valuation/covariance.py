@@ -6,14 +6,13 @@ from typing import Self
 import numpy as np
 
 from geoknn.arrays import Floats, Ints
-from geoknn.valuation import kriging
+from geoknn.valuation import kriging, tuning
 from geoknn.valuation.intake.encoded import Rows
 from geoknn.valuation.kriging import N_GROUND_COLUMNS, N_GROUPS
 
 BLOCK = 96
 # Parts by groups. Broad and smooth over everything; the ground alone; the same street or building.
 PARTS = np.array([[1.0, 1, 1], [1, 0, 0], [1, 1, 1]])
-_TAIL_DEGREES = 3
 _ABSENT_NOISE = 1e9
 
 
@@ -23,8 +22,14 @@ class Covariates(Rows):
 
     points: Floats  # Ground (km), time, attributes.
     setting: Floats  # How sparse and how dear its neighbourhood is.
-    drivers: Floats  # What may make its price noisier.
     gap_variance: Floats  # Variance from unknown attributes.
+
+    @property
+    def drivers(self) -> Floats:
+        """What may make its price noisier: a sparse neighbourhood, and its attributes."""
+        drivers = np.clip(self.points[:, N_GROUND_COLUMNS:], -3, 3)
+        drivers[:, 0] = self.setting[:, 0]
+        return drivers
 
 
 @dataclass(frozen=True)
@@ -134,8 +139,8 @@ class System:
 
     def loss(self, truth: Floats) -> float:
         """The Student-t negative log likelihood of the homes' own levels, less a constant."""
-        misfit = np.log1p((truth - self._level) ** 2 / (_TAIL_DEGREES * self._variance))
-        return float((np.log(self._variance) + (_TAIL_DEGREES + 1) * misfit).sum() / 2)
+        misfit = np.log1p((truth - self._level) ** 2 / (tuning.KRIGING_DEGREES * self._variance))
+        return float((np.log(self._variance) + (tuning.KRIGING_DEGREES + 1) * misfit).sum() / 2)
 
     def gradient(self, truth: Floats) -> tuple[Covariance, Floats]:
         """The slope of `loss` by the parameters, and by each neighbour's noise.
@@ -144,7 +149,7 @@ class System:
         level by a'dK u, the prior variance by u'dK u, and the scatter by -a'dK a.
         """
         error = truth - self._level
-        trust = (_TAIL_DEGREES + 1) / (_TAIL_DEGREES * self._variance + error**2)
+        trust = (tuning.KRIGING_DEGREES + 1) / (tuning.KRIGING_DEGREES * self._variance + error**2)
         by_log_variance = (1 - trust * error**2) / 2
         u = np.vstack([-self._weights, np.ones(len(error))])
         a = np.vstack([self._divided(self._centred, transposed=True), np.zeros(len(error))])

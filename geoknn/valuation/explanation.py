@@ -9,30 +9,40 @@ import pandas as pd
 from geoknn.arrays import Floats, Ints
 from geoknn.columns.categories import level_codes
 from geoknn.search.sphere import distance_m
+from geoknn.valuation.estimation import Estimates
 from geoknn.valuation.fitted import Fitted
 from geoknn.valuation.intake.attributes import Attribute, Category, Quantity
 from geoknn.valuation.intake.encoded import Homes
 from geoknn.valuation.intake.sales import to_dates
 from geoknn.valuation.kriging import N_GROUND_COLUMNS
-from geoknn.valuation.model import Model, Values
+from geoknn.valuation.market_index import MarketIndex
 
 # A Matern 3/2 correlation is one half at this distance.
 _HALF_DISTANCE = 1.6783
 
 
 def comparables_table(
-    fitted: Fitted, homes: Homes, values: Values, rows: Ints, labels: pd.Index
+    fitted: Fitted,
+    index: MarketIndex,
+    homes: Homes,
+    values: Estimates,
+    rows: Ints,
+    labels: pd.Index,
 ) -> pd.DataFrame:
     """One line for each comparable with weight. `rows` are the homes' positions in `labels`."""
-    sales, market = fitted.intake.sales, fitted.model.market
+    sales, market = fitted.intake.sales, fitted.estimator.market
     heaviest_first = np.argsort(-values.weights, axis=1, kind="stable")
     weights = np.take_along_axis(values.weights, heaviest_first, axis=1)
     home, rank = np.nonzero(weights)
     sale = values.sale[home, heaviest_first[home, rank]]
     used, among_used = np.unique(sale, return_inverse=True)
-    theirs = market.hedonic.effects(market.sales.take(used))
-    gaps = market.hedonic.effects(homes)[home] - theirs[among_used]
-    time, attribute = np.exp(gaps[:, -1]), np.exp(gaps[:, :-1].sum(axis=1))
+    theirs, effect = market.sales.take(used), market.hedonic.effect
+    gaps = {
+        term.name: effect(homes, j)[home] - effect(theirs, j)[among_used]
+        for j, term in enumerate(fitted.intake.encoding.attributes)
+    }
+    attribute = np.exp(sum(gaps.values(), np.zeros(len(sale))))
+    time = np.exp(market.time_adjustment(index, homes.day[home], sale[:, None])[:, 0])
     local = np.exp(values.local[home])
     table: dict[str, Any] = {
         "subject": labels.to_flat_index()[rows[home]],
@@ -52,25 +62,45 @@ def comparables_table(
         table["sale_date"] = to_dates(sales.day[sale])
     if sales.id is not None:
         table["sale_id"] = sales.columns[sales.id].array.take(sale)
-    for term, gap in zip(fitted.model.encoding.attributes, gaps.T, strict=False):
-        table[f"adjustment_{term.name}"] = np.exp(gap)
+    table |= {f"adjustment_{name}": np.exp(gap) for name, gap in gaps.items()}
     return pd.DataFrame(table | {"subject_row": rows[home], "sale_row": sales.shown_row[sale]})
 
 
-def market_index(model: Model) -> pd.Series:
-    calendar, curve = model.calendar, model.market.hedonic.curves[-1]
-    shown = slice(None if len(curve) > 1 else 0)
-    dates = pd.DatetimeIndex(to_dates(calendar.natural(calendar.knots).round()), name="date")
-    return pd.Series(np.exp(curve - curve[-1]), dates, name="market_index").iloc[shown]
+def own_sales_table(fitted: Fitted, parcel: Ints, labels: pd.Index) -> pd.DataFrame:
+    """One line for each kept sale of each home."""
+    sales, (home, sale) = fitted.intake.sales, fitted.estimator.history.every(parcel)
+    subjects, sold = labels.to_flat_index()[home], sales.columns.index.to_flat_index()[sale]
+    rows = {"subject_row": home, "sale_row": sales.shown_row[sale]}
+    return pd.DataFrame({"subject": subjects, "sale": sold, **rows})
+
+
+def sale_residuals(fitted: Fitted) -> pd.DataFrame:
+    """Each kept sale's log price in its parts, in the caller's order."""
+    sales, market = fitted.intake.sales, fitted.estimator.market
+    quality, index = market.quality + market.directed, market.index.overall(sales.day)
+    level = market.log_price - quality - index
+    residual = fitted.model.residual + level - market.level
+    parts = {"log_quality": quality, "log_index": index, "level": level, "residual": residual}
+    return pd.DataFrame(parts, sales.columns.index).iloc[np.argsort(sales.row)]
+
+
+def market_index(fitted: Fitted, index: MarketIndex, days: Floats | None = None) -> pd.Series:
+    """The overall index, 1 at the last sale: on these days, else at its knots among the sales."""
+    first, last = fitted.intake.sales.day.min(), fitted.intake.sales.day.max()
+    if days is None:
+        knots = index.days[(index.days > first) & (index.days < last)].round()
+        days = np.unique(np.r_[first, knots, last]) if index.days[0] < index.last_day else knots[:0]
+    factors = np.exp(index.overall(days) - index.overall(last))
+    return pd.Series(factors, pd.DatetimeIndex(to_dates(days), name="date"), name="market_index")
 
 
 def scales(fitted: Fitted) -> pd.Series:
     """The difference, from a typical home, at which two homes are half as alike."""
-    encoding, similarity = fitted.model.encoding, fitted.model.market.similarity
+    encoding, similarity = fitted.intake.encoding, fitted.model.similarity
     half = _HALF_DISTANCE / similarity.covariance.search_scales
     found: dict[Hashable, float] = {"distance_m": 1000 * half[0]}
     if fitted.intake.sales.date is not None:
-        found["age_days"] = half[N_GROUND_COLUMNS] * fitted.model.calendar.scale
+        found["age_days"] = half[N_GROUND_COLUMNS] * fitted.estimator.market.day_scale
     found |= {term.name: np.inf for term in encoding.attributes}
     for j, z in zip(similarity.attributes, half[N_GROUND_COLUMNS + 1 :], strict=False):
         term = encoding.attributes[j]
@@ -80,9 +110,9 @@ def scales(fitted: Fitted) -> pd.Series:
 
 def typical_home(fitted: Fitted) -> pd.DataFrame:
     """The median of each number and the commonest of each category; unknown if most sales are."""
-    sales, columns = fitted.model.market.sales, fitted.intake.sales.columns
+    sales, columns = fitted.estimator.market.sales, fitted.intake.sales.columns
     cells = {}
-    for j, term in enumerate(fitted.model.encoding.attributes):
+    for j, term in enumerate(fitted.intake.encoding.attributes):
         row = _typical_row(term, sales.place[:, j], sales.unknown[:, j])
         cells[term.name] = columns[term.name].array.take([row])
     return pd.DataFrame(cells, index=pd.RangeIndex(1))
@@ -91,15 +121,15 @@ def typical_home(fitted: Fitted) -> pd.DataFrame:
 def adjustment_rates(fitted: Fitted) -> pd.DataFrame:
     """The factor on price at each bend or level of each attribute, against the typical home."""
     lines = [
-        line for j in range(len(fitted.model.encoding.attributes)) for line in _rates(fitted, j)
+        line for j in range(len(fitted.intake.encoding.attributes)) for line in _rates(fitted, j)
     ]
     return pd.DataFrame(lines, columns=["attribute", "value", "factor"])
 
 
 def _rates(fitted: Fitted, j: int) -> Iterator[tuple[Hashable, Any, float]]:
-    term, market = fitted.model.encoding.attributes[j], fitted.model.market
+    term, market = fitted.intake.encoding.attributes[j], fitted.estimator.market
     row = _typical_row(term, market.sales.place[:, j], market.sales.unknown[:, j])
-    base = market.hedonic.effects(market.sales.take([row]))[0, j]
+    base = market.hedonic.effect(market.sales.take([row]), j)[0]
     factors = np.exp(market.hedonic.curves[j] - base)
     if isinstance(term, Category):
         spellings = fitted.intake.sales.columns[term.name].drop_duplicates()

@@ -7,16 +7,11 @@ from typing import Self
 import numpy as np
 
 from geoknn.arrays import Floats
+from geoknn.valuation import tuning
 from geoknn.valuation.market import Comparison
 
 ONE_SIGMA = 0.6827
 _MAX_SCORES = 1001
-_FEW_SALES = 500
-_RIDGE = 30.0
-# The similarity and the spread were learned on these same errors, which flatters a small market.
-_OPTIMISM = 0.7
-# Variance a day of a market that moves 4% a year; a quiet past does not promise less.
-_LEAST_DRIFT = 0.04**2 / 365
 _CHECKED_LEVEL = 0.8
 
 
@@ -30,25 +25,20 @@ class Spread:
 
     @classmethod
     def fit(cls, comparison: Comparison, error: Floats) -> Self:
-        signs = _signs(comparison)
-        blank = cls(signs.mean(axis=0), signs.std(axis=0) + 1e-6, np.zeros(0))
+        predictors = _predictors(comparison)
+        blank = cls(predictors.mean(axis=0), predictors.std(axis=0) + 1e-6, np.zeros(0))
         design = blank._design(comparison)
         size = np.abs(error) / np.sqrt(comparison.variance) + 1e-9
-        slopes = np.zeros(design.shape[1])
-        slopes[0] = np.log(size.mean())
-        penalty = np.r_[0, np.full(len(slopes) - 1, _RIDGE)]
-        curvature = design.T @ design + np.diag(penalty)
-        for _ in range(15):  # Gamma regression; a wild error counts as a large one.
-            ratio = np.minimum(size / np.exp(design @ slopes), 2.5)
-            slopes += np.linalg.solve(curvature, design.T @ (ratio - 1) - penalty * slopes)
-        return replace(blank, slopes=slopes)
+        start = np.r_[np.log(size.mean()), np.zeros(design.shape[1] - 1)]
+        penalty = np.r_[0, np.full(len(start) - 1, tuning.SPREAD_RIDGE)]
+        return replace(blank, slopes=gamma_regression(design, size, start, penalty))
 
     def of(self, comparison: Comparison) -> Floats:
         shift = (self._design(comparison) * self.slopes).sum(axis=1)
         return np.sqrt(comparison.variance) * np.exp(shift)
 
     def _design(self, comparison: Comparison) -> Floats:
-        z = np.clip((_signs(comparison) - self.centre) / self.scale, -3, 3)
+        z = np.clip((_predictors(comparison) - self.centre) / self.scale, -3, 3)
         bends = np.maximum(z[:, :1] - [-0.8, 0, 0.8], 0)
         return np.ascontiguousarray(np.column_stack([np.ones(len(z)), z, bends]))
 
@@ -60,23 +50,24 @@ class Intervals:
     spread: Spread
     log_odds: Floats
     scores: Floats
-    lag_days: Floats
-    drift: Floats  # The market index's mean squared change over each lag.
+    short_list: Floats  # The factor on the spread of a value from 1, 2, ... comparables.
     ageing: float  # Variance a day that comes from comparables growing old.
 
     @classmethod
-    def fit(cls, comparison: Comparison, error: Floats, days: Floats, index: Floats) -> Self:
-        """From held-out errors in log price, and the log market index on evenly spaced days."""
+    def fit(cls, comparison: Comparison, adjusted: Floats, error: Floats) -> Self:
+        """From the comparables' `adjusted` log prices, and the held-out errors in log price."""
         spread = Spread.fit(comparison, error)
-        scores = error / spread.of(comparison)
-        scores = np.r_[scores, -scores] if len(scores) < _FEW_SALES else scores - np.median(scores)
-        scores *= 1 + _OPTIMISM / np.sqrt(len(error))
+        size = spread.of(comparison)
+        scores = error / size
+        is_few = len(scores) < tuning.FEW_SCORES
+        scores = np.r_[scores, -scores] if is_few else scores - np.median(scores)
+        scores *= 1 + tuning.OPTIMISM / np.sqrt(len(error))
         edge = np.log(len(error))
         log_odds = np.linspace(-edge, edge, min(len(error) | 1, _MAX_SCORES))
         quantiles = np.quantile(scores, 1 / (1 + np.exp(-log_odds)), method="weibull")
-        lags = np.arange(len(index) // 2 + 1)
-        drift = np.array([np.mean((index[lag:] - index[: len(index) - lag]) ** 2) for lag in lags])
-        return cls(spread, log_odds, quantiles, days[lags] - days[0], drift, 0.0)
+        rows = slice(None, None, len(error) // 10_000 + 1)
+        short_list = _short_lists(comparison.weights[rows], adjusted[rows], error[rows], size[rows])
+        return cls(spread, log_odds, quantiles, short_list, 0.0)
 
     def aged(self, now: Floats, forward: Floats, spread: Floats, days: Floats) -> Self:
         """With the ageing under which errors made `days` ahead are covered as often as those of
@@ -87,12 +78,15 @@ class Intervals:
         needed = (forward**2 - side**2) / (_normal(_CHECKED_LEVEL) ** 2 * days)
         return replace(self, ageing=max(float(np.quantile(needed, wanted)), 0.0))
 
-    def bounds(self, spread: Floats, days_beyond: Floats, level: float) -> tuple[Floats, Floats]:
+    def short_list_spread(self, spread: Floats, shift: Floats, count: int) -> Floats:
+        """The spread of values that keeping only `count` comparables has moved by `shift`."""
+        return _with_shift(spread, shift) * self.short_list[min(count, len(self.short_list)) - 1]
+
+    def bounds(
+        self, spread: Floats, days_beyond: Floats, index_variance: Floats, level: float
+    ) -> tuple[Floats, Floats]:
         """What to add to a log value for the two ends of its central range."""
-        longest = max(self.lag_days[-1], 1.0)
-        drift = np.interp(days_beyond, self.lag_days, np.maximum.accumulate(self.drift))
-        drift *= np.maximum(days_beyond / longest, 1) ** 1.5
-        later = np.maximum(drift, _LEAST_DRIFT * days_beyond) + self.ageing * days_beyond
+        later = index_variance + self.ageing * days_beyond
         low, high = (
             np.sqrt((spread * score) ** 2 + _normal(level) ** 2 * later)
             for score in self._quantiles(level)
@@ -107,12 +101,39 @@ class Intervals:
         return min(low, 0.0), max(high, 0.0)
 
 
-def _signs(comparison: Comparison) -> Floats:
+def gamma_regression(design: Floats, size: Floats, prior: Floats, penalty: Floats) -> Floats:
+    """The slopes of log `size` on `design`, held toward `prior`. A wild size counts as large."""
+    slopes, curvature = prior.copy(), design.T @ design + np.diag(penalty)
+    for _ in range(15):
+        ratio = np.minimum(size / np.exp(design @ slopes), tuning.WILD_ERROR)
+        slopes += np.linalg.solve(curvature, design.T @ (ratio - 1) - penalty * (slopes - prior))
+    return slopes
+
+
+def _short_lists(weights: Floats, adjusted: Floats, error: Floats, spread: Floats) -> Floats:
+    """For each number of comparables, how much more its scores scatter than those from all."""
+    order = np.argsort(-weights, axis=1, kind="stable")
+    weights, adjusted = (np.take_along_axis(x, order, axis=1) for x in (weights, adjusted))
+    means = np.cumsum(weights * adjusted, axis=1) / (np.cumsum(weights, axis=1) + 1e-300)
+    shift = means - means[:, -1:]
+    scores = np.abs(error[:, None] - shift) / _with_shift(spread[:, None], shift)
+    # The mean of several quantiles is steadier than one.
+    sizes = np.quantile(scores, _CHECKED_LEVEL + np.linspace(-0.1, 0.1, 5), axis=0).mean(axis=0)
+    return (sizes + 1e-9) / (sizes[-1] + 1e-9)
+
+
+def _with_shift(spread: Floats, shift: Floats) -> Floats:
+    # A spread is a mean absolute error, whose square is about half the variance.
+    return np.sqrt(spread**2 + shift**2 / 2)
+
+
+def _predictors(comparison: Comparison) -> Floats:
+    quality = comparison.quality + comparison.directed
     return np.column_stack(
         [
-            comparison.log_value - comparison.market,
-            comparison.quality,
-            comparison.market,
+            comparison.level + quality,
+            quality,
+            comparison.time,
             np.log(comparison.variance),
             np.log(comparison.prior_variance),
             np.log((comparison.weights**2).sum(axis=1) + 1e-9),

@@ -1,26 +1,29 @@
-"""The sales, adjusted and ready to be compared with any home."""
+"""The sales, adjusted and ready to be compared with any home.
+
+    log price = level + quality + directed + market index
+
+`quality` is what the attributes add, and `level` is left for kriging. What the attributes with a
+fixed direction add stands apart as `directed`. They have no say in which sales are compared or how
+those are weighed, so that a step in the good direction cannot lower a value.
+"""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from geoknn.arrays import Floats, Ints
 from geoknn.neighbors.distance import MixedDistance
-from geoknn.neighbors.scaling import centre_and_scale
-from geoknn.neighbors.tree import BoxTree
 from geoknn.search.sphere import EARTH_RADIUS_M, unit_vectors
 from geoknn.valuation import tuning
-from geoknn.valuation.comparables import (
-    Candidates,
-    Ground,
-    Limits,
-    Nearest,
-    ground_distance_m,
-)
 from geoknn.valuation.covariance import Covariance, Covariates, Kriged
 from geoknn.valuation.hedonic import Hedonic
 from geoknn.valuation.intake.encoded import Homes, Rows
 from geoknn.valuation.kriging import N_GROUND_COLUMNS
+from geoknn.valuation.market_index import MarketIndex
+
+_LEAST_LOG_SPREAD = 0.02  # So that a spread of next to nothing is not blown up.
+_BLOCK_ROWS = 8192  # Long tables are worked through in blocks that fit the processor's cache.
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Similarity:
     attributes: Ints  # Those that count, the most important first.
     spacing_m: float  # The usual distance to the nearest sales.
     covariance: Covariance
+    aversion: float  # To large adjustments: one of 1 / aversion, in log price, halves a weight.
 
 
 @dataclass(frozen=True)
@@ -39,129 +43,114 @@ class Comparison(Rows):
     sale: Ints  # Positions among the sales; -1 is none.
     weights: Floats  # Non-negative, summing to 1.
     level: Floats  # The comparables' weighted level.
-    quality: Floats  # What the home's attributes add to that level.
-    market: Floats  # What its date adds.
-    clipped: Floats  # What negative kriging weights would have added.
+    quality: Floats
+    directed: Floats
+    time: Floats  # The home's date, in standard units and no later than the last sale.
+    forgone: Floats  # What the plain kriging weights, some of them negative, would have added.
     prior_variance: Floats
     variance: Floats
 
-    @property
-    def log_value(self) -> Floats:
-        return self.level + self.quality + self.market
-
 
 class Market:
-    """A sale's `level` is its log price less its `quality` in attributes and the market index."""
+    """The sales under one set of adjustments. `region` has each sale's, for the market index."""
 
     def __init__(
         self,
         sales: Homes,
         log_price: Floats,
+        region: Ints,
         hedonic: Hedonic,
+        index: MarketIndex,
         similarity: Similarity,
         metric: MixedDistance | None,
     ) -> None:
-        self.sales, self.log_price, self.hedonic = sales, log_price, hedonic
-        self.similarity, self.metric = similarity, metric
-        self.quality, market = self.adjustments(sales)
-        self.level = log_price - self.quality - market
-        self._usual_quality = _standard_units(self.quality)
-        self._usual_level = _standard_units(self.level)
-        self.points = self._points(sales, self.quality)
-
-    def adjustments(self, homes: Homes) -> tuple[Floats, Floats]:
-        """What the attributes, and what the date, add to a log price."""
-        effects = self.hedonic.effects(homes)
-        return effects[:, :-1].sum(axis=1), effects[:, -1]
+        self.sales, self.log_price, self.region = sales, log_price, region
+        self.hedonic, self.index, self.similarity, self.metric = hedonic, index, similarity, metric
+        blocks = [slice(start, start + _BLOCK_ROWS) for start in range(0, len(sales), _BLOCK_ROWS)]
+        self.quality, self.directed = np.hstack([hedonic.sums(sales.take(b)) for b in blocks])
+        self.level = log_price - self.quality - self.directed - index.at(sales.day, region)
+        self.span = sales.day.min(), sales.day.max()
+        self.day_scale = float(sales.day.std()) or 1.0
+        self._usual_quality = self.quality.mean(), max(self.quality.std(), _LEAST_LOG_SPREAD)
+        self._usual_level = self.level.mean(), max(self.level.std(), _LEAST_LOG_SPREAD)
+        self.points = np.empty((len(sales), N_GROUND_COLUMNS + len(similarity.attributes) + 2))
+        for block in blocks:
+            self.points[block] = self._points(sales.take(block), self.quality[block])
 
     def covariates(
         self, homes: Homes, quality: Floats, near: Ints, spacing_m: Floats
     ) -> Covariates:
-        """`near` are the `N_SETTING` nearest sales, and `spacing_m` is from `mean_spacing_m`."""
-        points = self._points(homes, quality)
+        """`near` are the nearest sales, and `spacing_m` is how far they lie."""
+        setting = self.setting(near, spacing_m)
+        return Covariates(self._points(homes, quality), setting, self.hedonic.gap_variance(homes))
+
+    def setting(self, near: Ints, spacing_m: Floats) -> Floats:
+        """How sparse and how dear each neighbourhood is, in standard units."""
         sparse = np.log(spacing_m / self.similarity.spacing_m + 0.1)
-        dear = (self.level[near].mean(axis=1) - self._usual_level[0]) / self._usual_level[1]
-        attributes = np.clip(points[:, N_GROUND_COLUMNS + 1 :], -3, 3)
-        drivers = np.column_stack([sparse, attributes])
-        setting = np.clip(np.column_stack([sparse, dear]), -5, 5)
-        return Covariates(points, setting, drivers, self.hedonic.gap_variance(homes))
+        level = self.level[near[:, : tuning.N_SETTING]].mean(axis=1)
+        dear = (level - self._usual_level[0]) / self._usual_level[1]
+        return np.clip(np.column_stack([sparse, dear]), -5, 5)
 
-    def candidates(self, ground: Ground) -> Candidates:
-        points = self._search_coordinates(self.sales.metric_points, self.points)[ground.members]
-        tree = self.metric.search(points) if self.metric else BoxTree(points)
-        return Candidates(ground, tree, ground_first=self.metric is None)
-
-    def choose(
-        self,
-        homes: Homes,
-        covariates: Covariates,
-        around: Nearest,
-        among: Candidates,
-        limits: Limits,
-    ) -> Ints:
-        coordinates = self._search_coordinates(homes.metric_points, covariates.points)
-        return among.choose(homes, coordinates, around, limits)
+    def search_coordinates(self, metric_points: Floats, points: Floats, rows: Any) -> Floats:
+        """Where the search for alike sales places the homes at `rows`."""
+        if self.metric:
+            return metric_points[rows]
+        scales = self.similarity.covariance.search_scales
+        widest = np.argsort(-scales[N_GROUND_COLUMNS:], kind="stable")[: tuning.SEARCH_COLUMNS]
+        columns = np.r_[:N_GROUND_COLUMNS, N_GROUND_COLUMNS + widest]
+        return points.take(columns, axis=1)[rows] * scales[columns]
 
     def krige(self, covariates: Covariates, chosen: Ints, noise: Floats) -> Kriged:
         covariance = self.similarity.covariance
         return covariance.krige(covariates, self.points, chosen, self.level[chosen], noise)
 
     def compare(
-        self, adjustments: tuple[Floats, Floats], chosen: Ints, kriged: Kriged
+        self,
+        covariates: Covariates,
+        quality: Floats,
+        directed: Floats,
+        chosen: Ints,
+        kriged: Kriged,
     ) -> Comparison:
-        weights = non_negative(kriged.weights, chosen)
+        """Kriging weights, without the negative ones, and less where much must be adjusted."""
+        size = (self.similarity.aversion * (quality[:, None] - self.quality[chosen])) ** 2
+        weights = non_negative(kriged.weights / (1 + size**tuning.AVERSION_POWER), chosen)
         level = (weights * self.level[chosen]).sum(axis=1)
         variances = kriged.prior_variance, kriged.variance
-        return Comparison(chosen, weights, level, *adjustments, kriged.level - level, *variances)
+        return Comparison(
+            chosen,
+            weights,
+            level,
+            quality,
+            directed,
+            covariates.points[:, N_GROUND_COLUMNS],
+            kriged.level - level,
+            *variances,
+        )
 
-    def nearest_m(self, homes: Homes, comparison: Comparison) -> Floats:
-        """The distance to each home's nearest comparable that has weight."""
-        own = _ground_km(homes)
-        gaps = [self.points[:, axis][comparison.sale] - own[:, [axis]] for axis in range(3)]
-        apart = np.where(comparison.weights > 0, sum(gap * gap for gap in gaps), np.inf)
-        nearest = np.take_along_axis(comparison.sale, apart.argmin(axis=1)[:, None], axis=1)
-        return ground_distance_m(homes, self.sales, nearest)[:, 0]
+    def time_adjustment(self, index: MarketIndex, days: Floats, sale: Ints) -> Floats:
+        """How log prices moved, where each sale lies, from its date to its home's day."""
+        region = self.region[sale]
+        return index.at(days[:, None], region) - index.at(self.sales.day[sale], region)
+
+    def adjusted(self, index: MarketIndex, days: Floats, sale: Ints) -> Floats:
+        """The sales' log prices on their homes' days, net of attributes."""
+        net = self.log_price[sale] - self.quality[sale] - self.directed[sale]
+        return net + self.time_adjustment(index, days, sale)
 
     def _points(self, homes: Homes, quality: Floats) -> Floats:
-        ground = _ground_km(homes)
+        time = (np.clip(homes.day, *self.span) - self.span[1]) / self.day_scale
         attributes = np.clip(homes.z[:, self.similarity.attributes], -5, 5)
         overall = (quality - self._usual_quality[0]) / self._usual_quality[1]
-        return np.ascontiguousarray(np.column_stack([ground, homes.z[:, -1], attributes, overall]))
-
-    def _search_coordinates(self, metric_points: Floats, points: Floats) -> Floats:
-        if self.metric:
-            return metric_points
-        scales = self.similarity.covariance.search_scales
-        widest = np.argsort(-scales[N_GROUND_COLUMNS:], kind="stable")[: tuning.SEARCH_COLUMNS]
-        columns = np.r_[:N_GROUND_COLUMNS, N_GROUND_COLUMNS + widest]
-        return points[:, columns] * scales[columns]
-
-
-def mean_spacing_m(around: Nearest) -> Floats:
-    return around.distance[:, : tuning.N_COMPARABLES].mean(axis=1)
-
-
-def padded(around: Nearest) -> Nearest:
-    """With the last sale found in place of each one missing."""
-    n_found = (around.sale >= 0).sum(axis=1, keepdims=True)
-    if (n_found == around.sale.shape[1]).all():
-        return around
-    columns = np.minimum(np.arange(around.sale.shape[1]), np.maximum(n_found - 1, 0))
-    distance = np.nan_to_num(np.take_along_axis(around.distance, columns, axis=1), posinf=0.0)
-    return Nearest(np.take_along_axis(around.sale, columns, axis=1), distance)
+        return np.ascontiguousarray(np.column_stack([ground_km(homes), time, attributes, overall]))
 
 
 def non_negative(weights: Floats, chosen: Ints) -> Floats:
     """Weights clipped at zero and summing to 1; all zero for a home without comparables."""
-    kept = np.where((chosen >= 0) & (weights > 1e-6), weights, 0.0)
+    kept = np.where(chosen >= 0, np.maximum(weights, 0), 0.0)
+    kept *= kept > 1e-6 * kept.max(axis=1, keepdims=True)
     return kept / np.maximum(kept.sum(axis=1, keepdims=True), 1e-300)
 
 
-def _ground_km(homes: Homes) -> Floats:
+def ground_km(homes: Homes) -> Floats:
     return unit_vectors(homes.lat, homes.lon) * (EARTH_RADIUS_M / 1000)
-
-
-def _standard_units(values: Floats) -> tuple[float, float]:
-    """With a floor, so that a spread of next to nothing is not blown up."""
-    centre, scale = centre_and_scale(values)
-    return centre, max(scale, 0.02)

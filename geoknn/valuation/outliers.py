@@ -1,4 +1,4 @@
-"""How far each sale's price is from what its own comparables say."""
+"""Outliers: how far each sale's price is from what its own comparables say."""
 
 from dataclasses import dataclass
 
@@ -13,22 +13,22 @@ N_SHAPES = 4
 
 @dataclass(frozen=True)
 class LeaveOneOut:
-    """Every sale's leave-one-out estimate, kept in parts so that one more parcel can be left out.
+    """Every sale's leave-one-out residual, kept in parts so that one more parcel can be left out.
 
     While a sale is valued from the others, its price must not decide which of them look odd.
     """
 
     level: Floats
-    estimate: Floats
+    residual: Floats
     spread: Floats
-    comparables: Ints
+    comparables: NDArray[np.int32]
     their_parcels: NDArray[np.int32]
-    weights: Floats
+    weights: NDArray[np.float32]
 
     def shapes(self, sales: Ints, without_parcel: Ints) -> Floats:
         """For each of `sales` (homes, k), `N_SHAPES` functions of its shapes, on a first axis."""
         z = np.empty(sales.shape)
-        parts = self.level, self.estimate, self.spread, self.comparables
+        parts = self.level, self.residual, self.spread, self.comparables
         _studentised(*parts, self.their_parcels, self.weights, sales, without_parcel, z)
         squared, is_high = z * z, z > 0
         shapes = np.empty((N_SHAPES, *z.shape))
@@ -41,11 +41,11 @@ class LeaveOneOut:
 @lean_kernel
 def _studentised(
     level: Floats,
-    estimate: Floats,
+    residual: Floats,
     spread: Floats,
-    comparables: Ints,
+    comparables: NDArray[np.int32],
     their_parcels: NDArray[np.int32],
-    weights: Floats,
+    weights: NDArray[np.float32],
     sales: Ints,
     without_parcel: Ints,
     z: Floats,
@@ -54,12 +54,12 @@ def _studentised(
         parcel = np.int32(without_parcel[home])
         for place in range(sales.shape[1]):
             sale = max(sales[home, place], 0)
-            total, weight = estimate[sale], 1.0
+            total, weight = residual[sale], 1.0
             n_own = 0
             for m in range(their_parcels.shape[1]):  # Counted first, since this vectorises.
                 n_own += their_parcels[sale, m] == parcel
             for m in range(their_parcels.shape[1] if n_own else 0):
                 if their_parcels[sale, m] == parcel:
-                    total -= weights[sale, m] * level[comparables[sale, m]]
+                    total -= weights[sale, m] * (level[sale] - level[comparables[sale, m]])
                     weight -= weights[sale, m]
-            z[home, place] = (level[sale] - total / weight) / spread[sale] if weight > 1e-6 else 0.0
+            z[home, place] = total / weight / spread[sale] if weight > 1e-4 else 0.0

@@ -8,7 +8,7 @@ import io
 import json
 import types
 import zipfile
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any, get_args, get_origin, get_type_hints
 
@@ -22,16 +22,11 @@ from geoknn.files.atomic import replacing
 from geoknn.neighbors.distance import MixedDistance
 from geoknn.valuation.fitted import Fitted
 from geoknn.valuation.format_1 import Format1, label
-from geoknn.valuation.hedonic import Hedonic
 from geoknn.valuation.intake.attributes import Encoding
 from geoknn.valuation.intake.kept import KeptSales
 from geoknn.valuation.intake.preparation import Intake
 from geoknn.valuation.intake.reach import Reach
-from geoknn.valuation.intervals import Intervals
-from geoknn.valuation.market import Market, Similarity
-from geoknn.valuation.market_index import Calendar
-from geoknn.valuation.model import Model
-from geoknn.valuation.residual_model import ResidualModel
+from geoknn.valuation.model import PER_SALE, Model
 
 FORMAT = 2
 MAX_UNPACKED_BYTES = 4 << 30
@@ -41,7 +36,7 @@ _NUMBERS = ("lat", "lon", "day", "price", "weight", "row")
 
 def save(path: Any, options: dict[str, Any], fitted: Fitted) -> None:
     """`options` are the valuer's, as JSON can hold them."""
-    intake, model, market = fitted.intake, fitted.model, fitted.model.market
+    intake, model = fitted.intake, fitted.model
     stock = intake.sales
     document = {
         "format": FORMAT,
@@ -52,16 +47,12 @@ def save(path: Any, options: dict[str, Any], fitted: Fitted) -> None:
         "names": [stock.price_name, stock.date, stock.id],
         "left_out": list(intake.left_out.items()),
         "reach_m": intake.reach.usual_m,
-        "typical_local": model.typical_local,
-        "metric": market.metric and market.metric.to_dict(),
-        "encoding": model.encoding,
-        "calendar": model.calendar,
-        "hedonic": market.hedonic,
-        "similarity": market.similarity,
-        "local": model.local,
-        "intervals": model.intervals,
+        "metric": intake.metric and intake.metric.to_dict(),
+        "encoding": intake.encoding,
+        "model": replace(model, **dict.fromkeys(PER_SALE)),
     }
-    numbers = {name: getattr(stock, name) for name in _NUMBERS} | {"noise": model.noise}
+    numbers = {name: getattr(stock, name) for name in _NUMBERS}
+    numbers |= {name: getattr(model, name) for name in PER_SALE}
     members = {
         "model.json": json.dumps(document, default=_plain).encode(),
         "sales.parquet": _parquet(pd.DataFrame(numbers)),
@@ -115,33 +106,17 @@ def _read(archive: zipfile.ZipFile, path: Any) -> tuple[dict[str, Any], Fitted |
     metric = document["metric"] and MixedDistance.from_dict(document["metric"])
     options = document["options"] | {"metric": metric}
     if document["format"] == 1:
-        return options, Format1(document, numbers, columns, rejected)
+        # Such a model held the market flat after its last sale, and it goes on doing so.
+        return options | {"trend": False}, Format1(document, numbers, columns, rejected)
     fields_of_stock = [
         *(numbers[name].to_numpy(copy=True) for name in _NUMBERS),
         *document["names"],
     ]
     stock = KeptSales(columns, *map(label, fields_of_stock))
-    encoding, calendar, hedonic, similarity, local, intervals = (
-        _typed(kind, document[name])
-        for name, kind in (
-            ("encoding", Encoding),
-            ("calendar", Calendar),
-            ("hedonic", Hedonic),
-            ("similarity", Similarity),
-            ("local", ResidualModel),
-            ("intervals", Intervals),
-        )
-    )
-    market = Market(
-        calendar.dated(stock.homes(encoding, metric)),
-        np.log(stock.price),
-        hedonic,
-        similarity,
-        metric,
-    )
-    noise = numbers["noise"].to_numpy(copy=True)
-    model = Model(encoding, calendar, market, noise, local, intervals, document["typical_local"])
-    if not model.is_consistent():
+    encoding = _typed(Encoding, document["encoding"])
+    per_sale = {name: numbers[name].to_numpy(copy=True) for name in PER_SALE}
+    model = replace(_typed(Model, document["model"]), **per_sale)
+    if not model.fits(len(numbers), len(encoding.attributes)):
         raise ValueError("its parts do not fit together")
     reach = Reach.of(stock.lat, stock.lon, document["reach_m"])
     left_out = {label(name): why for name, why in document["left_out"]}

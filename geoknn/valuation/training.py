@@ -1,73 +1,95 @@
-"""From encoded sales to a model: the similarity, then the local adjustment, then the range."""
+"""From the kept sales to a model, step by step."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from geoknn import progress
 from geoknn.arrays import Floats, Ints
 from geoknn.search.pool import map_slices
+from geoknn.valuation import tuning
 from geoknn.valuation.comparables import Limits
-from geoknn.valuation.intake.attributes import Encoding
+from geoknn.valuation.estimation import SLICE, Estimator
 from geoknn.valuation.intake.preparation import Intake
 from geoknn.valuation.intervals import Intervals
-from geoknn.valuation.learning import Learner, Study
-from geoknn.valuation.market_index import Calendar
-from geoknn.valuation.model import SLICE, Model
-from geoknn.valuation.residual_model import ResidualModel, gather_features
+from geoknn.valuation.learning import Learner
+from geoknn.valuation.market import Comparison, Market
+from geoknn.valuation.market_index import MarketIndex
+from geoknn.valuation.model import Model
+from geoknn.valuation.own_sales import History, OwnEvidence
+from geoknn.valuation.residual_model import ResidualModel, count_rising, gather_features
 from geoknn.valuation.trees import N_FOLDS
 
-_FORWARD_SHARE = 0.15
-_FORWARD_SALES = range(100, 3000)
 
-
-def train(intake: Intake, n_jobs: int | None) -> Model:
-    encoding, calendar = intake.encoding, Calendar.fit(intake.sales.day)
-    sales, log_price = calendar.dated(intake.encoded()), np.log(intake.sales.price)
-    learner = Learner(
-        encoding, calendar, sales, log_price, intake.sales.weight, intake.metric, n_jobs
-    )
-    study = learner.learn()
+def train(
+    intake: Intake, directions: Ints, index: MarketIndex | None, n_jobs: int | None
+) -> Estimator:
+    """`directions` has 1, -1 or 0 for each attribute. A given `index` is not learned."""
+    learner = Learner(intake, directions, index, n_jobs)
+    rows = learner.learn()
     with progress.task("Learning the local adjustment and the range"):
-        return _finish(encoding, calendar, learner, study, n_jobs)
+        # The sales at `rows`, each valued without its own parcel, teach all that follows.
+        comparison, inflation = learner.compare(rows)
+        market, ground = learner.market, learner.ground
+        per_sale = learner.noise(), learner.residuals(), market.region
+        del learner
+
+        def features_of(run: slice) -> Floats:
+            homes = market.sales.take(rows[run])
+            around = ground.around(homes, tuning.N_AROUND).padded()
+            points = market.points[rows[run]]
+            return gather_features(market, homes, points, around, comparison.take(run))
+
+        features = np.vstack(map_slices(features_of, len(rows), size=SLICE, n_jobs=n_jobs))
+        adjusted = market.adjusted(market.index, market.sales.day[rows], comparison.sale)
+        residual = _residual(market, rows, comparison) * inflation
+        trees = ResidualModel.fit(features, count_rising(market), comparison, residual, n_jobs)
+        by_fold = trees.by_fold(features, comparison)
+        error = residual - _held_out(by_fold, np.arange(len(rows)))
+        intervals = Intervals.fit(comparison, adjusted, error)
+        spread = intervals.spread.of(comparison)
+        own_evidence = _own_evidence(market, rows, error, spread)
+        typical_local = float(np.expm1(np.median(np.abs(by_fold.mean(axis=1)))))
+        parts = market.hedonic, market.index, market.similarity, trees, own_evidence, intervals
+        model = Model(*parts, typical_local, *per_sale)
+        intervals = _aged(Estimator(model, market), rows, inflation, error / spread)
+        return Estimator(replace(model, intervals=intervals), market)
 
 
-def _finish(
-    encoding: Encoding, calendar: Calendar, learner: Learner, study: Study, n_jobs: int | None
-) -> Model:
-    market, comparison = learner.market, study.comparison
-
-    def features_of(run: slice) -> Floats:
-        homes = market.sales.take(study.rows[run])
-        return gather_features(market, homes, study.around.take(run), comparison.take(run))
-
-    features = np.vstack(map_slices(features_of, len(study.rows), size=SLICE, n_jobs=n_jobs))
-    local = ResidualModel.fit(features, comparison, study.residual, n_jobs)
-    by_fold = local.by_fold(features, comparison)
-    error = study.residual - _held_out(by_fold, np.arange(len(features)))
-    days = calendar.natural(calendar.knots)
-    intervals = Intervals.fit(comparison, error, days, market.hedonic.curves[-1])
-    typical_local = float(np.expm1(np.median(np.abs(by_fold.mean(axis=1)))))
-    model = Model(encoding, calendar, market, learner.noise, local, intervals, typical_local)
-    model.intervals = _aged(model, study, error)
-    return model
+def _residual(market: Market, rows: Ints, comparison: Comparison) -> Floats:
+    """The sales' log prices less what their comparables say."""
+    adjusted = market.adjusted(market.index, market.sales.day[rows], comparison.sale)
+    net = market.log_price[rows] - comparison.quality - comparison.directed
+    return net - (comparison.weights * adjusted).sum(axis=1)
 
 
-def _aged(model: Model, study: Study, error: Floats) -> Intervals:
+def _own_evidence(market: Market, rows: Ints, error: Floats, spread: Floats) -> OwnEvidence:
+    """Learn from those of the sales that are resales."""
+    own, age_days = History(market.sales).before(market.sales.take(rows))
+    age_days[own == rows[:, None]] = np.nan  # Without dates a sale is in its own history.
+    resold = ~np.isnan(age_days).all(axis=1)
+    rows, own, error, spread = rows[resold], own[resold], error[resold], spread[resold]
+    estimate = market.log_price[rows] - market.quality[rows] - market.directed[rows] - error
+    gap = market.adjusted(market.index, market.sales.day[rows], own) - estimate[:, None]
+    return OwnEvidence.fit(age_days[resold], gap / spread[:, None], error / spread)
+
+
+def _aged(estimator: Estimator, rows: Ints, inflation: Floats, scores: Floats) -> Intervals:
     """Value the latest sales from the earlier ones alone, to see how errors grow with time."""
-    market, calendar = model.market, model.calendar
-    cutoff = np.quantile(market.sales.day, 1 - _FORWARD_SHARE, method="lower")
-    later = np.flatnonzero(market.sales.day[study.rows] > cutoff)
-    if len(later) < _FORWARD_SALES.start or len(calendar.knots) == 1:
-        return model.intervals
-    later = later[:: len(later) // _FORWARD_SALES.stop + 1]
-    homes = market.sales.take(study.rows[later])
-    homes.z[:, -1] = calendar.standard(np.array(cutoff))  # They keep their place on the index.
-    earlier = model.among(np.flatnonzero(market.sales.day <= cutoff))
-    comparison, by_fold = model.compare(homes, earlier.ground, earlier, Limits())
-    residual = market.log_price[study.rows[later]] - comparison.log_value
-    forward = residual * study.inflation[later] - _held_out(by_fold, later)
-    spread = model.intervals.spread
-    now = error[later] / spread.of(study.comparison.take(later))
-    return model.intervals.aged(now, forward, spread.of(comparison), homes.day - cutoff)
+    market, intervals = estimator.market, estimator.model.intervals
+    day, (fewest, most) = market.sales.day, tuning.FORWARD_SALES
+    cutoff = np.quantile(day, 1 - tuning.FORWARD_SHARE, method="lower")
+    later = np.flatnonzero(day[rows] > cutoff)
+    if len(later) < fewest or np.ptp(day) < tuning.MIN_INDEX_DAYS:
+        return intervals
+    later = later[:: len(later) // most + 1]
+    homes = replace(market.sales.take(rows[later]), day=np.full(len(later), cutoff))
+    earlier = estimator.among(np.flatnonzero(day <= cutoff))
+    comparison, by_fold = estimator.compare(homes, earlier.ground, earlier, Limits())
+    forward = _residual(market, rows[later], comparison) * inflation[later]
+    forward -= _held_out(by_fold, later)
+    spread = intervals.spread.of(comparison)
+    return intervals.aged(scores[later], forward, spread, day[rows[later]] - cutoff)
 
 
 def _held_out(by_fold: Floats, positions: Ints) -> Floats:

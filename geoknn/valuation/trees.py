@@ -8,24 +8,14 @@ import numpy as np
 from geoknn.arrays import Floats, Ints
 from geoknn.search.jit import lean_kernel
 from geoknn.search.pool import map_threads
+from geoknn.valuation import tuning
 
 N_FOLDS = 3
 DEPTH = 5
 _N_SPLITS = 2**DEPTH - 1
-_MIN_ROWS = 300
-_MAX_TREES = 500
 _MAX_CHECKED_ROWS = 12_000
 _PARAMETERS = {
-    "objective": "huber",
-    "alpha": 1.0,
-    "num_leaves": 16,
     "max_depth": DEPTH,
-    "feature_fraction": 0.3,
-    "min_data_in_leaf": 30,
-    "lambda_l2": 20,
-    "max_bin": 63,
-    "bin_construct_sample_cnt": 2000,
-    "extra_trees": True,
     "boost_from_average": False,
     "use_missing": False,
     "deterministic": True,
@@ -52,9 +42,13 @@ class Forest:
             raise ValueError("the trees are incomplete")
 
     @classmethod
-    def grow(cls, features: Floats, target: Floats, n_jobs: int | None) -> Self:
+    def grow(cls, features: Floats, target: Floats, n_rising: int, n_jobs: int | None) -> Self:
         """One early-stopped model for each fold; no trees if the rows are too few."""
-        models = _boost(features, target, n_jobs) if len(target) >= _MIN_ROWS else []
+        models = (
+            _boost(features, target, n_rising, n_jobs)
+            if len(target) >= tuning.FEWEST_TREE_ROWS
+            else []
+        )
         trees = [(fold, tree) for fold, model in enumerate(models) for tree in model]
         shape = (len(trees), _N_SPLITS)
         forest = cls(
@@ -90,12 +84,16 @@ class Forest:
             self._copy(row, 2 * at + 2, node["right_child"])
 
 
-def _boost(features: Floats, target: Floats, n_jobs: int | None) -> list[list[dict[str, Any]]]:
+def _boost(
+    features: Floats, target: Floats, n_rising: int, n_jobs: int | None
+) -> list[list[dict[str, Any]]]:
     """Each fold's trees, as LightGBM describes them."""
     import lightgbm
 
-    rate = float(np.clip(len(target) / 250_000, 0.1, 0.25))  # Many rows bear long steps.
-    parameters = {**_PARAMETERS, "learning_rate": rate}
+    rate = float(np.clip(len(target) / tuning.TREE_ROWS_PER_RATE, *tuning.TREE_RATES))
+    parameters = {**_PARAMETERS, **tuning.TREES, "learning_rate": rate}
+    if n_rising:
+        parameters["monotone_constraints"] = [int(j < n_rising) for j in range(features.shape[1])]
     binned = lightgbm.Dataset(features, target, params=parameters).construct()
     rows = np.arange(len(target))
 
@@ -110,9 +108,11 @@ def _boost(features: Floats, target: Floats, n_jobs: int | None) -> list[list[di
         booster = lightgbm.train(
             {**parameters, "extra_seed": fold, "feature_fraction_seed": fold},
             folds[fold][0],
-            _MAX_TREES,
+            tuning.MAX_TREES,
             valid_sets=folds[fold][1:],
-            callbacks=[lightgbm.early_stopping(30, verbose=False, min_delta=1e-4)],
+            callbacks=[
+                lightgbm.early_stopping(tuning.TREE_PATIENCE, verbose=False, min_delta=1e-4)
+            ],
         )
         return booster.dump_model()["tree_info"]
 

@@ -1,20 +1,110 @@
 """The valuation's tuned numbers, chosen on validation sales of several markets."""
 
-# The median of a squared standard normal variable.
-MEDIAN_CHI_SQUARE = 0.45
+SEED = 0
+MEDIAN_CHI_SQUARE = 0.45  # The median of a squared standard normal variable.
+MEDIAN_T_SQUARE = 0.5  # About the same of a Student-t one.
+
+# Regressions on the differences between neighbouring sales
+REGRESSION_DEGREES = 4  # Of their Student-t errors.
+T_INFORMATION = 0.7  # Heavy tails carry this share of the information that their weights claim.
+MIDDLE_SALES = 20_000  # The most that the second of the three rounds regresses on.
+MAX_STUDY_SALES = 100_000  # The most that the last round, the trees and the range learn from.
+MAX_STUDY_CELLS = 30_000_000  # The same, times the number of knots and levels.
+
+# Hedonic adjustments, in log price
+FIRST_EFFECT_SIZE = 0.05  # The standard deviation of a coefficient before any evidence.
+EFFECT_SIZE = 0.02  # What empirical Bayes draws that standard deviation toward,
+EFFECT_PRIOR_COUNT = 0.3  # with the weight of this many coefficients.
+
+# Market index
+MIN_INDEX_DAYS = 60  # Sales over a shorter time give no index.
+MAX_INDEX_KNOTS = 120  # One a month, up to this many.
+PERIOD_DAYS = 91  # A sale's period reaches this far on either side.
+THIN_PERIOD_SALES = (8, 30)  # A period is thin under a tenth of the usual sales, within these.
+LASTING_TREND_YEARS = 6.0  # The times in which the two trends fall to 1 / e.
+PASSING_TREND_YEARS = 0.8
+# The sizes tried for each part, with their prior weights.
+INDEX_SIZES = (
+    {0.005: 1, 0.04: 3, 0.1: 1, 0.35: 0.05},  # Lasting trend, a year.
+    {0.003: 1, 0.025: 2, 0.06: 2, 0.15: 0.5, 0.4: 0.02},  # Passing trend, a year.
+    {0.004: 2, 0.018: 1, 0.07: 0.05},  # Random walk, over a year.
+    {0.0: 1, 0.01: 2},  # Seasonal wave.
+)
+LEAST_DRIFT = 0.03  # A quiet past does not promise a smaller error in a year's projection.
+GIVEN_INDEX_NOISE = 0.003  # Of one value of the user's own index.
+REGION_SALES = 300  # The fewest in a region,
+MAX_REGIONS = 64  # and the most regions.
+REGION_STEP_DAYS = 365  # Between the knots of a region's curve,
+MAX_REGION_STEPS = 5  # unless that would make more steps than these.
+REGION_TREND_YEARS = 2.0
+REGION_SIZES = (
+    {0.0: 2, 0.012: 1, 0.03: 1, 0.08: 0.3},  # A trend shared by a wide area, a year.
+    {0.0: 2, 0.012: 1, 0.04: 0.5},  # One shared by next-door regions.
+)
 
 # Comparables
 N_COMPARABLES = 32  # More gain under 0.5% of the error.
 N_NEAREST = 12  # Of those, the nearest on the ground; the rest are the most alike.
 N_AROUND = 60  # Nearest sales that describe a home's neighbourhood to the residual model.
 N_SETTING = 15  # Nearest sales whose prices say how dear a neighbourhood is.
+N_SPACING = 32  # Nearest sales whose distances say how sparse it is.
 SEARCH_COLUMNS = 12  # Attributes that the search for alike sales uses, the weightiest first.
+SEARCH_SLACK = 1.0  # A sale found may be this share farther than the best one missed.
+AVERSIONS = (0.0, 1.0, 1.5, 2.0, 2.75, 3.5, 4.5)  # Tried for `Similarity.aversion`,
+AVERSION_SALES = 10_000  # on at most this many sales.
+AVERSION_COST = 0.003  # The share of the error that it may add, before the trees win it back.
+AVERSION_POWER = 1  # A weight is divided by 1 + (aversion * adjustment) ** (2 * power).
+
+# Residual model
+SHARE_OF_FORGONE = 0.5  # Negative weights follow a trend past the comparables, but add noise.
+FEWEST_TREE_ROWS = 300
+MAX_TREES = 500
+TREE_PATIENCE = 30  # Trees without a gain on held-out sales, after which boosting stops.
+TREE_RATES = (0.1, 0.25)  # The bounds of the learning rate,
+TREE_ROWS_PER_RATE = 250_000  # which is the number of sales over this.
+TREES = {  # In LightGBM's words. The target has a robust standard deviation of 1.
+    "objective": "huber",
+    "alpha": 1.0,
+    "num_leaves": 16,
+    "feature_fraction": 0.3,
+    "min_data_in_leaf": 30,
+    "lambda_l2": 20,
+    "max_bin": 63,
+    "bin_construct_sample_cnt": 2000,
+    "extra_trees": True,
+}
+
+# A home's own sales
+N_OWN_SALES = 3  # The latest.
+QUICK_RESALE_YEARS = 1.2  # A home resold sooner has often been done up.
+# The log odds of an own sale where resales are too few to learn from, by the terms of its design.
+OWN_SALE_SLOPES = (0.0, 0.0, -0.5, -0.3, -2.0, -1.0, -0.4, -0.7)
+OWN_SALE_PRIOR = 1.0  # The precision of that prior.
+OWN_SALE_NARROWING = (0.1, -0.5)  # The prior of `OwnEvidence.narrowing`,
+OWN_SALE_NARROWING_PRIOR = (20.0, 3.0)  # and its precision.
+
+# Intervals
+SPREAD_RIDGE = 30.0  # The precision of the prior on each slope of the log spread.
+WILD_ERROR = 2.5  # An error counts as at most this many spreads.
+FEW_SCORES = 500  # With fewer errors to go by, a range is symmetric.
+OPTIMISM = 0.7  # Errors that were also learned from look smaller, by this over the root of n.
+FORWARD_SHARE = 0.15  # The latest sales, valued from the rest to see how comparables age;
+FORWARD_SALES = (100, 3000)  # the fewest and the most of them.
 
 # Covariance
+KRIGING_DEGREES = 3  # Of the Student-t errors whose likelihood it is fitted on.
 MAX_SIMILARITY_ATTRIBUTES = 20
 STEPS_PER_ROUND = (12, 25)  # Of descent. Fewer for few sales, which would be seen over and over.
 SALES_PER_STEP = 100  # Between those bounds, one step for this many sales.
 LEARNING_RATE = 0.14
+# Where the descent starts, which is also the mean of the prior. `Covariance` explains each.
+FIRST_SCALE = 0.5  # Of all attributes together.
+FIRST_QUALITY_SCALE = 0.3
+FIRST_STRETCH = ((-4.0, -4, 0), (-2, 0, 0), (2, -2, 0))  # The ground in spacings of the sales.
+FIRST_SILLS = (1.0, 0.5, 0.3)  # These two are shares of the variance about the nearest sales.
+FIRST_NOISE = 0.3
+FIRST_NOISE_BY_RESIDUAL = (1.0, 1, 0, 0)
+FIRST_POOLING = 20.0
 # For each parameter: its share of the learning rate, and the precision of its prior.
 PACE_AND_PRIOR = {
     "scales": (1, 4),

@@ -140,7 +140,7 @@ def test_own_sales_are_no_comparables_unless_asked_for(geoknn, model):
     command = ["value", "own.csv", "--model", model, "--id", "ref", "--comps", "-"]
     comps = geoknn(*command).table()
     assert not (comps["sale_id"] == comps["subject_ref"]).any()
-    comps = geoknn(*command, "--own-sales").table()
+    comps = geoknn(*command, "--own-sales", "--as-of", "2024-01-31").table()
     assert (comps["sale_id"] == comps["subject_ref"]).sum() == 5
     assert "own sales can be" in geoknn("value", "own.csv", "--model", model).stderr
 

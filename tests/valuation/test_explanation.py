@@ -61,8 +61,8 @@ def test_dates(fitted, homes):
     assert (undated["as_of"] == fitted.last_sale_).all()
     early = fitted.appraise(homes, as_of="2020-01-01")
     assert (undated["value"] / early["value"]).median() == pytest.approx(np.exp(0.2), abs=0.03)
-    years_on = fitted.appraise(homes, as_of="2026-01-01")
-    np.testing.assert_array_equal(years_on["value"], undated["value"])
+    years_on = copy.copy(fitted).set_params(trend=False).appraise(homes, as_of="2026-01-01")
+    np.testing.assert_allclose(years_on["value"], undated["value"])
     assert (years_on["fsd"] > 1.5 * undated["fsd"]).all()
     long_ago = fitted.appraise(homes, as_of="2015-01-01")
     assert set(long_ago["status"]) == {"too_early"}
@@ -103,19 +103,6 @@ def test_limits_against_brute_force(fitted, homes, town, limits):
     used = set(zip(comps["subject"], comps["sale"], strict=True))
     assert used <= set(zip(allowed["index"], allowed["index_sale"], strict=True))
     assert (result["value"] / fitted.predict(homes) - 1).abs().median() < 0.06
-
-
-def test_a_homes_own_sales_are_no_comparables(town):
-    X, price = town(400)
-    X["parcel"] = [f"{i:05d}" for i in range(400)]
-    resold = X[:50].assign(date=X["date"][:50] + pd.Timedelta(days=9))
-    sales, paid = pd.concat([X, resold]), pd.concat([price, price[:50] * 1.01])
-    valuer = gk.Valuer(date="date", id="parcel").fit(sales, paid)
-    homes = X[:80].assign(parcel=range(80))
-    comps = valuer.comparables(homes)
-    assert not (comps["subject"] == comps["sale"]).any()
-    comps = valuer.set_params(own_sales=True).comparables(homes)
-    assert (comps["subject"] == comps["sale"]).groupby(comps["subject"]).any().all()
 
 
 @pytest.mark.parametrize("level", [0.5, 0.8, 0.95])

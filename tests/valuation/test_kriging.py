@@ -4,6 +4,7 @@ import lightgbm
 import numpy as np
 import pytest
 
+import geoknn as gk
 from geoknn.valuation import trees
 from geoknn.valuation.covariance import PARTS
 from geoknn.valuation.learning import Learner
@@ -11,12 +12,10 @@ from geoknn.valuation.outliers import LeaveOneOut
 
 
 @pytest.fixture(scope="module")
-def learner(fitted):
-    model = fitted.fitted_.model
-    sales, log_price = model.market.sales.take(slice(300)), model.market.log_price[:300]
-    learner = Learner(
-        model.encoding, model.calendar, sales, log_price, np.linspace(0.5, 2, 300), None, 1
-    )
+def learner(town):
+    X, price = town(300)
+    intake = gk.Valuer(date="date").fit(X, price, np.linspace(0.5, 2, 300)).fitted_.intake
+    learner = Learner(intake, np.zeros(3, dtype=np.int64), None, 1)
     learner.learn()
     return learner
 
@@ -62,17 +61,16 @@ def test_weights_solve_the_textbook_equations(learner):
 
 
 def test_a_price_does_not_decide_which_of_its_comparables_look_odd():
-    comparables = np.array([[1, 2], [0, 2], [0, 1]])
-    weights = np.array([[0.7, 0.3], [0.6, 0.4], [0.2, 0.8]])
+    comparables = np.array([[1, 2], [0, 2], [0, 1]], dtype=np.int32)
+    weights = np.array([[0.7, 0.3], [0.6, 0.4], [0.2, 0.8]], dtype=np.float32)
 
     def shapes(own_level):
         level = np.array([own_level, 1.0, 1.5])
-        estimate = (weights * level[comparables]).sum(axis=1)
-        parcels = comparables.astype(np.int32)
-        leave_one_out = LeaveOneOut(level, estimate, np.ones(3), comparables, parcels, weights)
-        return leave_one_out.shapes(comparables[:1], np.array([0]))
+        residual = (weights * (level[:, None] - level[comparables])).sum(axis=1)
+        found = LeaveOneOut(level, residual, np.ones(3), comparables, comparables, weights)
+        return found.shapes(comparables[:1].astype(np.int64), np.array([0]))
 
-    np.testing.assert_allclose(shapes(1.0), shapes(9.0))
+    np.testing.assert_allclose(shapes(1.0), shapes(9.0), rtol=1e-5)
     assert shapes(1.0)[0, 0, 1] == pytest.approx(np.log1p(0.5**2 / 4))
 
 
@@ -85,7 +83,7 @@ def test_the_forest_predicts_as_lightgbm_does(monkeypatch):
 
     monkeypatch.setattr(lightgbm, "train", remembered)
     features = np.random.default_rng(0).normal(size=(900, 6)).round(1)
-    grown = trees.Forest.grow(features, np.sin(2 * features[:, 0]) * features[:, 1], n_jobs=1)
+    grown = trees.Forest.grow(features, np.sin(2 * features[:, 0]) * features[:, 1], 0, n_jobs=1)
     assert len(grown.fold) > 30
     expected = np.column_stack([booster.predict(features) for booster in boosters])
     np.testing.assert_allclose(grown.by_fold(features), expected, atol=1e-12)

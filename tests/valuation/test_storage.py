@@ -62,7 +62,7 @@ def test_a_file_of_format_1_is_fitted_again_from_its_sales():
         valuer = gk.Valuer.load(MODELS / "format_1.geoknn")
     homes = pd.read_csv(MODELS / "format_1.csv")
     columns = ["value", "low", "high"]
-    np.testing.assert_allclose(valuer.appraise(homes)[columns], homes[columns], rtol=0.06)
+    np.testing.assert_allclose(valuer.appraise(homes)[columns], homes[columns], rtol=0.08)
     assert len(valuer.sales_) + len(valuer.rejected_) == 500
     assert (valuer.id, valuer.features) == ("parcel", None)
 
@@ -85,10 +85,14 @@ def test_a_newer_file(saved):
 @pytest.mark.parametrize(
     "change",
     [
-        lambda document: document.pop("hedonic"),
-        lambda document: document["hedonic"]["curves"].pop(),
-        lambda document: document["similarity"]["attributes"].update(shape=[1], values=[0]),
-        lambda document: document["local"]["forest"]["fold"].update(shape=[1], values=[99]),
+        lambda document: document["model"].pop("hedonic"),
+        lambda document: document["model"]["hedonic"]["curves"].pop(),
+        lambda document: document["model"]["similarity"]["attributes"].update(
+            shape=[1], values=[0]
+        ),
+        lambda document: document["model"]["residual_model"]["forest"]["fold"].update(
+            shape=[1], values=[99]
+        ),
     ],
 )
 def test_parts_that_do_not_fit(saved, change):

@@ -1,0 +1,185 @@
+"""How a model values encoded homes: choose comparables, weigh them, adjust them, add them up."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+import pandas as pd
+
+from geoknn.arrays import Floats, Ints
+from geoknn.search.index import spatial_order
+from geoknn.search.pool import map_slices
+from geoknn.valuation import tuning
+from geoknn.valuation.comparables import Candidates, Ground, Limits, ground_distance_m, heaviest
+from geoknn.valuation.intake.encoded import Homes, Rows
+from geoknn.valuation.kriging import N_GROUND_COLUMNS
+from geoknn.valuation.market import Comparison, Market, ground_km
+from geoknn.valuation.market_index import MarketIndex
+from geoknn.valuation.model import Model
+from geoknn.valuation.own_sales import History
+from geoknn.valuation.residual_model import gather_features
+
+SLICE = 2048
+
+
+@dataclass(frozen=True)
+class Estimates(Rows):
+    """The outcome for each home. A home without comparables has a NaN `log_value`."""
+
+    log_value: Floats
+    local: Floats
+    spread: Floats
+    nearest_m: Floats
+    sale: Ints  # These two have no columns unless the comparables were asked for.
+    weights: Floats
+
+
+class Estimator:
+    """A model beside its sales."""
+
+    def __init__(self, model: Model, market: Market) -> None:
+        self.model, self.market = model, market
+
+    @cached_property
+    def everywhere(self) -> Candidates:
+        return self.among(np.arange(len(self.market.sales)))
+
+    @cached_property
+    def history(self) -> History:
+        return History(self.market.sales)
+
+    def among(self, members: Ints) -> Candidates:
+        return Candidates(self.market, Ground(self.market.sales, members))
+
+    def value(
+        self,
+        homes: Homes,
+        limits: Limits,
+        kinds: tuple[Ints, Ints] | None,
+        index: MarketIndex,
+        *,
+        explain: bool,
+        n_jobs: int | None,
+    ) -> Estimates:
+        """With `kinds` of the homes and of the sales, a comparable is of its home's kind."""
+        n, width = len(homes), (tuning.N_COMPARABLES + tuning.N_OWN_SALES) * explain
+        blank = np.full((4, n), np.nan)
+        estimates = Estimates(*blank, np.full((n, width), -1), np.zeros((n, width)))  # type: ignore[call-arg]
+        context = self.everywhere.ground
+
+        def fill(ordered: Ints, among: Candidates, run: slice) -> None:
+            rows = ordered[run]
+            part = homes.take(rows)
+            comparison, by_fold = self.compare(part, context, among, limits)
+            found = self._conclude(part, comparison, by_fold.mean(axis=1), among, limits, index)
+            found = replace(found, sale=found.sale[:, :width], weights=found.weights[:, :width])
+            has_any = comparison.sale[:, 0] >= 0
+            for name, values in vars(found).items():
+                target = getattr(estimates, name)
+                columns = tuple(slice(size) for size in values.shape[1:])
+                target[(rows[has_any], *columns)] = values[has_any]
+
+        for rows, among in self._groups(homes, limits, kinds):
+            ordered = rows[spatial_order(homes.lat[rows], homes.lon[rows])]
+            map_slices(
+                partial(fill, ordered, among),
+                len(rows),
+                size=SLICE,
+                n_jobs=n_jobs,
+                label="Valuing" if len(rows) > 10 * SLICE else None,
+            )
+        return estimates
+
+    def compare(
+        self, homes: Homes, context: Ground, among: Candidates, limits: Limits
+    ) -> tuple[Comparison, Floats]:
+        """The homes beside their comparables, and each fold's local adjustment.
+
+        The sales of `context` describe a home's neighbourhood, whatever the limits.
+        """
+        market = self.market
+        quality, directed = market.hedonic.sums(homes)
+        rule = limits.rule(market, homes, quality + directed)
+        unstruck = Limits(struck=limits.struck).rule(market, homes, quality)
+        around = context.around(homes, tuning.N_AROUND, unstruck)
+        setting = around.padded()
+        covariates = market.covariates(homes, quality, setting.sale, setting.spacing_m)
+        if among.ground is not context or min(limits.age_days, limits.adjustment) < np.inf:
+            around = among.ground.around(homes, tuning.N_COMPARABLES, rule)
+        chosen = among.choose(homes, covariates.points, around, limits, rule)
+        kriged = market.krige(covariates, chosen, self.model.noise[chosen])
+        comparison = market.compare(covariates, quality, directed, chosen, kriged)
+        features = gather_features(market, homes, covariates.points, setting, comparison)
+        return comparison, self.model.residual_model.by_fold(features, comparison)
+
+    def _conclude(
+        self,
+        homes: Homes,
+        comparison: Comparison,
+        local: Floats,
+        among: Candidates,
+        limits: Limits,
+        index: MarketIndex,
+    ) -> Estimates:
+        market, model = self.market, self.model
+        sale, weights, quality = (
+            comparison.sale,
+            comparison.weights,
+            comparison.quality + comparison.directed,
+        )
+        adjusted = market.adjusted(index, homes.day, sale)
+        spread = model.intervals.spread.of(comparison)
+        if limits.own_sales:
+            own, age_days = self.history.before(homes)
+            allowed = limits.rule(market, homes, quality)(np.arange(len(homes)), own)
+            allowed &= ground_distance_m(homes, market.sales, own) <= limits.distance_m
+            if among is not self.everywhere:
+                allowed &= np.isin(own, among.ground.members)
+            own_adjusted = market.adjusted(index, homes.day, own)
+            gap = own_adjusted - ((weights * adjusted).sum(axis=1) + local)[:, None]
+            shares = model.own_evidence.shares(
+                np.where(allowed, age_days, np.nan), gap / spread[:, None]
+            )
+            rest = 1 - shares.sum(axis=1)
+            # An own sale's price already holds whatever the local adjustment stands for.
+            local, spread = (
+                local * rest,
+                spread * model.own_evidence.spread_factor(shares.sum(axis=1)),
+            )
+            sale, adjusted = np.hstack([sale, own]), np.hstack([adjusted, own_adjusted])
+            weights = np.hstack([weights * rest[:, None], shares])
+        if limits.count is not None:
+            short = heaviest(weights, limits.count)
+            shift = ((short - weights) * adjusted).sum(axis=1)
+            weights, spread = short, model.intervals.short_list_spread(spread, shift, limits.count)
+        log_value = (weights * adjusted).sum(axis=1) + quality + local
+        return Estimates(
+            log_value, local, spread, self._nearest_m(homes, sale, weights), sale, weights
+        )
+
+    def _nearest_m(self, homes: Homes, sale: Ints, weights: Floats) -> Floats:
+        """The distance to each home's nearest comparable that has weight."""
+        own, points = ground_km(homes), self.market.points
+        gaps = [points[:, axis][sale] - own[:, [axis]] for axis in range(N_GROUND_COLUMNS)]
+        apart = np.where(weights > 0, sum(gap * gap for gap in gaps), np.inf)
+        nearest = np.take_along_axis(sale, apart.argmin(axis=1)[:, None], axis=1)
+        return ground_distance_m(homes, self.market.sales, nearest)[:, 0]
+
+    def _groups(
+        self, homes: Homes, limits: Limits, kinds: tuple[Ints, Ints] | None
+    ) -> Iterator[tuple[Ints, Candidates]]:
+        """Homes of one kind and about one date share a search over the sales that suit them."""
+        if kinds is None and limits.age_days == np.inf:
+            yield np.arange(len(homes)), self.everywhere
+            return
+        sales = self.market.sales
+        own_kind, their_kind = kinds or (np.zeros(len(homes)), np.zeros(len(sales)))
+        period_days = max(min(limits.age_days, 1e6) // 4, 1)
+        keys = np.column_stack([own_kind, homes.day // period_days])
+        for rows in map(np.asarray, pd.DataFrame(keys).groupby([0, 1]).indices.values()):
+            kind, period = keys[rows[0]]
+            apart = np.abs(sales.day - (period + 0.5) * period_days) - period_days / 2
+            members = np.flatnonzero((their_kind == kind) & (apart <= limits.age_days))
+            if len(members):
+                yield rows, self.among(members)
