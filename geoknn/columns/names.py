@@ -89,3 +89,8 @@ def _matches(columns: Iterable[Hashable], name: Hashable) -> list[Hashable]:
 def _squeezed(label: Hashable) -> str:
     """Signs stay, as `share %` is not `share`."""
     return re.sub(r"[\s_-]+", "", unaccented(str(label)).casefold())
+
+
+def from_json(name: Any) -> Any:
+    """A column's name as it was before JSON made a list of a tuple."""
+    return tuple(name) if isinstance(name, list) else name

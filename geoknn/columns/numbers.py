@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from geoknn.arrays import Floats, Mask
-from geoknn.columns.categories import TRUTHS, is_blank
+from geoknn.columns.categories import TRUTHS, fit_levels, is_blank
 from geoknn.columns.cells import as_text, figures, matches
 from geoknn.columns.marks import decimal_mark
 from geoknn.columns.number_cells import Readings, read_cells
@@ -32,7 +32,8 @@ def parse_numbers(
 
     `$1.2M` is 1200000, `12%` is 0.12 and `250,000+` is 250000. Areas and lengths come in the
     column's commonest unit. If no cell shows whether `1,234` has a decimal comma, `decimal`
-    ("point" or "comma") must say. With `money`, `1.2m` is no length.
+    ("point" or "comma") must say. With `money`, there is no third decimal, and
+    `1.2m` is no length.
     """
     spelling = spelling_of(series, decimal=decimal, money=money)
     return pd.Series(to_floats(series, spelling), index=series.index, name=series.name)
@@ -45,8 +46,10 @@ def spelling_of(series: pd.Series, *, decimal: str | None = None, money: bool = 
     else:
         tally = NumberTally()
         tally.add(read_cells(as_text(series)))
-        mark = sole(tally.marks) or decimal_mark(decimal) or likely_mark(tally.doubtful or "")
+        mark = sole(tally.marks) or decimal_mark(decimal)
+        mark = mark or likely_mark((tally.doubtful or "") + "$" * money)
         spelling = tally.spelling(f"Column '{series.name}'", mark, money=money)
+        spelling = replace(spelling, is_yes_no=_is_yes_no(series))
     is_millions = money and spelling.unit == "m"
     return replace(spelling, unit=None, m_is_million=True) if is_millions else spelling
 
@@ -57,9 +60,10 @@ def to_floats(column: pd.Series, spelling: Spelling | None = None) -> Floats:
     Truth values are 0 and 1, dates are days since 1970, and durations are days.
     """
     if _is_text(column):
-        readings = read_cells(as_text(column))
-        values = read_numbers(readings, spelling or spelling_of(column))
-        return np.where(np.isnan(values), _truths(readings)[readings.cell_of_row], values)
+        readings, spelling = read_cells(as_text(column)), spelling or spelling_of(column)
+        values = read_numbers(readings, spelling)
+        truths = _truths(readings, spelling.is_yes_no)
+        return np.where(np.isnan(values), truths[readings.cell_of_row], values)
     if column.dtype.kind not in "biufmM":
         column = pd.Series(np.asarray(column, dtype=object))
         is_date = pd.api.types.infer_dtype(column).startswith("date")
@@ -90,7 +94,7 @@ def number_share(column: pd.Series) -> float:
     if not _is_text(column):
         return float(column.notna().any())
     readings = read_cells(as_text(column))
-    is_number = readings.is_number | ~np.isnan(_truths(readings))
+    is_number = readings.is_number | ~np.isnan(_truths(readings, _is_yes_no(column)))
     n_filled = readings.counts[np.asarray(readings.text.is_valid())].sum()
     return float(readings.counts[is_number].sum() / max(n_filled, 1))
 
@@ -234,7 +238,7 @@ def likely_mark(cell: str, *, expects_commas: bool = False) -> str | None:
     write, unless `expects_commas`.
     """
     if re.search(r"\d ?(k|m[a-z]*|bn?)\b(?!2)", cell) and re.search(CURRENCY, cell):
-        return "," if "," in cell and "$" not in cell else "."
+        return "," if "," in cell and "€" in cell else "."
     if re.search(rf"{CURRENCY}|sq\.? ?f|sf|ft2|square f", cell):
         return "." if "," in cell else ","
     return None if "," in cell or expects_commas else "."
@@ -248,8 +252,15 @@ def _factor(unit: str, spelling: Spelling) -> float:
     return conversion(unit, spelling.unit) or np.nan
 
 
-def _truths(readings: Readings) -> Floats:
-    return readings.text.to_pandas().map(TRUTHS).to_numpy(np.float64, na_value=np.nan)
+def _truths(readings: Readings, is_yes_no: bool) -> Floats:
+    """Among other numbers, a letter such as N is a flag and no answer."""
+    truths = {word: value for word, value in TRUTHS.items() if is_yes_no or len(word) > 1}
+    return readings.text.to_pandas().map(truths).to_numpy(np.float64, na_value=np.nan)
+
+
+def _is_yes_no(column: pd.Series) -> bool:
+    cells = column.dropna().unique()
+    return len(cells) <= len(TRUTHS) and {"0", "1"}.issuperset(fit_levels(pd.Series(cells)))
 
 
 def _is_text(column: pd.Series) -> bool:

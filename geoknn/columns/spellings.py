@@ -1,10 +1,12 @@
 """How a column was written, and keeping that with a frame once its text has been converted."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import pandas as pd
+
+from geoknn.columns.units import unit_in_name
 
 _KEY = "spellings"
 
@@ -17,6 +19,7 @@ class Spelling:
     unit: str | None = None
     dash_is_minus: bool = False  # Otherwise `2,500-` is a bound.
     m_is_million: bool = False  # Otherwise `1.2m` is a length.
+    is_yes_no: bool = False  # Then Y and N are 1 and 0.
     n_bounds: int = 0  # Cells such as `250,000+`.
     date_format: str | None = None
 
@@ -51,7 +54,10 @@ def with_columns(frame: pd.DataFrame, source: Mapping[Hashable, Hashable]) -> pd
     moved = {new: old for new, old in source.items() if new != old}
     for new, old in moved.items():
         renamed[new] = frame[old]
-    record(renamed, {new: recorded(frame[old]) for new, old in moved.items()})
+    spellings = {new: recorded(frame[old]) for new, old in moved.items()}
+    for new, spelling in spellings.items():  # The old name may have been all that gave the unit.
+        spellings[new] = replace(spelling, unit=spelling.unit or unit_in_name(moved[new]))
+    record(renamed, spellings)
     return renamed
 
 

@@ -1,6 +1,9 @@
 """The units that cells state, and the factors between those of area and of length."""
 
 import re
+from collections.abc import Hashable
+
+from geoknn.columns.names import words
 
 CURRENCY = r"(?:us|r|c|a|ca|au|nz|hk)?\$|[€£¥₽₹₩₪元円]|usd|eur|gbp|chf|cad|aud|brl|rub|cny|jpy"
 MONEY = rf"{CURRENCY}|euros?|dollars?|kr\.?|zł|kč|руб\.?"
@@ -11,7 +14,7 @@ _AREAS = {
     "m2": (r"m2|м2|m\^2|qm|mq|sq\.? ?m\.?|square met(?:er|re)s?|平方米|平米", 1.0),
     "sqft": (r"ft2|ft\^2|sf|sq\.? ?f(?:ee)?t\.?|square f(?:ee|oo)t", _FOOT_M**2),
     "sqyd": (r"yd2|sq\.? ?yds?\.?|square yards?", 9 * _FOOT_M**2),
-    "acre": (r"acres?|ac\.?", 43_560 * _FOOT_M**2),
+    "acre": (r"acres?", 43_560 * _FOOT_M**2),
     "ha": (r"ha|hectares?", 1e4),
     "km2": (r"km2|sq\.? ?km", 1e6),
     "sqmi": (r"mi2|sq\.? ?mi\.?", (5280 * _FOOT_M) ** 2),
@@ -46,6 +49,17 @@ def conversion(source: str, target: str) -> float | None:
         if source in family and target in family:
             return family[source][1] / family[target][1]
     return 1.0 if source == target else None
+
+
+def unit_in_name(name: Hashable) -> str | None:
+    """The unit of area that a column's name gives, as in `area_m2` or `LotSqFt`."""
+    text = words(name)
+    if re.search(r"\b(per|par|price|prix|density)\b", text):
+        return None
+    found = [
+        unit for unit in ("m2", "sqft", "acre") if re.search(rf"\b({_AREAS[unit][0]})\b", text)
+    ]
+    return found[0] if len(found) == 1 else None
 
 
 def is_money(unit: str) -> bool:

@@ -23,7 +23,6 @@ from geoknn.jobs.pairing import Pair, Pairing, listed_pairs
 from geoknn.jobs.tally import Tally
 from geoknn.refusals import OK
 from geoknn.valuation.base import BaseValuer
-from geoknn.valuation.intake.features import choose_features
 
 # A rank correlation with price from which an attribute that the homes lack is worth a warning.
 TELLING_CORRELATION = 0.4
@@ -263,7 +262,7 @@ def _identifier(job: Job, sales: Table, option: Hashable, pairing: Pairing | Non
 def _features(
     job: Job, sales: Table, y: pd.Series, valuer: BaseValuer, pairing: Pairing | None
 ) -> list[Hashable]:
-    X, date = sales.frame.drop(columns=y.name), valuer.date
+    X = sales.frame.drop(columns=y.name)
     if valuer.features is not None:
         pairs = listed_pairs(several(valuer.features), sales.frame.columns)
         homes_name = {sales.column(pair.sales): pair.homes for pair in pairs}
@@ -278,7 +277,8 @@ def _features(
 
     offered = pairing.homes.frame.columns if pairing else X.columns
     sales.require([column for column in X if match_column(offered, column) is not None])
-    features, left_out = choose_features(X, y, date=X.get(date), exclude=[date, valuer.id])
+    schema = valuer.read_sales(X, y).schema
+    features, left_out = schema.attributes, schema.left_out
     lacking = [column for column in features if pairing and not pairing.add(column)]
     shared = [column for column in features if column not in lacking]
     if pairing and lacking:

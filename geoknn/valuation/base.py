@@ -11,6 +11,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from geoknn.arrays import Floats, Mask
+from geoknn.columns.schema import Schema, columns_named
 from geoknn.errors import InputError
 from geoknn.neighbors.distance import MixedDistance
 from geoknn.partitions import is_dask_frame, map_partitions
@@ -19,8 +20,8 @@ from geoknn.valuation.appraisal import Appraisal
 from geoknn.valuation.comparables import Limits
 from geoknn.valuation.evaluation.area_index import Period, group_sales, index_table
 from geoknn.valuation.fitted import Fitted, given_index
-from geoknn.valuation.intake.preparation import prepare_sales
-from geoknn.valuation.intake.sales import Sales, columns_named, read_days, read_sales, to_dates
+from geoknn.valuation.intake.preparation import Intake, prepare_sales
+from geoknn.valuation.intake.sales import Sales, read_days, read_sales, to_dates
 from geoknn.valuation.intake.subjects import Subjects, read_subjects
 from geoknn.valuation.market_index import MarketIndex, read_index, yearly_rate
 
@@ -34,6 +35,12 @@ class BaseValuer:
     date: Hashable | None = None
     features: Sequence[Hashable] | None = None
     id: Hashable | None = None
+    ignore: Sequence[Hashable] | None = None
+    categorical: Sequence[Hashable] | None = None
+    ordinal: Mapping[Hashable, Sequence[Any]] | None = None
+    deed: Hashable | None = None
+    address: Hashable | Sequence[Hashable] | None = None
+    missing: Sequence[Any] | Mapping[Hashable, Sequence[Any]] | None = None
     as_of: Any = None
     trend: float | bool | str = "auto"
     market_index: pd.Series | Mapping[Any, float] | None = None
@@ -58,8 +65,9 @@ class BaseValuer:
     def read_sales(self, X: Any, y: Any) -> Sales:
         """The first half of `fit`: the sales in plain columns, with their attributes chosen."""
         self._limits()
-        named = {"date": self.date, "id": self.id, "features": self.features}
-        return read_sales(X, y, **named, date_format=self.date_format)  # type: ignore[arg-type]
+        last_day = self._day(self.as_of, is_dated=self.date is not None)
+        options = {name: getattr(self, name) for name in _COLUMN_OPTIONS}
+        return read_sales(X, y, **options, last_day=np.inf if last_day is None else last_day)
 
     def fit_sales(self, sales: Sales, sample_weight: Any = None) -> Self:
         """The second half of `fit`: screen what `read_sales` gave, and learn from it."""
@@ -73,7 +81,12 @@ class BaseValuer:
                 metric=self.metric,
                 same=columns_named(sales.table, self.same),
             )
-            index = given_index(intake, self.market_index, self.date_format)
+        return self.fit_intake(intake)
+
+    def fit_intake(self, intake: Intake) -> Self:
+        """The last step of `fit`: learn from sales that have been screened."""
+        index = given_index(intake, self.market_index, self.date_format)
+        with threadpool_limits(1, "blas"):
             self.fitted_ = Fitted.learn(intake, self.monotonic, index, self.n_jobs)
         return self
 
@@ -184,7 +197,17 @@ class BaseValuer:
     @property
     def left_out_(self) -> dict[Hashable, str]:
         """Why each other column is no attribute."""
-        return self._fitted.intake.left_out
+        return self.schema_.left_out
+
+    @property
+    def schema_(self) -> Schema:
+        """What each column of the sales means, and how it is written."""
+        return self._fitted.intake.schema
+
+    @property
+    def columns_(self) -> pd.DataFrame:
+        """Each column of the sales, with its `role`, its `unit` and the `reason` for the role."""
+        return self.schema_.to_frame()
 
     @property
     def sales_(self) -> pd.DataFrame:
@@ -195,6 +218,12 @@ class BaseValuer:
     def rejected_(self) -> pd.DataFrame:
         """The sales that were set aside: `row` (a position in `X`), `status` and `reason`."""
         return self._fitted.intake.rejected
+
+    @property
+    def set_aside_(self) -> pd.DataFrame:
+        """The rows of `rejected_`, with each sale's place, price, date, id and address."""
+        rejected, about = self.rejected_, self._fitted.intake.set_aside
+        return about.assign(**{name: rejected[name].array for name in rejected})
 
     @property
     def price_name_(self) -> str:
@@ -320,6 +349,10 @@ class BaseValuer:
         return float(day)
 
 
+_COLUMN_OPTIONS = (
+    *("date", "id", "date_format", "features"),
+    *("ignore", "categorical", "ordinal", "deed", "address", "missing"),
+)
 _SAVED_OPTIONS = [
     field.name for field in fields(BaseValuer) if field.name not in ("metric", "n_jobs")
 ]

@@ -6,9 +6,13 @@ from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from geoknn.columns.column import Column
+from geoknn.columns.schema import columns_named
 from geoknn.valuation.fitted import Fitted
+from geoknn.valuation.intake.preparation import keep_sales
 from geoknn.valuation.intake.sales import to_dates
 
 
@@ -30,21 +34,32 @@ class Format1:
         )
         price_name, date, _ = map(label, self.document["names"])
         learner = copy(valuer)
-        learner.features = [label(a["name"]) for a in self.document["encoding"]["attributes"]]
+        kinds = {label(a["name"]): a["kind"] for a in self.document["encoding"]["attributes"]}
+        learner.features = list(kinds)
+        learner.categorical = [name for name, kind in kinds.items() if kind == "Category"]
         table = self.columns.assign(**{name: self.numbers[name].array for name in ("lat", "lon")})
         if date is not None:
             table[date] = to_dates(self.numbers["day"].to_numpy())
-        fitted = learner.fit(table, self.numbers["price"].rename(price_name)).fitted_
+        sales = learner.read_sales(table, self.numbers["price"].rename(price_name))
+        rows = np.arange(len(table))  # All have passed screening, and are in the model's order.
+        same = columns_named(table, valuer.same)
+        intake = keep_sales(sales, rows, np.ones(len(rows)), metric=valuer.metric, same=same)
 
-        # Positions and verdicts are those of the table that was first fitted.
-        intake, row = fitted.intake, self.numbers["row"].to_numpy()
-        rejected = intake.rejected.assign(row=row[intake.rejected["row"]])
-        rejected = pd.concat([rejected, self.rejected]).sort_values("row")
+        # Positions, verdicts and unused columns are those of the table that was first fitted.
         left_out = {label(name): why for name, why in self.document["left_out"]}
-        sales = replace(intake.sales, row=row[intake.sales.row])
-        return replace(
-            fitted, intake=replace(intake, sales=sales, rejected=rejected, left_out=left_out)
+        unused = [Column(name, "unused", why) for name, why in left_out.items()]
+        columns = [c for c in intake.schema.columns if c.role != "unused" or c.name not in left_out]
+        columns += [column for column in unused if column.name not in {c.name for c in columns}]
+        intake = replace(
+            intake,
+            sales=replace(intake.sales, row=self.numbers["row"].to_numpy(copy=True)),
+            schema=replace(intake.schema, columns=columns),
+            rejected=self.rejected,
+            set_aside=intake.set_aside.reindex(range(len(self.rejected))).set_axis(
+                self.rejected.index
+            ),
         )
+        return learner.fit_intake(intake).fitted_
 
 
 def label(name: Any) -> Hashable:

@@ -17,6 +17,7 @@ import pandas as pd
 
 from geoknn import __version__
 from geoknn.arrays import Ints
+from geoknn.columns.schema import Schema
 from geoknn.errors import InputError, LimitError
 from geoknn.files.atomic import replacing
 from geoknn.neighbors.distance import MixedDistance
@@ -31,7 +32,7 @@ from geoknn.valuation.model import PER_SALE, Model
 FORMAT = 2
 MAX_UNPACKED_BYTES = 4 << 30
 MAX_JSON_BYTES = 64 << 20
-_NUMBERS = ("lat", "lon", "day", "price", "weight", "row")
+_NUMBERS = ("lat", "lon", "day", "price", "weight", "row", "parcel")
 
 
 def save(path: Any, options: dict[str, Any], fitted: Fitted) -> None:
@@ -45,7 +46,8 @@ def save(path: Any, options: dict[str, Any], fitted: Fitted) -> None:
         "columns": list(stock.columns.columns),
         "index_names": list(stock.columns.index.names),
         "names": [stock.price_name, stock.date, stock.id],
-        "left_out": list(intake.left_out.items()),
+        "schema": intake.schema.to_dict(),
+        "set_aside": list(intake.set_aside.columns),
         "reach_m": intake.reach.usual_m,
         "metric": intake.metric and intake.metric.to_dict(),
         "encoding": intake.encoding,
@@ -60,6 +62,7 @@ def save(path: Any, options: dict[str, Any], fitted: Fitted) -> None:
             stock.columns.set_axis(range(stock.columns.shape[1]), axis=1)
         ),
         "rejected.parquet": _parquet(intake.rejected),
+        "set_aside.parquet": _parquet(intake.set_aside),
     }
     with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         for name, content in members.items():
@@ -83,7 +86,7 @@ def load(path: Any) -> tuple[dict[str, Any], Fitted | Format1]:
     except Exception as error:  # Damage can fail in zip, zlib, JSON, Arrow or numpy.
         raise InputError(
             f"{path} is damaged, or is not a geoknn model ({error}). Copy it again, or make a "
-            "new one with 'geoknn fit' (in Python, Valuer.save)."
+            "new one with 'geoknn fit' or Valuer.save."
         ) from None
 
 
@@ -119,8 +122,12 @@ def _read(archive: zipfile.ZipFile, path: Any) -> tuple[dict[str, Any], Fitted |
     if not model.fits(len(numbers), len(encoding.attributes)):
         raise ValueError("its parts do not fit together")
     reach = Reach.of(stock.lat, stock.lon, document["reach_m"])
-    left_out = {label(name): why for name, why in document["left_out"]}
-    return options, Fitted(Intake(stock, encoding, metric, reach, rejected, left_out), model)
+    set_aside = _table(archive.read("set_aside.parquet"), path).set_axis(rejected.index)
+    set_aside = set_aside.set_axis([label(name) for name in document["set_aside"]], axis=1)
+    schema = Schema.from_dict(document["schema"])
+    return options, Fitted(
+        Intake(stock, schema, encoding, metric, reach, rejected, set_aside), model
+    )
 
 
 def _check_size(n_bytes: int, most: int, path: Any) -> None:

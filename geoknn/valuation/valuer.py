@@ -3,14 +3,16 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.metrics import r2_score
 
-from geoknn.columns.numbers import to_floats
-from geoknn.parameters import Regressor
+from geoknn.columns.weights import check_weights
 from geoknn.valuation.base import BaseValuer
+from geoknn.valuation.intake.sales import read_prices
 
 
-class Valuer(BaseValuer, Regressor):
+class Valuer(BaseValuer, RegressorMixin, BaseEstimator):
     """Values a home as the weighted geometric mean of its comparables' adjusted prices.
 
     It works wherever a scikit-learn regressor does. Tables are GeoDataFrames in any CRS, or have
@@ -35,12 +37,23 @@ class Valuer(BaseValuer, Regressor):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of price. A refused home counts as valued at the sales' median."""
-        from sklearn.metrics import r2_score
+        usual = float(np.median(self._fitted.intake.sales.price))
+        value = np.nan_to_num(self.predict(X), nan=usual)
+        price = read_prices(y, len(value)).to_numpy()
+        weight, known = check_weights(sample_weight, len(value)), price > 0
+        return float(r2_score(price[known], value[known], sample_weight=weight[known]))
 
-        value = np.nan_to_num(
-            self.predict(X), nan=float(np.median(self._fitted.intake.sales.price))
-        )
-        price = to_floats(pd.Series(y))
-        known = price > 0
-        weight = None if sample_weight is None else np.asarray(sample_weight)[known]
-        return float(r2_score(price[known], value[known], sample_weight=weight))
+    @property
+    def feature_names_in_(self) -> NDArray[np.object_]:
+        """The names of the columns that `fit` was given."""
+        return self.columns_.index.to_numpy(dtype=object)
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns that `fit` was given."""
+        return len(self.schema_.columns)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.categorical = tags.input_tags.string = tags.input_tags.allow_nan = True
+        return tags

@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 
 import geoknn as gk
-from geoknn.valuation.intake.features import choose_features
 
 
 def statuses(X, price, **options):
@@ -49,6 +48,7 @@ def test_one_price_over_several_lots(town):
     X["id_mutation"] = [f"2020-{i}" for i in range(250)]
     lots = pd.concat([X[:1].assign(area=30), X[1:2].assign(area=np.nan), X[2:3].assign(lat=47.03)])
     lots.index = ["second flat", "cellar", "down the road"]
+    price.iloc[2] *= 2
     found = statuses(pd.concat([X, lots]), [*price, *price[:3]])
     assert found == dict.fromkeys([X.index[0], X.index[2], *lots.index], "multi_lot")
 
@@ -103,12 +103,12 @@ def test_columns_that_are_no_attributes(town):
         street_width=np.arange(400) % 13,
         zip=8000 + np.arange(400) % 40,
     )
-    kept, left_out = choose_features(X, price, date=X["date"], exclude=["date"])
+    valuer = gk.Valuer(date="date").fit(X, price)
+    kept, left_out = valuer.features_, valuer.left_out_
     assert kept == ["area", "type", "paint", "floor_no", "street_width", "zip"]
     assert left_out["rate"] == left_out["tax"] == "derived from the price"
     assert left_out["month"] == "derived from the date"
     assert left_out["parcel"] == left_out["n"] == "an identifier"
-    assert gk.Valuer(date="date").fit(X, price).left_out_ == left_out
     assert gk.Valuer(features=["area", "rate"]).fit(X, price).features_ == ["area", "rate"]
 
 

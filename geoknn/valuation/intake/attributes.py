@@ -10,15 +10,19 @@ from numpy.typing import NDArray
 
 from geoknn.arrays import Floats
 from geoknn.columns.categories import MISSING, UNSEEN, fit_levels, level_codes
-from geoknn.columns.numbers import to_floats
+from geoknn.columns.column import Column
+from geoknn.columns.numbers import has_no_figure
+from geoknn.columns.schema import Schema
 from geoknn.neighbors.scaling import centre_and_scale
-from geoknn.refusals import Refusals
-from geoknn.valuation.intake.features import holds_numbers, is_floor_area
+from geoknn.refusals import Notes, Refusals
 
 MAX_LEVELS = 150
 _KNOT_QUANTILES = (0.002, 0.02, *np.arange(1, 8) / 8, 0.98, 0.998)
 _FAR_RATIO = 3.0
 _MANY_VALUES = 20
+# With so few levels, each of so many sales, a level that no sale has is another kind of property.
+_FEW_LEVELS = 12
+_COMMON_LEVEL = 10
 
 
 @dataclass(frozen=True)
@@ -32,14 +36,11 @@ class Quantity:
     knots: Floats
     seen: Floats  # The least and the greatest among the sales.
     accepted: Floats
-    zero_is_unknown: bool
-    blanks: list[str]  # Words that the sales use in place of a number.
+    labels: list[str]  # An ordinal's levels, whose ranks from 1 are its values.
 
     @classmethod
-    def fit(cls, column: pd.Series) -> Self:
-        values = to_floats(column)
-        zero_is_unknown = _zero_is_unknown(column.name, values)
-        known = np.sort(values[np.isfinite(values) & ~(zero_is_unknown & (values == 0))])
+    def fit(cls, values: Floats, column: Column) -> Self:
+        known = np.sort(values[np.isfinite(values)])
         log_offset = _log_offset(known)
         centre, scale = centre_and_scale(_transform(known, log_offset))
         seen = known[[0, -1]]
@@ -50,29 +51,20 @@ class Quantity:
             accepted = seen * [1 / _FAR_RATIO, _FAR_RATIO]
         if seen[0] >= 0 and seen[1] < _MANY_VALUES:  # Counts: a studio, or a first fireplace.
             accepted = np.array([0, max(accepted[1], _FAR_RATIO * seen[1])])
+        if column.role == "ordinal":
+            accepted = np.array([1.0, len(column.levels)])
         distinct = np.unique(known)
         if len(distinct) > len(_KNOT_QUANTILES) + 1:
             distinct = np.quantile(known, _KNOT_QUANTILES, method="nearest")
         knots = (_transform(np.r_[accepted, distinct], log_offset) - centre) / scale
-        blanks = fit_levels(column[np.isnan(values)])[:MAX_LEVELS]
         shape = (log_offset, centre, scale, np.unique(knots))
-        return cls(column.name, *shape, seen, accepted, zero_is_unknown, blanks)
+        return cls(column.name, *shape, seen, accepted, [str(level) for level in column.levels])
 
     @property
     def is_seen(self) -> NDArray[np.bool_]:
         """Which knots lie among the sales' values."""
         least, greatest = self.standard(self.seen)
         return (self.knots >= least - 1e-9) & (self.knots <= greatest + 1e-9)
-
-    def read(self, column: pd.Series) -> Floats:
-        values = to_floats(column)
-        return np.where(values == 0, np.nan, values) if self.zero_is_unknown else values
-
-    def tidy(self, column: pd.Series) -> pd.Series:
-        """The column as the model reads it, in a type that a model file can hold."""
-        values = self.read(column)
-        is_plain = column.dtype.kind in "biufM" and (column.isna() == np.isnan(values)).all()
-        return column if is_plain else pd.Series(values, column.index)
 
     def standard(self, values: Floats) -> Floats:
         z = (_transform(values, self.log_offset) - self.centre) / self.scale
@@ -87,16 +79,12 @@ class Quantity:
         """Position along the knots: 2.5 is halfway from the third to the fourth."""
         return np.interp(z, self.knots, np.arange(len(self.knots)))
 
-    def refuse_unusable(self, column: pd.Series, refusals: Refusals) -> None:
-        values = self.read(column)
+    def review(self, cells: pd.Series, refusals: Refusals, _notes: Notes) -> None:
+        values = cells.to_numpy()
         rows = np.flatnonzero((values < self.accepted[0]) | (values > self.accepted[1]))
         span = f"the sales have {self.seen[0]:,.10g} to {self.seen[1]:,.10g}"
         reasons = (f"{self.name} is {value:,.10g}; {span}" for value in values[rows])
         refusals.add(rows, "out_of_range", reasons)
-        if column.dtype.kind not in "biufmM":
-            unread = np.isnan(to_floats(column)) & (level_codes(column, self.blanks) == UNSEEN)
-            reasons = (f"{self.name} is '{text}', not a number" for text in column[unread])
-            refusals.add(np.flatnonzero(unread), "bad_attribute", reasons)
 
 
 @dataclass(frozen=True)
@@ -107,9 +95,10 @@ class Category:
     levels: list[str]
     shares: Floats
     scores: Floats
+    is_complete: bool  # Whether the sales show every level that there is, as far as one can tell.
 
     @classmethod
-    def fit(cls, column: pd.Series, log_price: Floats) -> Self:
+    def fit(cls, column: pd.Series, log_price: Floats, *, is_open: bool) -> Self:
         levels = fit_levels(column)
         codes = level_codes(column, levels)
         counts = np.bincount(codes[codes >= 0], minlength=len(levels))
@@ -119,10 +108,18 @@ class Category:
         kept = np.sort(np.argsort(-counts, kind="stable")[: min((counts >= 3).sum(), MAX_LEVELS)])
         spread = np.sqrt((counts[kept] * means[kept] ** 2).sum() / len(column))
         shares = counts[kept] / max(int(counts[kept].sum()), 1)
-        return cls(column.name, [levels[i] for i in kept], shares, means[kept] / (spread + 1e-9))
+        is_complete = len(levels) <= _FEW_LEVELS and counts.min() >= _COMMON_LEVEL and not is_open
+        scores = means[kept] / (spread + 1e-9)
+        return cls(column.name, [levels[i] for i in kept], shares, scores, bool(is_complete))
 
-    def tidy(self, column: pd.Series) -> pd.Series:
-        return storable(column)
+    def review(self, cells: pd.Series, refusals: Refusals, notes: Notes) -> None:
+        rows = np.flatnonzero(level_codes(cells, self.levels) == UNSEEN)
+        rows = rows[~has_no_figure(cells.iloc[rows])]
+        told = (f"{self.name} is '{cell}'" for cell in cells.iloc[rows])
+        if self.is_complete:
+            refusals.add(rows, "new_level", (f"{text}, and no sale is" for text in told))
+        else:
+            notes.add(rows, (f"{text}, which too few sales are" for text in told))
 
 
 Attribute = Quantity | Category
@@ -145,8 +142,14 @@ class Encoding:
     precision: Floats  # Inverse covariance of the standard units, for filling gaps.
 
     @classmethod
-    def fit(cls, table: pd.DataFrame, log_price: Floats) -> Self:
-        attributes = [fit_attribute(column, log_price) for _, column in table.items()]
+    def fit(cls, schema: Schema, table: pd.DataFrame, log_price: Floats) -> Self:
+        """`table`, here and below, is what `schema.read` gives."""
+        attributes = [
+            Category.fit(cells, log_price, is_open=schema[name].is_open)
+            if schema[name].role == "category"
+            else Quantity.fit(cells.to_numpy(), schema[name])
+            for name, cells in table.items()
+        ]
         unfilled = cls(attributes, np.eye(len(attributes)))
         encoded = unfilled.encode(table)
         # An attribute that most homes lack, such as a year of renovation, is absent and no gap.
@@ -160,7 +163,7 @@ class Encoding:
         z, place = np.empty(shape, order="F"), np.empty(shape, order="F")
         for j, term in enumerate(self.attributes):
             if isinstance(term, Quantity):
-                z[:, j] = term.standard(term.read(table[term.name]))
+                z[:, j] = term.standard(table[term.name].to_numpy())
             else:
                 codes = np.maximum(level_codes(table[term.name], term.levels), MISSING)
                 z[:, j] = np.append(term.scores, np.nan)[codes]
@@ -173,11 +176,6 @@ class Encoding:
                 place[:, j] = term.place(z[:, j])
         return Encoded(z.copy(order="C"), place.copy(order="C"), unknown.copy(order="C"))
 
-    def refuse_unusable(self, table: pd.DataFrame, refusals: Refusals) -> None:
-        for term in self.attributes:
-            if isinstance(term, Quantity):
-                term.refuse_unusable(table[term.name], refusals)
-
     def _fill_gaps(self, z: Floats, unknown: NDArray[np.bool_]) -> None:
         """Move each gap to its mean given the rest of its row, a column at a time."""
         pull = -self.precision / self.precision.diagonal()[:, None]
@@ -185,23 +183,6 @@ class Encoding:
         gaps = [(j, np.flatnonzero(unknown[:, j])) for j in np.flatnonzero(pull.any(axis=1))]
         for j, rows in gaps * 4:
             z[rows, j] = (np.clip(np.ascontiguousarray(z[rows]), -5, 5) * pull[j]).sum(axis=1)
-
-
-def fit_attribute(column: pd.Series, log_price: Floats) -> Attribute:
-    return Quantity.fit(column) if holds_numbers(column) else Category.fit(column, log_price)
-
-
-def storable(column: pd.Series) -> pd.Series:
-    """Numbers and dates as they are, and anything else as text."""
-    return column if column.dtype.kind in "biufM" else column.astype("string")
-
-
-def _zero_is_unknown(name: Hashable, values: Floats) -> bool:
-    """For a floor area and for a year, 0 is how files say that they have none."""
-    others = values[np.isfinite(values) & (values != 0)]
-    if len(others) == 0:
-        return False
-    return is_floor_area(name) or bool(np.mean((others > 1500) & (others < 2100)) > 0.99)
 
 
 def _log_offset(ordered: Floats) -> float | None:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,18 +11,22 @@ import pandas as pd
 
 from geoknn.arrays import Floats, Ints
 from geoknn.columns.categories import is_blank
-from geoknn.columns.numbers import to_floats
+from geoknn.columns.column import storable
+from geoknn.columns.schema import Schema
+from geoknn.columns.weights import check_weights
 from geoknn.errors import InputError, LimitError
 from geoknn.neighbors.distance import MixedDistance
-from geoknn.valuation.intake.attributes import Encoding, storable
+from geoknn.refusals import Refusals
+from geoknn.valuation.intake.attributes import Encoded, Encoding
 from geoknn.valuation.intake.encoded import Homes
-from geoknn.valuation.intake.features import is_address
-from geoknn.valuation.intake.kept import KeptSales
+from geoknn.valuation.intake.kept import KeptSales, facts_beside
+from geoknn.valuation.intake.parcels import Dwellings, number_parcels
 from geoknn.valuation.intake.reach import Reach
 from geoknn.valuation.intake.sales import Sales
 from geoknn.valuation.intake.screening import MIN_SALES, screen_prices, screen_records
 
-MAX_SALES = 10_000_000
+MAX_ATTRIBUTES = 200
+_MOST_SALES_OF_A_HOME = 1000
 
 
 @dataclass(frozen=True)
@@ -29,14 +34,44 @@ class Intake:
     """The kept sales, and how to read a home as they were read."""
 
     sales: KeptSales
+    schema: Schema
     encoding: Encoding
     metric: MixedDistance | None
     reach: Reach
-    rejected: pd.DataFrame
-    left_out: dict[Hashable, str]
+    rejected: pd.DataFrame  # row, status, reason
+    set_aside: pd.DataFrame  # The same sales' places, prices, dates, ids and addresses.
+
+    @cached_property
+    def dwellings(self) -> Dwellings:
+        sales = self.sales
+        encoded = self.encoding.encode(self.schema.read(sales.columns))
+        ids = None if sales.id is None else sales.columns[sales.id]
+        return Dwellings(sales.lat, sales.lon, encoded, ids)
+
+    @property
+    def area_column(self) -> int | None:
+        """The floor area's position among the attributes."""
+        area = self.schema.floor_area
+        return None if area is None else self.schema.attributes.index(area)
 
     def encoded(self) -> Homes:
-        return self.sales.homes(self.encoding, self.metric)
+        """The sales themselves, as the model takes them."""
+        sales = self.sales
+        place = sales.lat, sales.lon, sales.day, sales.parcel
+        return self.homes(self.dwellings.encoded, sales.columns, place, Refusals(len(sales.row)))
+
+    def homes(
+        self,
+        encoded: Encoded,
+        table: pd.DataFrame,
+        place: tuple[Floats, Floats, Floats, Ints],
+        refusals: Refusals,
+    ) -> Homes:
+        """`place` is latitude, longitude, day and parcel."""
+        points = np.empty((len(table), 0))
+        if self.metric is not None:
+            points = self.metric.encode(table.assign(lat=place[0], lon=place[1]), refusals)
+        return Homes.of(encoded, *place, points)
 
 
 def prepare_sales(
@@ -47,44 +82,71 @@ def prepare_sales(
     metric: MixedDistance | None,
     same: list[Hashable],
 ) -> Intake:
-    if len(sales.table) > MAX_SALES:
-        raise LimitError(
-            f"There are {len(sales.table):,} sales; the limit is {MAX_SALES:,}. Fit each region "
-            "on its own, or leave out the oldest years."
-        )
-    weight = _weights(sample_weight, len(sales.table))
+    """Screen the sales, and keep the rest with only the columns that the model needs."""
+    _check_schema(sales.schema)
+    weight = check_weights(sample_weight, len(sales.table))
     sales.where.refusals.add(np.flatnonzero(weight == 0), "no_weight", "its sample weight is 0")
     rows = _enough(sales, screen_records(sales, last_day))
-    encoding, n_before = _encoding(sales, rows), len(rows)
-    rows = _enough(sales, screen_prices(sales, rows, encoding))
-    if len(rows) < n_before:
-        encoding = _encoding(sales, rows)
+    rows = _enough(sales, screen_prices(sales, rows, _encoding(sales, rows)))
+    return keep_sales(sales, rows, weight, metric=metric, same=same)
+
+
+def keep_sales(
+    sales: Sales, rows: Ints, weight: Floats, *, metric: MixedDistance | None, same: list[Hashable]
+) -> Intake:
+    """The intake of the `rows` that have passed screening."""
+    encoding = _encoding(sales, rows)
+    used = [term.name for term in encoding.attributes]
+    schema = sales.schema.without(set(sales.schema.attributes) - set(used), "empty")
     if metric is not None:
         metric = _fit_metric(metric, sales, rows)
-    kept = _kept(sales, rows, weight, encoding, [*same, *(metric.columns_ if metric else [])])
-    if np.bincount(kept.parcel).max() > min(len(rows) / 2, 1000):
+    naming = [name for name in (sales.id, *schema.address) if name is not None]
+    plain = [*naming, *same, *(metric.columns_ if metric else [])]
+    columns = {name: storable(sales.table[name].iloc[rows]).array for name in plain}
+    columns |= {name: schema[name].tidy(sales.table[name].iloc[rows]).array for name in used}
+    kept = KeptSales(
+        pd.DataFrame(columns, sales.table.index[rows], copy=False),
+        *(x[rows] for x in (sales.where.lat, sales.where.lon, sales.day, sales.price)),
+        weight=weight[rows] / weight[rows].mean(),
+        row=rows,
+        parcel=np.arange(len(rows)),
+        price_name=sales.price_name,
+        date=sales.date,
+        id=sales.id,
+    )
+    rejected = _rejected(sales)
+    reach = Reach.of(kept.lat, kept.lon)
+    set_aside = _set_aside(sales, rejected["row"].to_numpy(), naming)
+    intake = Intake(kept, schema, encoding, metric, reach, rejected, set_aside)
+    kept.parcel[:] = number_parcels(intake.dwellings, intake.area_column)
+    if np.bincount(kept.parcel).max() > min(len(rows) / 2, _MOST_SALES_OF_A_HOME):
         raise InputError(
             f"Very many sales share one '{sales.id}', so it does not tell homes apart. Give "
             "a parcel or dwelling number as the id, or none."
         )
-    used = [term.name for term in encoding.attributes]
-    left_out = sales.left_out | {name: "empty" for name in sales.features if name not in used}
-    return Intake(kept, encoding, metric, Reach.of(kept.lat, kept.lon), _rejected(sales), left_out)
+    return intake
 
 
-def _weights(sample_weight: Any, n_sales: int) -> Floats:
-    if sample_weight is None:
-        return np.ones(n_sales)
-    weight = to_floats(pd.Series(sample_weight))
-    if len(weight) != n_sales or not (weight >= 0).all():
-        raise InputError(f"sample_weight must be {n_sales:,} numbers, each 0 or more.")
-    return weight
+def _check_schema(schema: Schema) -> None:
+    for name in schema.named("ambiguous"):
+        raise InputError(f"{schema[name].reason} Or leave it out with `ignore=`.")
+    if len(schema.attributes) > MAX_ATTRIBUTES:
+        raise LimitError(
+            f"The sales have {len(schema.attributes)} attributes; the limit is {MAX_ATTRIBUTES}. "
+            "Choose some with `features=`."
+        )
 
 
 def _rejected(sales: Sales) -> pd.DataFrame:
     verdicts = sales.where.refusals.to_frame(sales.table.index)
     verdicts.insert(0, "row", np.arange(len(verdicts)))
     return verdicts[~sales.where.refusals.ok]
+
+
+def _set_aside(sales: Sales, rows: Ints, naming: list[Hashable]) -> pd.DataFrame:
+    named = {name: storable(sales.table[name].iloc[rows]).array for name in naming}
+    facts = (x[rows] for x in (sales.where.lat, sales.where.lon, sales.price, sales.day))
+    return facts_beside(pd.DataFrame(named, sales.table.index[rows]), *facts, sales.date)
 
 
 def _enough(sales: Sales, rows: Ints) -> Ints:
@@ -99,31 +161,18 @@ def _enough(sales: Sales, rows: Ints) -> Ints:
 
 
 def _encoding(sales: Sales, rows: Ints) -> Encoding:
-    table = sales.table[sales.features].iloc[rows]
+    table = sales.attributes.iloc[rows]
     filled = [name for name, column in table.items() if not is_blank(column).all()]
-    return Encoding.fit(table[filled], np.log(sales.price[rows]))
+    return Encoding.fit(sales.schema, table[filled], np.log(sales.price[rows]))
 
 
 def _fit_metric(metric: Any, sales: Sales, rows: Ints) -> MixedDistance:
     if not isinstance(metric, MixedDistance):
         raise InputError(f"metric must be a MixedDistance, or None to learn one; got {metric!r}.")
-    table = sales.table.assign(lat=sales.where.lat, lon=sales.where.lon).iloc[rows]
+    table = sales.table.iloc[rows]
+    tidy = {name: sales.schema[name].tidy(table[name]) for name in sales.schema.named("quantity")}
+    table = table.assign(lat=sales.where.lat[rows], lon=sales.where.lon[rows])
+    for name, cells in tidy.items():
+        table[name] = cells.array
     located = replace(metric, geo=("lat", "lon")) if metric.geo else metric
     return located.fitted(table)
-
-
-def _kept(
-    sales: Sales, rows: Ints, weight: Floats, encoding: Encoding, also: list[Hashable]
-) -> KeptSales:
-    table = sales.table.iloc[rows]
-    labels = [name for name in table.columns if name == sales.id or is_address(name)]
-    columns = {name: storable(table[name]) for name in [*labels, *also]}
-    columns |= {term.name: term.tidy(table[term.name]) for term in encoding.attributes}
-    kept = pd.DataFrame({name: column.array for name, column in columns.items()}, table.index)
-    lat, lon, day, price = (
-        x[rows] for x in (sales.where.lat, sales.where.lon, sales.day, sales.price)
-    )
-    weight = weight[rows] / weight[rows].mean()
-    return KeptSales(
-        kept, lat, lon, day, price, weight, rows, sales.price_name, sales.date, sales.id
-    )

@@ -1,24 +1,25 @@
 """A table of sales and their prices, read into plain columns."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from geoknn.arrays import Floats, Ints, content_ranks
 from geoknn.columns.categories import fit_levels, is_blank, level_codes
-from geoknn.columns.dates import parse_dates
+from geoknn.columns.column import Role
+from geoknn.columns.dates import read_dates
+from geoknn.columns.keys import key_text
 from geoknn.columns.names import find_column
 from geoknn.columns.numbers import parse_numbers, to_floats
+from geoknn.columns.schema import SALES, Schema, read_choices
 from geoknn.errors import InputError, LimitError, listed
-from geoknn.locations import Locations, locate
-from geoknn.valuation.intake.features import choose_features, holds_numbers
+from geoknn.locations import Locations, locate, location_columns
 
-MAX_ATTRIBUTES = 200
-SALES = "the sales"
+MAX_SALES = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -32,19 +33,33 @@ class Sales:
     day: Floats  # Days since 1970, NaN if unknown; all 0 without a date column.
     date: Hashable | None
     id: Hashable | None
-    features: list[Hashable]
-    left_out: dict[Hashable, str]
+    schema: Schema
+
+    def without(self, names: Iterable[Hashable], reason: str) -> Self:
+        """The same sales, where these columns are no attributes."""
+        return replace(self, schema=self.schema.without(names, reason))
 
     @cached_property
-    def attribute_codes(self) -> list[Floats]:
-        return [sortable(self.table[name]) for name in self.features]
+    def attributes(self) -> pd.DataFrame:
+        return self.schema.read(self.table)
+
+    @cached_property
+    def attribute_codes(self) -> list[Floats | Ints]:
+        """Numbers that are equal where the cells mean the same."""
+        return [
+            level_codes(cells, fit_levels(cells))
+            if self.schema[name].role == "category"
+            else cells.to_numpy()
+            for name, cells in self.attributes.items()
+        ]
 
     def in_content_order(self, rows: Ints) -> Ints:
         """Sorted by what they hold, so that their order in the file changes nothing. Near sales
         stay near in memory, and of those on one spot the newest comes first."""
         lat, lon = self.where.lat.round(7), self.where.lon.round(7)
         keys = [lat.round(2), lon, lat, -self.day, *self.attribute_codes, self.price]
-        keys += [] if self.id is None else [sortable(self.table[self.id])]
+        if self.id is not None:
+            keys.append(key_text(self.table[self.id]).factorize(sort=True)[0])
         return rows[np.argsort(content_ranks(*(key[rows] for key in keys)), kind="stable")]
 
 
@@ -54,32 +69,37 @@ def read_sales(
     *,
     date: Hashable | None,
     id: Hashable | None,
-    features: Iterable[Hashable] | None,
     date_format: str | None,
+    last_day: float = np.inf,
+    **choices: Any,
 ) -> Sales:
+    """`choices` are the valuer's options on columns. No sale after `last_day` informs a role."""
     where = locate(X, table=SALES)
     table = as_table(X, SALES)
-    price = _prices(y, table)
-    date, id = (None if name is None else find_column(table, name, SALES) for name in (date, id))
-    day = np.zeros(len(table)) if date is None else read_days(table[date], date_format)
-    left_out: dict[Hashable, str] = {}
-    if features is None:
-        dates = None if date is None else pd.Series(day)
-        chosen, left_out = choose_features(table, price, date=dates, exclude=[date, id])
-    else:
-        chosen = [name for name in columns_named(table, features) if name != date]
-    for column in (table[name] for name in chosen if table[name].dtype == object):
-        if not all(map(pd.api.types.is_hashable, column)):
-            raise InputError(
-                f"'{column.name}' holds lists. Make it numbers or text, or leave it out."
-            )
-    if len(chosen) > MAX_ATTRIBUTES:
+    if len(table) > MAX_SALES:
         raise LimitError(
-            f"The sales have {len(chosen)} attributes; the limit is {MAX_ATTRIBUTES}. Choose "
-            "some with --features (in Python, features=)."
+            f"There are {len(table):,} sales; the limit is {MAX_SALES:,}. Fit each region on its "
+            "own, or leave out the oldest years."
         )
+    price = read_prices(y, len(table))
+    date, id = (None if name is None else find_column(table, name, SALES) for name in (date, id))
+    day = np.zeros(len(table))
+    if date is not None and not is_blank(table[date]).all():
+        dates, date_format = read_dates(table[date], date_format)
+        day = np.floor(to_floats(dates))
+    elif date is not None:
+        day[:] = np.nan
+
+    given: dict[Hashable, Role] = dict.fromkeys(location_columns(X), "location")
+    given |= {id: "id", date: "date"}
+    chosen = read_choices(table, **choices)
+    if chosen.features is not None:
+        chosen = replace(chosen, features=[name for name in chosen.features if name != date])
+    facts = price.to_numpy(), where.lat, where.lon, np.where(day <= last_day, day, np.nan)
+    given = {name: role for name, role in given.items() if name in table}
+    schema = Schema.fit(table, facts, chosen, given=given, date_format=date_format)
     name = "price" if price.name is None else str(price.name)
-    return Sales(table, where, to_floats(price), name, day, date, id, chosen, left_out)
+    return Sales(table, where, to_floats(price), name, day, date, id, schema)
 
 
 def refuse_null_island(where: Locations) -> None:
@@ -91,40 +111,29 @@ def refuse_null_island(where: Locations) -> None:
 
 def as_table(X: Any, name: str) -> pd.DataFrame:
     table = pd.DataFrame(X)
+    table.attrs = getattr(X, "attrs", {})
     if table.columns.has_duplicates:
         repeated = table.columns[table.columns.duplicated()].unique()
         raise InputError(f"Several columns of {name} are named {listed(repeated)}. Rename them.")
     return table
 
 
-def columns_named(table: pd.DataFrame, names: Iterable[Hashable] | None) -> list[Hashable]:
-    wanted = [names] if isinstance(names, str) else [] if names is None else names
-    return list(dict.fromkeys(find_column(table, name, SALES) for name in wanted))
-
-
-def read_days(column: pd.Series, date_format: str | None) -> Floats:
+def read_days(column: pd.Series, date_format: str | None, *, is_settled: bool = False) -> Floats:
     if is_blank(column).all():
         return np.full(len(column), np.nan)
-    return np.floor(to_floats(parse_dates(column, date_format=date_format)))
+    return np.floor(to_floats(read_dates(column, date_format, is_settled=is_settled)[0]))
 
 
 def to_dates(days: Floats) -> np.ndarray:
     return days.astype("datetime64[D]").astype("datetime64[s]")
 
 
-def sortable(column: pd.Series) -> Floats:
-    """Numbers that are equal where the cells mean the same, whatever their type."""
-    if holds_numbers(column):
-        return to_floats(column)
-    return level_codes(column, fit_levels(column)).astype(np.float64)
-
-
-def _prices(y: Any, table: pd.DataFrame) -> pd.Series:
+def read_prices(y: Any, n_sales: int) -> pd.Series:
     if np.ndim(y) == 2 and np.shape(y)[1] == 1:
         y = pd.DataFrame(y).iloc[:, 0]
-    if np.ndim(y) != 1 or len(y) != len(table):
+    if np.ndim(y) != 1 or len(y) != n_sales:
         raise InputError(
-            f"Expected one price for each of the {len(table):,} sales, such as sales['price']; "
+            f"Expected one price for each of the {n_sales:,} sales, such as sales['price']; "
             f"got {type(y).__name__} of shape {np.shape(y)}."
         )
-    return parse_numbers(pd.Series(y))
+    return parse_numbers(y if isinstance(y, pd.Series) else pd.Series(y), money=True)

@@ -1,22 +1,17 @@
 """Setting aside the sales that would mislead, each with its reason."""
 
-import re
-
 import numpy as np
 import pandas as pd
 
-from geoknn.arrays import Floats, Ints, content_ranks, robust_sigma
-from geoknn.columns.categories import is_blank
-from geoknn.columns.numbers import to_floats
+from geoknn.arrays import NORMAL_MAD, Floats, Ints, Mask, content_ranks, robust_sigma
 from geoknn.neighbors.scaling import centre_and_scale
 from geoknn.search.index import GeoIndex
 from geoknn.search.sphere import distance_m, unit_vectors
 from geoknn.valuation.intake.attributes import Encoding
-from geoknn.valuation.intake.features import is_floor_area, words
+from geoknn.valuation.intake.lots import count_linked, refuse_outbuildings, refuse_shared_prices
 from geoknn.valuation.intake.sales import Sales, refuse_null_island, to_dates
 
 MIN_SALES = 20
-_DEED = re.compile(r"((id|no|num|ref) )?(deed|mutation|transaction)( (id|no|num|number|ref))?")
 _FAR_FROM_MARKET_M = 100_000
 # Real sales at a tenth of the usual price, such as of a plot before it is built on, are no rarity
 # and teach the model when to expect one. They stay, with little weight.
@@ -27,7 +22,7 @@ _NOMINAL_RATIO = 25.0
 
 
 def screen_records(sales: Sales, last_day: float = np.inf) -> Ints:
-    """Refuse unusable rows, copies and shared prices. Returns the rest in content order."""
+    """Refuse unusable rows, copies and outbuildings. Returns the rest in content order."""
     refusals = sales.where.refusals
     for mask, status, reason in (
         (sales.day > last_day, "after_as_of", "sold after the valuation date"),
@@ -37,7 +32,7 @@ def screen_records(sales: Sales, last_day: float = np.inf) -> Ints:
         refusals.add(np.flatnonzero(mask), status, reason)
     refuse_null_island(sales.where)
     rows = sales.in_content_order(np.flatnonzero(refusals.ok))
-    for check in (_copies, _stray_locations, _stray_dates, _shared_prices):
+    for check in (_copies, _stray_locations, _stray_dates, refuse_outbuildings):
         if len(rows):
             check(sales, rows)
             rows = rows[refusals.ok[rows]]
@@ -45,7 +40,7 @@ def screen_records(sales: Sales, last_day: float = np.inf) -> Ints:
 
 
 def screen_prices(sales: Sales, rows: Ints, encoding: Encoding) -> Ints:
-    """Refuse prices that are a small part or a large multiple of what such a home fetches.
+    """Refuse shared prices, and a small part or a large multiple of the usual one.
 
     Next-door sales at other prices can vouch for one, as in a rich or a poor enclave. They cannot
     vouch for a nominal price, since a whole estate may change hands at those.
@@ -53,34 +48,39 @@ def screen_prices(sales: Sales, rows: Ints, encoding: Encoding) -> Ints:
     price, lat, lon = sales.price[rows], sales.where.lat[rows], sales.where.lon[rows]
     centre, scale = centre_and_scale(sales.day[rows])
     when = (sales.day[rows] - centre) / scale
-    z = np.clip(np.column_stack([encoding.encode(sales.table.iloc[rows]).z, when]), -4, 4)
-    excess, sigma = _excess_over_district(np.log(price), z, lat, lon)
+    z = np.clip(np.column_stack([encoding.encode(sales.attributes.iloc[rows]).z, when]), -4, 4)
+    is_repeat = pd.DataFrame({"price": price, "day": when}).duplicated().to_numpy()
+    is_single = (count_linked(sales, rows) == 1) & ~(is_repeat & (len(np.unique(when)) > 12))
+    excess, sigma = _excess_over_district(np.log(price), z, lat, lon, is_single)
+    is_nominal = excess < -np.log(_NOMINAL_RATIO)
+    is_shared = np.zeros(len(rows), dtype=bool)
+    is_shared[~is_nominal] = refuse_shared_prices(sales, rows[~is_nominal], excess[~is_nominal])
     least = np.log(np.where(excess < 0, _ODD_RATIO_BELOW, _ODD_RATIO_ABOVE))
     odd = np.abs(excess) > np.clip(_ODD_PRICE_SIGMAS * sigma, least, np.log(_NOMINAL_RATIO))
     near = GeoIndex(lat=lat, lon=lon).query(lat=lat[odd], lon=lon[odd], k=12).index
     is_like = np.abs(excess[near] - excess[odd, None]) < np.log(3)
     is_vouched = (is_like & (price[near] != price[odd, None])).sum(axis=1) >= 3
-    odd[odd] = ~is_vouched | (excess[odd] < -np.log(_NOMINAL_RATIO))
+    odd[odd] = ~is_vouched | is_nominal[odd]
     reasons = (
         f"the price is far {'above' if gap > 0 else 'below'} its market: {paid:,.0f} where "
         f"about {float(f'{paid / np.exp(gap):.2g}'):,.0f} is usual"
         for paid, gap in zip(price[odd], excess[odd], strict=True)
     )
     sales.where.refusals.add(rows[odd], "odd_price", reasons)
-    return rows[~odd]
+    return rows[~(odd | is_shared)]
 
 
 def _excess_over_district(
-    log_price: Floats, z: Floats, lat: Floats, lon: Floats
+    log_price: Floats, z: Floats, lat: Floats, lon: Floats, is_single: Mask
 ) -> tuple[Floats, Floats]:
     """Log price over that of the few hundred nearest sales, net of attributes; and its usual size
-    there, since real prices scatter more where homes are cheap."""
+    there, since real prices scatter more where homes are cheap. Only `is_single` sales set the level."""
     far, above = np.log(_ODD_RATIO_BELOW), log_price - np.median(log_price)
     # Many different far prices are a second market, such as rents, which a column may explain.
     is_far = np.abs(above) > far
     is_mixed = is_far.mean() > 0.1 and len(np.unique(log_price[is_far])) > 100
     far = np.inf if is_mixed else far
-    credible = np.flatnonzero(above > -far)
+    credible = np.flatnonzero((above > -far) & (is_single | (is_single.sum() < MIN_SALES)))
     sample = np.random.default_rng(0).permutation(credible)[: max(len(lat) // 16, 40)]
     index = GeoIndex(lat=lat[sample], lon=lon[sample])
     near = sample[index.query(lat=lat, lon=lon, k=min(15, len(sample))).index]
@@ -89,9 +89,10 @@ def _excess_over_district(
     design = np.column_stack([column - column[near].mean(axis=1) for column in z.T])
     for _ in range(4):
         trusted = np.abs(excess) < min(3 * robust_sigma(excess), far)
+        trusted &= is_single
         gram = design[trusted].T @ design[trusted] + 10 * np.eye(design.shape[1])
         excess = gross - design @ np.linalg.solve(gram, design[trusted].T @ gross[trusted])
-    local_sigma = np.median(np.abs(excess)[near], axis=1) / 0.6745
+    local_sigma = np.median(np.abs(excess)[near], axis=1) / NORMAL_MAD
     return excess, np.maximum(local_sigma, robust_sigma(excess))
 
 
@@ -147,37 +148,3 @@ def _stray_dates(sales: Sales, rows: Ints) -> None:
     stray = rows[(sales.day[rows] < first) | (sales.day[rows] > last)]
     reasons = (f"{str(d)[:10]} is years from all other sales" for d in to_dates(sales.day[stray]))
     sales.where.refusals.add(stray, "odd_date", reasons)
-
-
-def _shared_prices(sales: Sales, rows: Ints) -> None:
-    """Lots with one price on one day, on one spot or one deed, each carry the price of them all.
-
-    If just one of them has a floor area, the others are its cellar or garage and it stays.
-    """
-    # Unless the very day is known, two flats of one block often fetch the same price by chance.
-    days = pd.DatetimeIndex(to_dates(np.unique(sales.day[rows])))
-    is_monthly = days.day.nunique() == 1 or days.is_month_end.all()
-    links: list[tuple[Floats, ...]] = [] if is_monthly else [_spot(sales)]
-    links += [(_deeds(column),) for _, column in sales.table.items() if _is_deed(column, sales)]
-    is_dwelling = np.ones(len(rows), dtype=bool)
-    if areas := [
-        to_floats(sales.table[name]) > 0 for name in sales.features if is_floor_area(name)
-    ]:
-        is_dwelling = np.any(areas, axis=0)[rows]
-    for link in links:
-        deed = _groups(rows, sales.price, sales.day, *link)
-        n_lots, n_dwellings = np.bincount(deed)[deed], np.bincount(deed, is_dwelling)[deed]
-        shared = (n_lots > 1) & ~(is_dwelling & (n_dwellings == 1))
-        reasons = (f"one price for {n} lots sold together" for n in n_lots[shared])
-        sales.where.refusals.add(rows[shared], "multi_lot", reasons)
-
-
-def _is_deed(column: pd.Series, sales: Sales) -> bool:
-    is_named_so = _DEED.fullmatch(words(column.name)) is not None
-    is_label = column.name not in (sales.date, *sales.features) and column.dtype.kind != "M"
-    return is_named_so and is_label and column.nunique() > len(column) / 10
-
-
-def _deeds(column: pd.Series) -> Floats:
-    """A number for each deed; a blank is a deed of its own."""
-    return np.where(is_blank(column), -1.0 - np.arange(len(column)), pd.factorize(column)[0])

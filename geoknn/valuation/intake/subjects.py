@@ -7,18 +7,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from geoknn.arrays import Floats, Ints
+from geoknn.arrays import Floats, Ints, Mask, content_ranks
 from geoknn.columns.categories import is_blank
 from geoknn.columns.names import match_column
+from geoknn.columns.spellings import with_columns
 from geoknn.errors import InputError, listed
 from geoknn.locations import locate
 from geoknn.refusals import Notes, Refusals
+from geoknn.valuation.intake.attributes import Quantity
 from geoknn.valuation.intake.encoded import Homes
-from geoknn.valuation.intake.kept import KeptSales, encode_homes
+from geoknn.valuation.intake.kept import KeptSales
+from geoknn.valuation.intake.parcels import SAME_SPOT_M, Dwellings, find_parcels
 from geoknn.valuation.intake.preparation import Intake
 from geoknn.valuation.intake.sales import as_table, read_days, refuse_null_island, to_dates
 
 HOMES = "the homes"
+# A batch is in another unit if its median is this many times the sales', or as small a part. Feet
+# to metres is 3.3, and square feet to square metres 10.8.
+_OTHER_UNIT = 2.8
+_OTHER_AREA_UNIT = 5.0
+_MANY_HOMES = 10
+_LEAST_SIZE = 20  # What stays below this is a count, and has no unit.
 
 
 @dataclass(frozen=True)
@@ -45,23 +54,82 @@ def read_subjects(
     n_jobs: int | None,
 ) -> Subjects:
     """`day`, if given, replaces the homes' own dates. A Series is one home."""
-    sales, encoding, metric = intake.sales, intake.encoding, intake.metric
+    sales, schema, metric = intake.sales, intake.schema, intake.metric
     if isinstance(X, pd.Series) and not hasattr(X, "crs"):
         X = X.to_frame().T.infer_objects()
     where = locate(X, table=HOMES, strict=strict)
     refuse_null_island(where)
-    given, refusals = as_table(X, HOMES), where.refusals
-    needed = [term.name for term in encoding.attributes] + same
-    table = _columns_for(given, list(dict.fromkeys(needed + (metric.columns_ if metric else []))))
+    given, refusals, notes = as_table(X, HOMES), where.refusals, Notes(len(where.lat))
+    needed = [*schema.attributes, *same, *(metric.columns_ if metric else [])]
+    table = _columns_for(given, list(dict.fromkeys(needed)))
+    attributes = schema.read(table)
+    if strict:
+        _check_units(intake, attributes)
 
     nearest_m = intake.reach.refuse_far(where, max_distance_m, n_jobs)
-    encoding.refuse_unusable(table, refusals)
-    days = _days(sales, given, date_format, refusals) if day is None else np.full(len(given), day)
+    for name in schema.named("constant"):
+        if (column := match_column(given.columns, name)) is not None:
+            schema[name].review(given[column], given[column], refusals, notes)
+    for term in intake.encoding.attributes:
+        schema[term.name].review(table[term.name], attributes[term.name], refusals, notes)
+        term.review(attributes[term.name], refusals, notes)
+    if day is None:
+        days = _days(sales, given, date_format or schema.date_format, refusals, strict=strict)
+    else:
+        days = np.full(len(given), day)
     _refuse_early_dates(sales, days, refusals)
-    place = where.lat, where.lon, days, sales.parcels(given)
-    homes = encode_homes(encoding, metric, table, place, refusals)
+
+    encoded = intake.encoding.encode(attributes)
+    _note_estimates(intake, encoded.unknown, notes)
+    id_column = None if sales.id is None else match_column(given.columns, sales.id)
+    dwellings = Dwellings(
+        where.lat, where.lon, encoded, None if id_column is None else given[id_column]
+    )
+    on_a_sale = nearest_m <= SAME_SPOT_M
+    parcel = find_parcels(dwellings, on_a_sale, intake.dwellings, sales.parcel, intake.area_column)
+    for name in set(schema.named("quantity")) & {*same, *(metric.columns_ if metric else [])}:
+        table[name] = schema[name].tidy(table[name]).array
+    homes = intake.homes(encoded, table, (where.lat, where.lon, days, parcel), refusals)
     kinds = sales.kinds(table, same) if same else None
-    return Subjects(given.index, homes, refusals, Notes(len(given)), nearest_m, kinds)
+    return Subjects(given.index, homes, refusals, notes, nearest_m, kinds)
+
+
+def _check_units(intake: Intake, attributes: pd.DataFrame) -> None:
+    """Stop if many homes are so unlike the sales in some size that it must be in another unit."""
+    for term in intake.encoding.attributes:
+        if not isinstance(term, Quantity) or term.labels or term.seen[1] < _LEAST_SIZE:
+            continue
+        own = attributes[term.name].to_numpy()
+        own = own[own > 0]
+        if len(own) < _MANY_HOMES or np.ptp(own) == 0:
+            continue
+        is_area = term.name == intake.schema.floor_area
+        ours, bends = float(np.median(own)), term.natural(term.knots[term.is_seen])
+        if not is_area and bends[bends > 0][:2].max() <= ours <= bends[-2:].min():
+            continue
+        theirs = intake.schema[term.name].read(intake.sales.columns[term.name])
+        theirs = float(theirs[theirs > 0].median())
+        if abs(np.log(ours / theirs)) > np.log(_OTHER_AREA_UNIT if is_area else _OTHER_UNIT):
+            raise InputError(
+                f"The median '{term.name}' is {ours:,.6g} among the homes, but {theirs:,.6g} among "
+                "the sales, so they seem to be in different units. Convert one of them, or state "
+                "the unit in the cells, as in '85 m2'. If they do agree, pass `strict=False`."
+            )
+
+
+def _note_estimates(intake: Intake, unknown: Mask, notes: Notes) -> None:
+    """Name what each home lacks of the attributes that most sales have."""
+    rows = np.flatnonzero(unknown.any(axis=1))
+    if not len(rows):
+        return
+    lacking = unknown[rows] & (intake.dwellings.encoded.unknown.mean(axis=0) < 0.5)
+    rows, lacking = rows[lacking.any(axis=1)], lacking[lacking.any(axis=1)]
+    _, first, pattern = np.unique(
+        content_ranks(np.packbits(lacking, axis=1)), return_index=True, return_inverse=True
+    )
+    names = np.array([str(name) for name in intake.schema.attributes], dtype=object)
+    texts = np.array([f"estimated: {', '.join(names[row])}" for row in lacking[first]], object)
+    notes.add(rows, texts[pattern])
 
 
 def _columns_for(homes: pd.DataFrame, needed: list[Hashable]) -> pd.DataFrame:
@@ -71,19 +139,24 @@ def _columns_for(homes: pd.DataFrame, needed: list[Hashable]) -> pd.DataFrame:
         raise InputError(
             f"The homes lack {listed(missing)}. The sales were fitted on {listed(needed, 200)}; "
             f"the homes have {listed(homes.columns, 200)}. Rename the homes' columns, add empty "
-            "ones for what is unknown, or fit on the attributes that both have (features=)."
+            "ones for what is unknown, or fit on the attributes that both have, with `features=`."
         )
-    return homes[list(found.values())].set_axis(list(found), axis=1)
+    return with_columns(homes[list(dict.fromkeys(found.values()))], found)
 
 
 def _days(
-    sales: KeptSales, homes: pd.DataFrame, date_format: str | None, refusals: Refusals
+    sales: KeptSales,
+    homes: pd.DataFrame,
+    date_format: str | None,
+    refusals: Refusals,
+    *,
+    strict: bool,
 ) -> Floats:
     """Each home's own date, else the last sale's."""
     column = None if sales.date is None else match_column(homes.columns, sales.date)
     if column is None:
         return np.full(len(homes), sales.day.max())
-    days = read_days(homes[column], date_format)
+    days = read_days(homes[column], date_format, is_settled=bool(date_format) or not strict)
     blank = is_blank(homes[column])
     unread = np.isnan(days) & ~blank
     reasons = (f"{column} is '{text}', not a date" for text in homes[column][unread])

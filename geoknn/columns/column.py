@@ -1,0 +1,151 @@
+"""One column of a fitted schema, and reading later cells as its own were read."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from geoknn.arrays import Floats
+from geoknn.columns.categories import UNSEEN, is_blank, level_codes, level_key
+from geoknn.columns.cells import as_text
+from geoknn.columns.missing import is_code, is_declared
+from geoknn.columns.number_cells import read_cells
+from geoknn.columns.numbers import has_no_figure, to_floats
+from geoknn.columns.spellings import Spelling, recorded
+from geoknn.columns.units import conversion, is_area
+from geoknn.errors import InputError, listed
+from geoknn.refusals import Notes, Refusals
+
+Role = Literal[
+    "location", "date", "id", "deed", "address", "quantity", "ordinal", "category", "constant",
+    "unused", "ambiguous",
+]  # fmt: skip
+ATTRIBUTE_ROLES = ("quantity", "ordinal", "category")
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column's role, the reason for it, and all that is needed to read its cells."""
+
+    name: Hashable
+    role: Role
+    reason: str
+    spelling: Spelling = field(default_factory=Spelling)
+    missing: list[Any] = field(default_factory=list)  # Cells that mean "unknown".
+    span: list[float] = field(default_factory=list)  # A quantity's least and greatest.
+    blank_is_no: bool = False  # The sales only mark the homes that have the thing.
+    likely_unit: str | None = None  # Where the sales state none, for homes that do.
+    is_open: bool = False  # A category such as a postcode, where a new level is no new kind.
+    levels: list[Any] = field(default_factory=list)  # An ordinal's order, or a constant's value.
+
+    def read(self, cells: pd.Series) -> pd.Series:
+        """Floats for a quantity and for the ranks of an ordinal; otherwise the labels."""
+        if self.role == "quantity":
+            values = self._numbers(cells)
+            return pd.Series(np.where(self._is_missing(cells, values), np.nan, values), cells.index)
+        cells = cells.mask(is_declared(cells, self.missing)) if self.missing else cells
+        if self.role == "ordinal":
+            codes = self._codes(cells)
+            return pd.Series(np.where(codes < 0, np.nan, codes + 1.0), cells.index)
+        return cells
+
+    def tidy(self, cells: pd.Series) -> pd.Series:
+        """The cells as they are shown and stored. They read as the originals do."""
+        if self.role != "quantity":
+            return storable(replace(self, role="category").read(cells))
+        values = self.read(cells)
+        if cells.dtype.kind in "biufM" and np.array_equal(to_floats(cells), values, equal_nan=True):
+            return cells
+        return values
+
+    def review(self, cells: pd.Series, read: pd.Series, refusals: Refusals, notes: Notes) -> None:
+        """Refuse the rows whose cell cannot be used, and note what `read` has changed."""
+        if self.role == "quantity":
+            self._review_numbers(cells, read.isna().to_numpy(), refusals, notes)
+        elif self.role in ("ordinal", "constant"):
+            is_new = (self._codes(cells) == UNSEEN) & ~is_declared(cells, self.missing)
+            rows = np.flatnonzero(is_new)
+            rows = rows[~has_no_figure(cells.iloc[rows])]
+            known = "the sales are all" if self.role == "constant" else "its order has"
+            reasons = (
+                f"{self.name} is '{cell}'; {known} {listed(self.levels)}"
+                for cell in cells.iloc[rows]
+            )
+            refusals.add(rows, "new_level", reasons)
+
+    def _codes(self, cells: pd.Series) -> np.ndarray:
+        return level_codes(cells, [level_key(level) for level in self.levels])
+
+    def _numbers(self, cells: pd.Series) -> Floats:
+        spelling = replace(self.spelling, unit=self.spelling.unit or self.likely_unit)
+        stated = recorded(cells).unit
+        if stated and self.spelling.unit and conversion(stated, self.spelling.unit) is None:
+            raise InputError(
+                f"'{self.name}' is in {stated} here, but in {self.spelling.unit} in the sales. "
+                "Convert one of them."
+            )
+        values = to_floats(cells, spelling)
+        if spelling.decimal is None and cells.dtype.kind not in "biufmM" and self.span:
+            # The sales do not show what the mark in 1,480 is for, but their sizes do.
+            other = to_floats(cells, replace(spelling, decimal=","))
+            middle = np.log1p(np.abs(self.span)).mean()
+            gaps = [np.abs(np.log1p(np.abs(reading)) - middle) for reading in (values, other)]
+            values = np.where(gaps[1] < gaps[0], other, values)
+        return np.where(is_blank(cells), 0.0, values) if self.blank_is_no else values
+
+    def _is_missing(self, cells: pd.Series, values: Floats) -> np.ndarray:
+        numbers = [code for code in self.missing if not isinstance(code, str)]
+        is_missing = np.isin(values, numbers)
+        if cells.dtype.kind not in "mM":
+            is_missing |= is_code(values, *self.span) if self.span else False
+            is_missing |= is_declared(
+                cells, [code for code in self.missing if isinstance(code, str)]
+            )
+        return is_missing
+
+    def _review_numbers(
+        self, cells: pd.Series, is_unknown: np.ndarray, refusals: Refusals, notes: Notes
+    ) -> None:
+        rows = np.flatnonzero(is_unknown & cells.notna().to_numpy())
+        odd = cells.iloc[rows]
+        is_word = (
+            np.isnan(self._numbers(odd)) & ~has_no_figure(odd) & ~is_declared(odd, self.missing)
+        )
+        if cells.dtype.kind not in "biufmM":
+            unit = self.spelling.unit or self.likely_unit
+            kind = f"a number in {unit}" if unit else "a number"
+            reasons = (f"{self.name} is '{cell}', not {kind}" for cell in odd[is_word])
+            refusals.add(rows[is_word], "bad_attribute", reasons)
+        is_figure = ~np.isnan(self._numbers(odd))
+        remarks = (
+            f"{self.name} of {value:.10g} taken as unknown"
+            for value in self._numbers(odd)[is_figure]
+        )
+        notes.add(rows[is_figure], remarks)
+        self._note_units(cells, is_unknown, notes)
+
+    def _note_units(self, cells: pd.Series, is_unknown: np.ndarray, notes: Notes) -> None:
+        own = self.spelling.unit or self.likely_unit
+        if cells.dtype.kind in "biufmM":
+            stated = {recorded(cells).unit or "": ~is_unknown}
+        else:
+            readings = read_cells(as_text(cells))
+            stated = {
+                u: (readings.unit == u)[readings.cell_of_row] & ~is_unknown
+                for u in set(readings.unit)
+            }
+        for unit, is_stated in stated.items():
+            if unit and own and unit != own:
+                notes.add(np.flatnonzero(is_stated), f"{self.name} converted from {unit} to {own}")
+            elif is_area(unit) and not own:
+                notes.add(
+                    np.flatnonzero(is_stated),
+                    f"{self.name} is in {unit}, as the sales' is taken to be",
+                )
+
+
+def storable(column: pd.Series) -> pd.Series:
+    """Numbers and dates as they are, and anything else as text."""
+    return column if column.dtype.kind in "biufM" else column.astype("string")

@@ -1,0 +1,93 @@
+"""What a column has to do with the prices and the places of the sales."""
+
+import numpy as np
+import pandas as pd
+
+from geoknn.arrays import Floats, Ints, content_ranks
+
+_SAMPLE_ROWS = 10_000
+_CELL_ROWS = 8  # Sales that are taken for neighbours.
+_MARKET_RATIO = 20.0  # A price this far from the median is nominal, or of another market.
+_SIGNIFICANT_Z = 3.5  # Strict, since a file may have a hundred columns.
+
+
+class Evidence:
+    """A sample of the sales, which their order does not change, sorted into small cells.
+
+    `rows` are its positions in the table, and the methods take columns at those positions.
+    Nominal prices and lots sold together say nothing of attributes, and are left out.
+    """
+
+    def __init__(self, price: Floats, lat: Floats, lon: Floats, day: Floats) -> None:
+        rows = np.flatnonzero((price > 0) & np.isfinite(lat + lon + day))
+        keys = pd.DataFrame({"price": price, "day": day, "lat": lat, "lon": lon}).iloc[rows]
+        shuffled = pd.util.hash_pandas_object(keys.round(7), index=False).to_numpy()
+        keys = keys.iloc[np.argsort(shuffled, kind="stable")[:_SAMPLE_ROWS]]
+        if len(keys):
+            usual = np.median(keys["price"].unique())
+            keys = keys[keys["price"].between(usual / _MARKET_RATIO, usual * _MARKET_RATIO)]
+        if keys["day"].nunique() > 1:
+            keys = keys[keys.groupby(["price", "day"]).cumcount() < 2]
+        rows = keys.index.to_numpy()
+        # Strips from south to north, each walked from west to east.
+        n_strips = np.sqrt(len(rows) / _CELL_ROWS) + 1
+        strip = (content_ranks(lat[rows], lon[rows]) * n_strips / max(len(rows), 1)).astype(int)
+        self.rows: Ints = rows[np.lexsort([lon[rows], strip])]
+        self.price, self.day = price[self.rows], day[self.rows]
+        self.usual_price = float(np.median(self.price)) if len(rows) else np.nan
+        self._cell = np.arange(len(rows)) // _CELL_ROWS
+
+    def correlation(self, values: Floats, *, local: bool = False) -> float:
+        """The rank correlation with the price; if `local`, among neighbours only."""
+        known = np.isfinite(values)
+        if known.sum() < 3:
+            return 0.0
+        cell = self._cell[known] if local else np.zeros(known.sum(), int)
+        x, y = (_centred(_ranks(column[known]), cell) for column in (values, self.price))
+        return float(x @ y / (np.sqrt((x @ x) * (y @ y)) + 1e-300))
+
+    def moves_price(self, values: Floats, *, local: bool = False) -> bool:
+        """Whether prices clearly rise or fall with the values."""
+        strength = abs(self.correlation(values, local=local))
+        return bool(strength * np.sqrt(np.isfinite(values).sum()) > _SIGNIFICANT_Z)
+
+    def orders_levels(self, values: Floats) -> bool:
+        """Whether the prices of the distinct values clearly follow the order of those values.
+
+        Unlike sales, these are independent where each value is a zone's.
+        """
+        means = pd.Series(np.log(self.price)).groupby(values).mean().to_numpy()
+        if len(means) < 3 or np.ptp(means) == 0:
+            return False
+        strength = abs(np.corrcoef(np.arange(len(means)), _ranks(means))[0, 1])
+        return bool(np.arctanh(min(strength, 0.999)) * np.sqrt(len(means) - 3) > _SIGNIFICANT_Z)
+
+    def levels_differ(self, codes: Ints) -> bool:
+        """Whether neighbours of different levels clearly fetch different prices (an F test)."""
+        codes = np.unique(codes, return_inverse=True)[1]
+        n_between, n_within = codes.max(initial=0), len(codes) - codes.max(initial=0) - 1
+        if min(n_between, n_within) < 1:
+            return False
+        gaps = _centred(_ranks(self.price), self._cell)
+        within = (_centred(gaps, codes) ** 2).sum() + 1e-9
+        ratio = ((gaps**2).sum() - within) / n_between / (within / n_within)
+        return bool(ratio > 1 + _SIGNIFICANT_Z * np.sqrt(2 / n_between + 2 / n_within))
+
+    def coherence(self, codes: Ints) -> float:
+        """How much more often than by chance next-door sales share a level: 0 to 1."""
+        codes = codes[codes >= 0]
+        if len(codes) < 3:
+            return 0.0
+        counts = np.bincount(codes)
+        chance = (counts * (counts - 1)).sum() / (len(codes) * (len(codes) - 1))
+        return float((np.mean(codes[1:] == codes[:-1]) - chance) / (1 - chance + 1e-9))
+
+
+def _ranks(values: Floats) -> Floats:
+    _, position, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray((np.cumsum(counts) - counts / 2)[position])
+
+
+def _centred(values: Floats, group: Ints) -> Floats:
+    means = np.bincount(group, values) / np.maximum(np.bincount(group), 1)
+    return np.asarray(values - means[group])

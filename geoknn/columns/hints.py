@@ -1,0 +1,45 @@
+"""What a column's name suggests. A name only settles what the cells leave open."""
+
+import re
+from collections.abc import Hashable
+
+from geoknn.columns.names import words
+
+_SIZE = "area|sqft|sq|ft|ft2|sf|sqm|m2|qm|size|surface|tla|gla|wohnflache|superficie|square|footage"
+_LIVING = (
+    "floor|living|livable|liv|gr|gross|net|total|tot|habitable|reelle|bati|building|built|house|home"
+    "|interior|finished|above|carrez|feet|meters|metres|in|usable|util|heated"
+)
+_ZONES = (
+    "zip|zipcode|postcode|postal|plz|cep|fips|geoid|iris|insee|tract|arrondissement|ward"
+    "|neighbou?rhood|nbhd|district|quartier|city|town|commune|municipality|county|departement"
+)
+_FLAT = r"^(unit|apt|apartment)( (no|number))?$"
+_PATTERNS = {
+    # The size of the dwelling itself, which unlike a basement cannot be 0.
+    "floor area": rf"^(?=.*\b({_SIZE})\b)(({_SIZE}|{_LIVING})( |$))+$",
+    "zone": rf"\b({_ZONES})( (code|id|no|number|name|\d+))?\d*$|^(code|nom) ({_ZONES})",
+    "code": r"^code\b|\bcode( \w{1,3})?$",
+    "storey": r"\b(floor|storey|story|level|etage)\b",
+    "row label": r"^(unnamed \d+|index|row|rowid|level 0|objectid|o?fid|uuid|mls)$",
+    "deed": r"\b(deed|mutation|transaction|doc|document|instrument|book|page|liber|folio)",
+    "address": r"\b(address|addr|adresse|situs|street|voie|rue|strasse|direccion|endereco)"
+    r"|^(location|site|premises|suffix|state( code)?)$|^house (number|no|num|extension)$"
+    rf"|{_FLAT}",
+    "address part": r"direction|designation|suffixe?|prefix|number|numero|\bstate( code)?$|"
+    + _FLAT,
+    "flat": _FLAT,
+    "of the property": r"\b(situs|site|prop|property|physical|premises?|location|bien)",
+    "personal": r"\b(mail|owner|coowner|grant(ee|or)|buyer|seller|taxpayer|billing|agent|care of"
+    r"|proprietaire|acheteur|acquereur|vendeur|correspondance)",
+    "price": r"price|prix|precio|preco|prezzo|preis|ppsf|\bpsf\b|\btax|assess|apprais|estimate\b",
+    "amount": r"val(ue|eur|or)?\b|valuation|exempt|homestead|abatement|\b(woz|av|avm|amount)\b",
+    # These tell of the sale or of the file, so a home that is not sold may differ.
+    "record": r"\b(sale|sold|deal|status|source|mutation|transaction|negotiation|listing|record"
+    r"|file|split|set|batch|currency|country)",
+}
+
+
+def suggests(name: Hashable, meaning: str) -> bool:
+    """Whether a column's name has a word for this meaning, such as "address"."""
+    return re.search(_PATTERNS[meaning], words(name)) is not None

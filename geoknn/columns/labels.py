@@ -1,0 +1,143 @@
+"""Columns that name a home, a deed or a person, and say nothing of what a home is worth."""
+
+from collections.abc import Hashable
+
+import numpy as np
+import pandas as pd
+
+from geoknn.columns.hints import suggests
+from geoknn.columns.names import is_identifier_name
+from geoknn.columns.profile import Profile
+
+IDENTIFIER = "an identifier"
+FREE_TEXT = "free text or an identifier"
+PERSONAL = "about the owner or another person"
+ADDRESS = "an address"
+
+_FEW_LEVELS = 12
+_MANY_LEVELS = 30
+_LONG_TEXT = 60
+_CODE_DIGITS = 5
+_NARROW = 0.2  # Codes of one market differ by less than this share of their size.
+_WHOLE_ADDRESS = r"\d.* .*\pL{2}|\pL{2}.* \d"
+
+
+def is_code(column: Profile) -> bool:
+    """Whether these numbers are labels: by their look, or else by their name.
+
+    A name counts for nothing where prices rise or fall with the numbers.
+    """
+    if column.spelling.unit or column.cells.dtype.kind in "bmM" or len(column.counts) <= 2:
+        return False
+    if column.cells.dtype.kind not in "iuf" and column.share_like(r"^0\d") > 0.02:
+        return True
+    if column.is_whole and (_is_serial(column) or _is_narrow(column)):
+        return True
+    name = column.name
+    is_named = is_identifier_name(name) or any(
+        suggests(name, meaning) for meaning in ("zone", "code", "row label")
+    )
+    if not is_named or suggests(name, "storey") or column.is_years:
+        return False
+    if column.is_zonal:
+        return not column.evidence.orders_levels(column.sampled)
+    return not column.evidence.moves_price(column.sampled, local=True)
+
+
+def why_no_category(column: Profile) -> str:
+    """Why a column of labels is no attribute; "" if it is one."""
+    name, n_levels = column.name, len(column.counts)
+    if suggests(name, "personal"):
+        return PERSONAL
+    if suggests(name, "address") and not (n_levels <= _FEW_LEVELS and _is_kind(column)):
+        return ADDRESS
+    is_varied = n_levels > min(_MANY_LEVELS, column.n_filled / 2)
+    is_zone = suggests(name, "zone") or column.is_zonal
+    if is_varied and not is_zone and (column.is_numeric or is_identifier_name(name)):
+        is_class = suggests(name, "code") and not column.is_mostly_unique and column.levels_differ
+        return "" if is_class else IDENTIFIER
+    if column.is_mostly_unique and not suggests(name, "zone"):
+        return FREE_TEXT
+    if column.sample.astype(str).str.len().mean() > _LONG_TEXT:
+        return FREE_TEXT
+    if n_levels > _MANY_LEVELS and not (is_zone or column.coherence > 0.05 or column.levels_differ):
+        return "many labels that follow neither the place nor the price"
+    return ""
+
+
+def own_address(columns: list[Profile], reasons: dict[Hashable, str]) -> list[Hashable]:
+    """The columns that make up the property's own address, in reading order.
+
+    An address that may be someone else's is none, since these columns reach maps and reports.
+    """
+    parts, is_personal = [], False
+    for column in columns:
+        is_plain = not suggests(column.name, "of the property")
+        if reasons.get(column.name) == ADDRESS:
+            # A plain `address` straight after an owner's name is where the bills go.
+            if not (is_personal and is_plain) or _street_coherence(column) > 0.05:
+                parts.append(column)
+        else:
+            is_personal = reasons.get(column.name) == PERSONAL
+    wholes = [
+        column
+        for column in parts
+        if len(column.counts) > _FEW_LEVELS and column.share_like(_WHOLE_ADDRESS) > 0.7
+    ]
+    if not wholes:
+        return [column.name for column in parts if not suggests(column.name, "code")]
+    whole = max(wholes, key=lambda c: (suggests(c.name, "of the property"), _street_coherence(c)))
+    flats = [column.name for column in parts if suggests(column.name, "flat")]
+    return [whole.name, *flats]
+
+
+def deed_column(columns: list[Profile]) -> Hashable | None:
+    """The identifier whose repeats share a price and a day, as the lots of one deed do."""
+    best, deed = 0.0, None
+    for column in columns:
+        rows = column.evidence.rows
+        lots = pd.DataFrame(
+            {
+                "deed": column.levels[rows],
+                "price": column.evidence.price,
+                "day": column.evidence.day,
+            }
+        )
+        lots = lots[(lots["deed"] >= 0) & lots.duplicated("deed", keep=False)]
+        agree = (lots.drop_duplicates().groupby("deed").size() == 1).to_numpy()
+        score = (agree.mean() if len(agree) else 0.0) + suggests(column.name, "deed") / 2
+        if score > max(best, 0.8):
+            best, deed = score, column.name
+    return deed
+
+
+def _is_serial(column: Profile) -> bool:
+    """Whether the numbers count the rows, or are too long to be measurements."""
+    distinct = np.unique(column.values[np.isfinite(column.values)])
+    if len(distinct) < max(0.9 * column.n_filled, 3):
+        return False
+    step = np.gcd.reduce(np.diff(distinct).astype(np.int64))
+    return bool(np.ptp(distinct) < 1.5 * step * len(distinct) or np.median(distinct) >= 1e8)
+
+
+def _is_narrow(column: Profile) -> bool:
+    """Whether the numbers are long and start alike, as postcodes and deed numbers do."""
+    known = column.positive[np.isfinite(column.positive)]
+    if len(known) == 0 or (known % 10 == 0).mean() > 0.8:  # Amounts are round.
+        return False
+    low, high = np.quantile(known, [0.05, 0.95])
+    return bool(low >= 10 ** (_CODE_DIGITS - 1) and high - low < _NARROW * low)
+
+
+def _is_kind(column: Profile) -> bool:
+    """Whether a column named after the street tells what kind it is, such as paved or gravel."""
+    if suggests(column.name, "address part"):
+        return False
+    return len(column.counts) <= 3 or column.levels_differ
+
+
+def _street_coherence(column: Profile) -> float:
+    """How well the streets agree with the places. A mailing address agrees less."""
+    cells = column.cells.iloc[column.evidence.rows].astype("string")
+    streets = cells.str.replace(r"^\S*\d\S* +| +\d\S*$", "", regex=True)
+    return column.evidence.coherence(pd.factorize(streets)[0])

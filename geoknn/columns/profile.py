@@ -1,0 +1,134 @@
+"""One look at a column's cells, from which its role is decided."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from geoknn.arrays import Floats, Ints
+from geoknn.columns.categories import fit_levels, is_blank, level_codes
+from geoknn.columns.cells import as_text, matches
+from geoknn.columns.evidence import Evidence
+from geoknn.columns.missing import find_codes, is_declared
+from geoknn.columns.numbers import number_share, spelling_of, to_floats
+from geoknn.columns.spellings import Spelling
+
+_NUMBER_SHARE = 0.8
+_ZONE_COHERENCE = 0.2
+_MOST_LEVELS_TIDIED = 5_000  # A column with more is no category, so its spellings need no merging.
+_GLANCE = 2_000
+
+
+class Profile:
+    """The cells of one column, less those that the user has declared `missing`."""
+
+    def __init__(self, cells: pd.Series, evidence: Evidence, missing: list[Any]) -> None:
+        self.name, self.evidence = cells.name, evidence
+        self.cells = cells.mask(is_declared(cells, missing)) if missing else cells
+
+    @cached_property
+    def levels(self) -> Ints:
+        """A number for each distinct cell; -1 for a blank."""
+        codes, distinct = pd.factorize(self.cells)
+        cells = pd.Series(distinct)
+        if cells.dtype.kind in "biufmM":
+            return codes
+        if len(cells) > _MOST_LEVELS_TIDIED:
+            tidy = np.where(is_blank(cells), -1, np.arange(len(cells)))
+        else:
+            tidy = level_codes(cells, fit_levels(cells))
+        return np.append(tidy, -1)[codes]
+
+    @cached_property
+    def counts(self) -> Ints:
+        counts = np.bincount(self.levels[self.levels >= 0])
+        return counts[counts > 0]
+
+    @property
+    def n_filled(self) -> int:
+        return int(self.counts.sum())
+
+    @property
+    def is_mostly_unique(self) -> bool:
+        return bool((self.counts == 1).sum() > 0.6 * self.n_filled)
+
+    @cached_property
+    def sample(self) -> pd.Series:
+        """Some filled cells, which the order of the rows does not change."""
+        rows = self.evidence.rows[self.levels[self.evidence.rows] >= 0]
+        rows = rows if len(rows) else np.flatnonzero(self.levels >= 0)
+        return self.cells.iloc[rows[:: len(rows) // _GLANCE + 1]]
+
+    @cached_property
+    def is_numeric(self) -> bool:
+        if isinstance(self.cells.dtype, pd.CategoricalDtype):
+            return False
+        return self.cells.dtype.kind in "biufmM" or number_share(self.sample) >= _NUMBER_SHARE
+
+    @cached_property
+    def spelling(self) -> Spelling:
+        """A measurement with exactly three decimals in every cell is far rarer than thousands."""
+        spelling = spelling_of(self.cells, decimal=".")
+        if len(self.counts) <= 2 and not spelling.is_yes_no:
+            return replace(spelling, is_yes_no={"0", "1"}.issuperset(fit_levels(self.sample)))
+        return spelling
+
+    @cached_property
+    def missing_codes(self) -> list[float]:
+        return [] if self.cells.dtype.kind in "mM" else find_codes(self._as_written)
+
+    @cached_property
+    def values(self) -> Floats:
+        """The numbers; NaN for a blank, a word or a missing code."""
+        if not self.missing_codes:
+            return self._as_written
+        return np.where(np.isin(self._as_written, self.missing_codes), np.nan, self._as_written)
+
+    @cached_property
+    def sampled(self) -> Floats:
+        """The numbers at the rows of the evidence."""
+        return self.values[self.evidence.rows]
+
+    @cached_property
+    def positive(self) -> Floats:
+        """As `sampled`, with NaN for 0 and less."""
+        return np.where(self.sampled > 0, self.sampled, np.nan)
+
+    @cached_property
+    def typical(self) -> float:
+        """The median of the positive numbers, or 0."""
+        positive = self.positive[np.isfinite(self.positive)]
+        return float(np.median(positive)) if len(positive) else 0.0
+
+    @cached_property
+    def is_whole(self) -> bool:
+        known = self.values[np.isfinite(self.values)]
+        return self.cells.dtype.kind not in "mM" and bool((known % 1 == 0).all())
+
+    @property
+    def is_years(self) -> bool:
+        others = self.values[np.isfinite(self.values) & (self.values != 0)]
+        return len(others) > 0 and bool(np.mean((others > 1500) & (others < 2100)) > 0.99)
+
+    @cached_property
+    def coherence(self) -> float:
+        return self.evidence.coherence(self.levels[self.evidence.rows])
+
+    @property
+    def is_zonal(self) -> bool:
+        """Whether the cells belong to zones, as a postcode and a tract's income do."""
+        return self.coherence > _ZONE_COHERENCE and len(self.counts) < self.n_filled / 2
+
+    @cached_property
+    def levels_differ(self) -> bool:
+        return self.evidence.levels_differ(self.levels[self.evidence.rows])
+
+    def share_like(self, pattern: str) -> float:
+        """The share of the filled cells whose text matches."""
+        return float(matches(as_text(self.sample), pattern).mean())
+
+    @cached_property
+    def _as_written(self) -> Floats:
+        return to_floats(self.cells, self.spelling)
