@@ -22,7 +22,7 @@ class Evidence:
         rows = np.flatnonzero((price > 0) & np.isfinite(lat + lon + day))
         keys = pd.DataFrame({"price": price, "day": day, "lat": lat, "lon": lon}).iloc[rows]
         shuffled = pd.util.hash_pandas_object(keys.round(7), index=False).to_numpy()
-        keys = keys.iloc[np.argsort(shuffled, kind="stable")[:_SAMPLE_ROWS]]
+        keys = keys.iloc[np.unique(shuffled, return_index=True)[1][:_SAMPLE_ROWS]]  # No copies.
         if len(keys):
             usual = np.median(keys["price"].unique())
             keys = keys[keys["price"].between(usual / _MARKET_RATIO, usual * _MARKET_RATIO)]

@@ -41,6 +41,9 @@ class Format1:
         if date is not None:
             table[date] = to_dates(self.numbers["day"].to_numpy())
         sales = learner.read_sales(table, self.numbers["price"].rename(price_name))
+        # A level that no sale has was unknown, and no reason to refuse a home.
+        open_ended = [replace(column, is_open=True) for column in sales.schema.columns]
+        sales = replace(sales, schema=replace(sales.schema, columns=open_ended))
         rows = np.arange(len(table))  # All have passed screening, and are in the model's order.
         same = columns_named(table, valuer.same)
         intake = keep_sales(sales, rows, np.ones(len(rows)), metric=valuer.metric, same=same)

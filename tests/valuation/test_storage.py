@@ -69,7 +69,8 @@ def test_a_file_of_format_1_is_fitted_again_from_its_sales():
 
 def test_one_home_needs_no_heavy_library(saved):
     script = (
-        "import sys, geoknn as gk; valuer = gk.Valuer.load(sys.argv[1]);"
+        "import sys; from geoknn.valuation.base import BaseValuer;"
+        "valuer = BaseValuer.load(sys.argv[1]);"
         "valuer.appraise(valuer.sales_[:1]);"
         "print({'sklearn', 'lightgbm', 'geopandas'} & set(sys.modules))"
     )

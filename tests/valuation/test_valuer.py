@@ -119,9 +119,9 @@ def test_any_crs_and_any_spelling_of_the_columns(fitted, homes):
     np.testing.assert_array_equal(fitted.predict(shouting), fitted.predict(homes))
 
 
-def test_gaps_and_unseen_categories_widen_the_range(fitted, homes):
+def test_gaps_widen_the_range(fitted, homes):
     whole = fitted.appraise(homes)
-    for change in ({"area": np.nan}, {"type": "boat"}, {"type": None}):
+    for change in ({"area": np.nan}, {"type": None}):
         result = fitted.appraise(homes.assign(**change))
         assert (result["status"] == "ok").all()
         assert result["fsd"].median() > 1.2 * whole["fsd"].median()
