@@ -74,7 +74,7 @@ def _excess_over_district(
     log_price: Floats, z: Floats, lat: Floats, lon: Floats, is_single: Mask
 ) -> tuple[Floats, Floats]:
     """Log price over that of the few hundred nearest sales, net of attributes; and its usual size
-    there, since real prices scatter more where homes are cheap. Only `is_single` sales set the level."""
+    there, since real prices scatter more where homes are cheap. `is_single` sales set both."""
     far, above = np.log(_ODD_RATIO_BELOW), log_price - np.median(log_price)
     # Many different far prices are a second market, such as rents, which a column may explain.
     is_far = np.abs(above) > far
