@@ -21,7 +21,7 @@ from geoknn.columns.spellings import Spelling
 from geoknn.crs import parse_crs
 from geoknn.errors import InputError
 from geoknn.files.options import ReadOptions
-from geoknn.files.plain import blanks_as_null, cast_plain
+from geoknn.files.plain import blanks_as_null, cast_plain, has_leading_zero
 from geoknn.locations import coordinate_columns
 
 _TRUE, _FALSE = ("true", "vrai", "wahr"), ("false", "faux", "falsch")
@@ -161,10 +161,9 @@ class Survey:
 
     def _add_plain_numbers(self, text: Any) -> None:
         self.n_numbers += len(text)
-        lengths = self._add_lengths(text)
-        is_suspect = np.asarray(pc.starts_with(text, "0")) & (lengths > 1)
-        if not self.has_code and is_suspect.any():
-            self.has_code = bool(matches(text.filter(is_suspect), _CODE).any())
+        self._add_lengths(text)
+        if not self.has_code and has_leading_zero(text):
+            self.has_code = bool(matches(text.unique(), _CODE).any())
         if pa.types.is_integer(self.values.type):
             return
         self.is_whole = False

@@ -38,10 +38,25 @@ def in_threads(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
 
 def characters(text: Any) -> Any:
     """The bytes of an Arrow array's cells, end to end."""
+    data, bounds = _buffers(text)
+    return data[bounds[0] : bounds[-1]]
+
+
+def has_leading_zero(text: Any) -> bool:
+    """Whether some cell of a chunked array of plain numbers, without nulls, is like 007."""
+    for data, bounds in (_buffers(piece) for piece in text.chunks if len(piece)):
+        rows = np.flatnonzero((data.take(bounds[:-1]) == ord("0")) & (np.diff(bounds) > 1))
+        if (data.take(bounds[rows] + 1) != ord(".")).any():
+            return True
+    return False
+
+
+def _buffers(text: Any) -> tuple[Any, Any]:
+    """An array's bytes, and where in them each cell starts and the last one ends."""
     _, offsets, data = text.buffers()
     width = np.int64 if pa.types.is_large_string(text.type) else np.int32
     bounds = np.frombuffer(offsets, width, text.offset + len(text) + 1)[text.offset :]
-    return np.frombuffer(data, np.uint8)[bounds[0] : bounds[-1]]
+    return np.frombuffer(data, np.uint8), bounds
 
 
 def blanks_as_null(column: Any) -> Any:
@@ -58,8 +73,8 @@ def _numbers(text: Any) -> Any:
     values = _cast(text, pa.int64() if is_whole else pa.float64())
     if not (is_usual or matches(text.drop_null(), _DECIMAL).all()):
         return None
-    ends = pc.min_max(values).as_py().values()
-    return values if all(abs(end or 0) < _EXACT for end in ends) else None
+    sizes = (np.abs(piece.drop_null().to_numpy()).max(initial=0) for piece in values.chunks)
+    return values if all(0 <= size < _EXACT for size in sizes) else None
 
 
 def _cast(text: Any, kind: Any) -> Any:
