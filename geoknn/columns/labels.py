@@ -122,7 +122,7 @@ def _is_serial(column: Profile) -> bool:
 
 def _is_narrow(column: Profile) -> bool:
     """Whether the numbers are long and start alike, as postcodes and deed numbers do."""
-    known = column.positive[np.isfinite(column.positive)]
+    known = column.values[column.values > 0]
     if len(known) == 0 or (known % 10 == 0).mean() > 0.8:  # Amounts are round.
         return False
     low, high = np.quantile(known, [0.05, 0.95])

@@ -99,7 +99,8 @@ class Profile:
     @cached_property
     def typical(self) -> float:
         """The median of the positive numbers, or 0."""
-        positive = self.positive[np.isfinite(self.positive)]
+        known = self.sampled if len(self.sampled) else self.values
+        positive = known[known > 0]
         return float(np.median(positive)) if len(positive) else 0.0
 
     @cached_property

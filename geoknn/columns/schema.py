@@ -127,6 +127,15 @@ class Schema:
         )
 
 
+def describe(
+    table: pd.DataFrame, given: Mapping[Hashable, Role] | None = None, **options: Any
+) -> Schema:
+    """The roles as far as a table without prices shows them. `options` are as for `Valuer`."""
+    nothing = np.full(len(table), np.nan)
+    choices = read_choices(table, **options)
+    return Schema.fit(table, (nothing,) * 4, choices, given=given or {}, date_format=None)
+
+
 def read_choices(
     table: pd.DataFrame,
     *,

@@ -1,0 +1,179 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from geoknn import InputError
+from geoknn.columns.schema import Schema, describe
+from geoknn.valuation.base import BaseValuer
+
+N = 600
+RANDOM = np.random.default_rng(0)
+NORTH, EAST = RANDOM.uniform(0, 1, (2, N))
+TRACT = (NORTH * 6).astype(int) * 6 + (EAST * 6).astype(int)
+INCOME = RANDOM.integers(40_000, 99_000, 36)[TRACT]
+SQFT = np.exp(RANDOM.normal(7.4, 0.35, N)).round()
+PRICE = pd.Series((3 * SQFT**0.9 * INCOME**0.45 * np.exp(RANDOM.normal(0, 0.1, N))).round(-2))
+DATE = pd.Timestamp("2021-01-01") + pd.to_timedelta(RANDOM.integers(0, 300, N), "D")
+SALES = pd.DataFrame({"lat": 40 + NORTH / 20, "lon": -75 + EAST / 20, "date": DATE, "sqft": SQFT})
+STREET = np.array([f"{name} ST" for name in ("OAK", "ELM", "ASH", "FIR", "YEW", "BOX")])
+ADDRESS = [f"{i} {street}" for i, street in enumerate(STREET[TRACT // 6])]
+ELSEWHERE = [f"{i} {street}" for i, street in enumerate(RANDOM.choice(STREET, N))]
+ASSESSED = (PRICE * np.exp(RANDOM.normal(0, 0.1, N))).round(-2)
+LAND = (ASSESSED * RANDOM.uniform(0.1, 0.3, N)).round(-2)
+
+
+def schema_with(price=PRICE, options=None, **columns):
+    return (
+        BaseValuer(date="date", **options or {}).read_sales(SALES.assign(**columns), price).schema
+    )
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["unit", "id", "zip", "tract_income", "code", "street", "value", "price_band", "owner", "面积"],
+)
+def test_a_quantity_is_one_under_any_name(name):
+    for cells in (SQFT, INCOME):
+        X = SALES.drop(columns="sqft").assign(
+            other=INCOME if cells is SQFT else SQFT, **{name: cells}
+        )
+        schema = BaseValuer(date="date").read_sales(X, PRICE).schema
+        assert schema[name].role == "quantity"
+        assert schema.floor_area == (name if cells is SQFT else "other")
+
+
+def test_codes_are_known_by_their_cells_or_else_by_their_name():
+    shuffled = RANDOM.permutation(36)[TRACT]
+    schema = schema_with(
+        a=19100 + shuffled, ward=shuffled // 2, b=shuffled // 3, c=np.arange(N) * 7
+    )
+    assert schema.named("category") == ["a", "ward"]
+    assert (schema["b"].role, schema["c"].reason) == ("quantity", "an identifier")
+
+
+@pytest.mark.parametrize(
+    "leak",
+    [
+        PRICE / SQFT,
+        (PRICE / SQFT).round(-1),
+        (PRICE / SQFT * 10.7639).round(-2),
+        PRICE // SQFT,
+        np.log(PRICE),
+        (PRICE * 0.058).round(),
+        (PRICE // 100_000).astype(int),
+        (PRICE // 100_000).map("{:.0f}00k+".format),
+        pd.qcut(PRICE, 3, labels=["b", "c", "a"]).astype(str),
+        np.where(PRICE.median() < PRICE, "dear", "cheap"),
+    ],
+)
+def test_what_derives_from_the_price_is_left_out(leak):
+    schema = schema_with(x=leak)
+    assert schema.left_out == {"x": "derived from the price"}
+    assert schema.attributes == ["sqft"]
+
+
+def test_an_honest_strong_attribute_stays():
+    exact = pd.Series(SQFT * INCOME / 400 * np.exp(RANDOM.normal(0, 0.003, N)))
+    assert schema_with(exact, income=INCOME).attributes == ["sqft", "income"]
+    assert schema_with(median_value=(INCOME * 5).round(-3)).attributes == ["sqft", "median_value"]
+    is_rent = np.arange(N) % 2 == 0
+    assert "deal" in schema_with(PRICE / np.where(is_rent, 200, 1), deal=is_rent).attributes
+
+
+def test_an_assessors_values_are_left_out_whatever_their_names():
+    schema = schema_with(a=ASSESSED, b=LAND, c=ASSESSED - LAND, lot=RANDOM.integers(2, 90, N) * 500)
+    assert schema.attributes == ["sqft", "lot"]
+    assert schema_with(assessed=ASSESSED / 10).attributes == ["sqft"]
+    assert schema_with(a=ASSESSED, options={"features": ["a"]}).attributes == ["a"]
+
+
+def test_paperwork_is_left_out_but_a_date_of_building_is_not():
+    recorded = DATE + pd.to_timedelta(RANDOM.integers(1, 60, N), "D")
+    built = DATE - pd.to_timedelta(RANDOM.integers(0, 30_000, N), "D")
+    assert schema_with(a=recorded, b=built, c=DATE.month).attributes == ["sqft", "b"]
+
+
+@pytest.mark.parametrize(
+    ("columns", "own"),
+    [
+        ({"location": ADDRESS, "mailing_street": ELSEWHERE}, ["location"]),
+        ({"address": ELSEWHERE, "situs": ADDRESS}, ["situs"]),
+        ({"address_1": ELSEWHERE, "address_2": ADDRESS}, ["address_2"]),
+        ({"owner": [f"N {i}" for i in range(N)], "address": ELSEWHERE}, []),
+        ({"contact": ELSEWHERE}, []),
+        ({"house_number": np.arange(N), "street": STREET[TRACT // 6]}, ["house_number", "street"]),
+    ],
+)
+def test_only_the_propertys_own_address_is_kept(columns, own):
+    schema = schema_with(**columns)
+    assert (schema.address, schema.attributes) == (own, ["sqft"])
+    if own:
+        assert schema.addresses(SALES.assign(**columns)).tolist() == ADDRESS
+
+
+def test_many_labels_that_tell_nothing_are_no_attribute():
+    holders = RANDOM.choice([f"holder {i}" for i in range(60)], N)
+    assert schema_with(a=holders, b=[f"zone {t}" for t in TRACT]).attributes == ["sqft", "b"]
+
+
+def test_of_a_code_and_its_description_one_is_used():
+    kind = RANDOM.integers(0, 4, N)
+    words = np.array(["row house", "twin", "detached", "flat"])[kind]
+    assert schema_with(class_code=kind, kind=words).left_out == {"class_code": "the same as 'kind'"}
+
+
+def test_every_guess_can_be_overruled():
+    grade = RANDOM.choice(["poor", "fair", "good", "?!"], N)
+    options = {
+        "ignore": "sqft",
+        "categorical": ["rooms"],
+        "ordinal": {"Grade": ["Poor", "Fair", "Good"]},
+        "deed": "n",
+        "address": "contact",
+        "missing": ["?!", 7],
+    }
+    columns = {"rooms": TRACT % 4, "grade": grade, "n": TRACT, "contact": ADDRESS, "age": TRACT % 9}
+    schema = schema_with(options=options, **columns)
+    roles = ["unused", "category", "ordinal", "deed", "address", "quantity"]
+    assert schema.to_frame()["role"].tolist()[3:] == roles
+    read = schema.read(pd.DataFrame({"rooms": 1, "grade": ["GOOD", "?!"], "age": [7, 8]}))
+    np.testing.assert_array_equal(read[["grade", "age"]], [[3, np.nan], [np.nan, 8]])
+    assert Schema.from_dict(json.loads(json.dumps(schema.to_dict()))) == schema
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"ordinal": {"grade": ["poor", "good"]}}, "'fair', which its order lacks"),
+        ({"ordinal": ["grade"]}, "levels from low to high"),
+        ({"ignore": ["grade"], "features": ["grade"]}, "Choose one"),
+        ({"categorical": ["grad"]}, "Did you mean 'grade'"),
+    ],
+)
+def test_options_that_cannot_hold(options, message):
+    with pytest.raises(InputError, match=message):
+        schema_with(options=options, grade=RANDOM.choice(["poor", "fair", "good"], N))
+
+
+def test_a_table_without_prices_or_places_can_be_described():
+    table = pd.DataFrame(
+        {"tract": TRACT + 100, "area": [f"{x:.0f} m2" for x in SQFT], "n": range(N)}
+    )
+    found = describe(table).to_frame()
+    assert found["role"].tolist() == ["category", "quantity", "unused"]
+    assert found.loc["area", "unit"] == "m2"
+
+
+@settings(max_examples=5, deadline=None, derandomize=True)
+@given(st.integers(0, 1000))
+def test_the_order_of_rows_changes_no_role(seed):
+    X = SALES.assign(a=ASSESSED, ward=TRACT, address=ADDRESS, rooms=TRACT % 5)
+    order = np.random.default_rng(seed).permutation(N)
+    valuer = BaseValuer(date="date")
+    assert (
+        valuer.read_sales(X.iloc[order], PRICE[order]).schema == valuer.read_sales(X, PRICE).schema
+    )
