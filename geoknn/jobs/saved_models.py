@@ -27,6 +27,8 @@ def open_model(job: Job, model: AnyPath | BaseValuer, options: dict[str, Any]) -
     given = {name: value for name, value in options.items() if value is not None}
     name = model_name(model)
     for option in given:
+        if option not in ("price", "where", "rejected", *vars(BaseValuer())):
+            raise TypeError(f"There is no option '{option}'.")
         if option not in (*_AT_VALUING, *_NAMING):
             raise InputError(
                 f"`{option}=` belongs to learning from sales, which {name} has done. "

@@ -1,0 +1,122 @@
+"""Jobs, on paths and on frames, give what the commands give."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import geoknn as gk
+
+
+@pytest.fixture
+def tables(make_sales, geoknn):
+    sales, homes = make_sales(200, seed=1), make_sales(12, seed=2).drop(columns="price")
+    homes = homes.rename(columns={"area": "m2"})
+    sales.to_csv("sales.csv", index=False)
+    homes.to_csv("homes.csv", index=False)
+    return sales, homes
+
+
+OPTIONS = {
+    "price": "price",
+    "date": "sold",
+    "features": ["area=m2", "kind"],
+    "where": "sold>=2022-03-01",
+    "where_homes": "m2>60",
+    "per_area": "m2",
+}
+
+
+def test_value_on_frames_and_on_paths_equals_the_command(geoknn, tables, capsys):
+    sales, homes = tables
+    flags = ["--price", "price", "--date", "sold", "--features", "area=m2", "kind"]
+    flags += ["--where", "sold>=2022-03-01", "--where-homes", "m2>60", "--per-area", "m2"]
+    command = geoknn("value", "homes.csv", "--sales", "sales.csv", *flags).table()
+    on_paths = gk.jobs.value("homes.csv", sales="sales.csv", **OPTIONS)
+    labelled, before = homes.set_index("parcel"), (sales.copy(), homes.copy())
+    on_frames = gk.jobs.value(labelled, sales=sales.set_axis([0] * len(sales)), **OPTIONS)
+    assert capsys.readouterr() == ("", "")
+    for result in (on_paths, on_frames):
+        assert result.table["value"].tolist() == command["value"].tolist()
+        assert result.counts == {"ok": (homes["m2"] > 60).sum()}
+        assert "Attributes: area, kind." in str(result)
+    assert on_frames.table.index.tolist() == homes["parcel"][homes["m2"] > 60].tolist()
+    np.testing.assert_allclose(command["value_per_m2"], command["value"] / command["m2"], 1e-4)
+    pd.testing.assert_frame_equal(sales, before[0])
+    assert type(on_frames.model) is gk.Valuer
+
+
+def test_a_fitted_valuer_is_used_and_left_as_it_was(tables):
+    sales, _ = tables
+    valuer = gk.jobs.fit([sales[:50], "sales.csv"], price="price", date="sold").model
+    result = gk.jobs.value(sales[:5], model=valuer, max_distance_m=5000, exact=True)
+    assert valuer.max_distance_m is None
+    np.testing.assert_array_equal(result.table["value"], result.model.predict(sales[:5]))
+
+
+def test_an_output_never_replaces_an_input(tables):
+    with pytest.raises(gk.InputError, match="overwrite the input"):
+        gk.jobs.value(tables[1], sales="sales.csv", output="./sales.csv", **OPTIONS)
+
+
+def test_a_misspelt_option_is_named(tables, model):
+    with pytest.raises(TypeError, match="dat"):
+        gk.jobs.fit("sales.csv", price="price", dat="sold")
+    with pytest.raises(TypeError, match="max_distanse"):
+        gk.jobs.value("sales.csv", model=model, max_distanse=5)
+
+
+@pytest.mark.parametrize("scale", [1, 1e-3, 1e-6])
+def test_rounded_comparables_still_add_up(geoknn, tables, scale):
+    sales, _ = tables
+    sales.assign(price=sales["price"] * scale).to_parquet("sales.parquet")
+    command = ["value", "homes.csv", "--sales", "sales.parquet", "--price", "price"]
+    command += ["--date", "sold", "--features", "area=m2", "kind", "--comps", "comps.csv"]
+    exact = geoknn(*command, "--exact").table()
+    run = geoknn(*command)
+    values, comps = run.table(), pd.read_csv("comps.csv")
+    assert run.table(dtype=str)["value"].str.len().max() <= 8
+    np.testing.assert_allclose(values["value"], exact["value"], rtol=5e-5)
+    factors = comps.filter(regex="_adjustment$").prod(axis=1)
+    np.testing.assert_allclose(comps["price"] * factors, comps["adjusted_price"], rtol=1e-4)
+    logs = (comps["weight"] * np.log(comps["adjusted_price"])).groupby(comps["subject"]).sum()
+    np.testing.assert_allclose(np.exp(logs), values["value"], rtol=2e-4)
+
+
+def test_homes_dated_before_later_sales_are_told_of(geoknn, tables, model):
+    told = geoknn("value", "homes.csv", "--model", model, "--features", "area=m2").stderr
+    assert "12 homes are dated before that sale" in told
+    assert "--as-of" in told
+    tables[1].drop(columns="sold").to_csv("homes.csv", index=False)
+    told = geoknn("value", "homes.csv", "--model", model, "--features", "area=m2").stderr
+    assert "dated before" not in told
+
+
+def test_an_address_taken_as_a_slip_is_noted(tables, model):
+    sales, _ = tables
+    book = sales[:2].assign(address=["12 Clinton Ave", "3 Mill Lane"])
+    typed = sales[:2][["area", "kind"]].assign(address=["12 Clifton Ave", "3 Mill Lane"])
+    result = gk.jobs.value(typed, model=model, addresses=book[["address", "lat", "lon"]])
+    assert ["Clinton" in note for note in result.table["notes"]] == [True, False]
+    assert any("1 with a note" in line and "Clinton" in line for line in result.summary)
+
+
+def test_only_attributes_the_id_and_the_address_leave_the_sales(geoknn, tables):
+    sales, _ = tables
+    rows = range(len(sales))
+    private = {"owner": [f"SECRET {n}" for n in rows], "mailing_address": "1 SECRET Road"}
+    situs = [f"{n + 1} Mill Lane" for n in rows]
+    pd.DataFrame(private).join(sales).assign(situs_address=situs).to_csv("sales.csv", index=False)
+    options = ["--price", "price", "--features", "kind"]
+    comps = geoknn("value", "homes.csv", "--sales", "sales.csv", *options, "--comps", "-").stdout
+    assert "Mill Lane" in comps
+    assert "SECRET" not in comps
+
+
+def test_bounds_and_codes_are_counted(tables):
+    sales, _ = tables
+    income = (40_000 + 100 * sales["area"]).astype(str)
+    income[:5] = ["250,000+", "-99997", "-99997", "0", "41,000.50"]
+    with pytest.warns(UserWarning, match="the code -99997 in 2 cells"):
+        result = gk.jobs.smooth(sales.assign(income=income), value="income", missing=0)
+    assert "has 1 bound" in str(result)
+    assert result.table["value"].between(40_000, 250_000).all()
