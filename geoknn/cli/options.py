@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from cyclopts import Group, Parameter, Token, validators
 
 from geoknn.cli.flags import keyword_of
+from geoknn.errors import InputError
 from geoknn.files.formats import PIPE
 from geoknn.files.options import ReadOptions
 
@@ -16,6 +17,8 @@ STDOUT = Path(PIPE)
 
 OUTPUTS = Group("Outputs", sort_key=1)
 SALES = Group("Sales", sort_key=2)
+ROLES = Group("The sales' columns, where a guess is wrong", sort_key=2.3)
+MARKET = Group("The market after the last sale", sort_key=2.6)
 COMPARABLES = Group("Limits on comparables", sort_key=3)
 ADDRESSES = Group("Typed addresses", sort_key=4)
 MAPS = Group("Maps and reports", sort_key=5)
@@ -26,15 +29,54 @@ RUNNING = Group("Running", sort_key=8)
 
 def keywords(*groups: Any) -> dict[str, Any]:
     """The options that were given in these groups, under the names that jobs have for them."""
-    given = {
-        keyword_of(field.name): getattr(group, field.name)
-        for group in groups
-        for field in fields(group)
-        if getattr(group, field.name) != field.default
-    }
+    given: dict[str, Any] = {}
+    for group in groups:
+        own = {f.name: getattr(group, f.name) for f in fields(group)}
+        own = {f.name: own[f.name] for f in fields(group) if own[f.name] != f.default}
+        own = _valuer_keywords(own) if isinstance(group, SalesOptions) else own
+        given |= {keyword_of(name): option for name, option in own.items()}
+    return given
+
+
+def _valuer_keywords(given: dict[str, Any]) -> dict[str, Any]:
+    """The sales' flags that are not written as `Valuer` takes them."""
     if [word.casefold() for word in given.get("features", ())] == ["none"]:
         given["features"] = []
+    if "ordinal" in given:
+        orders = [text.partition("=") for text in given["ordinal"]]
+        if unordered := [name for name, _, levels in orders if "," not in levels]:
+            raise InputError(
+                f"--ordinal takes a column with its levels from low to high, such as "
+                f"'{unordered[0]}=poor,fair,good'."
+            )
+        given["ordinal"] = {name: [*map(str.strip, text.split(","))] for name, _, text in orders}
+    rising, falling = given.pop("rises_with", ()), given.pop("falls_with", ())
+    if both := set(rising) & set(falling):
+        raise InputError(f"'{min(both)}' is in both --rises-with and --falls-with. Choose one.")
+    if rising or falling:
+        given["monotonic"] = dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1)
+    if given.pop("no_trend", False):
+        if "trend" in given:
+            raise InputError("Give either --trend or --no-trend.")
+        given["trend"] = False
     return given
+
+
+def _share(_type: type, tokens: Sequence[Token]) -> float:
+    text = tokens[0].value.strip()
+    try:
+        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        raise ValueError("Give a number such as 0.04, or 4%.") from None
+
+
+def _trend(_type: type, tokens: Sequence[Token]) -> float | str:
+    words: dict[str, Any] = {
+        "auto": "auto",
+        **dict.fromkeys(("flat", "none", "off", "false"), False),
+    }
+    word = tokens[0].value.casefold()
+    return words[word] if word in words else _share(_type, tokens)
 
 
 def _metres(_type: type, tokens: Sequence[Token]) -> float:
@@ -51,6 +93,7 @@ def _a_share(_type: type, share: float) -> None:
 
 Column = Annotated[str | None, Parameter(metavar="COL")]
 Columns = Annotated[tuple[str, ...], Parameter(metavar="COL...", consume_multiple=1)]
+Roles = Annotated[Columns, Parameter(group=ROLES, show_default=False)]
 Flag = Annotated[bool, Parameter(show_default=False)]
 Positive = Annotated[float | None, Parameter(validator=validators.Number(gt=0))]
 Level = Annotated[float, Parameter(metavar="SHARE", validator=_a_share)]
@@ -70,10 +113,10 @@ Where = Annotated[
 Missing = Annotated[
     tuple[str, ...],
     Parameter(
-        metavar="CODE...",
+        metavar="[COL=]CODE...",
         consume_multiple=1,
         show_default=False,
-        help="Cells that mean 'unknown', such as 0 or -1, beside the codes that are found.",
+        help="Cells that mean 'unknown', such as -1, or yr_built=0 for one column.",
     ),
 ]
 Scheduler = Annotated[
@@ -126,10 +169,42 @@ class SalesOptions:
     features: Annotated[Columns, Parameter(metavar="COL[=HOMES_COL]...", show_default=False)] = ()
     "Attributes to compare homes by, or 'none' for location alone. By default, all useful ones."
     id: Annotated[Column, Parameter(metavar="COL[=HOMES_COL]")] = None
-    "Column that identifies a property. A home's own sales are then not its comparables."
+    "Column that identifies a property. It tells which sales are a home's own."
     as_of: Annotated[str | None, Parameter(metavar="DATE")] = None
     "Value at this date, such as 2024-06-30, and learn from no later sale."
     where: Where = ()
+    ignore: Roles = ()
+    "Columns that are to be no attributes."
+    categorical: Roles = ()
+    "Columns whose numbers are labels, such as a code for the type of building."
+    ordinal: Annotated[Roles, Parameter(metavar="COL=LOW,...,HIGH...")] = ()
+    "Columns of grades, each with its levels in order, such as condition=poor,fair,good."
+    deed: Annotated[Column, Parameter(group=ROLES)] = None
+    "Column that sales under one deed share."
+    address: Roles = ()
+    "Columns of the property's own address, in reading order."
+    missing: Annotated[Missing, Parameter(group=ROLES)] = ()
+    rises_with: Roles = ()
+    "Attributes of which more is never worth less."
+    falls_with: Roles = ()
+    "Attributes of which more is never worth more."
+    trend: Annotated[
+        str | None,
+        Parameter(metavar="RATE", group=MARKET, converter=_trend, allow_leading_hyphen=True),
+    ] = None
+    "Yearly change in prices, such as 0.04 or 4%; 'flat'; or 'auto', the default, to learn it."
+    no_trend: Annotated[Flag, Parameter(group=MARKET)] = False
+    "The same as --trend flat."
+    market_index: Annotated[Path | None, Parameter(metavar="FILE", group=MARKET)] = None
+    "A table of dates and index numbers, in place of the index that is learned."
+    max_comparables: Annotated[
+        int | None, Parameter(metavar="N", group=COMPARABLES, validator=validators.Number(gte=1))
+    ] = None
+    "Make each value from at most this many comparables, such as 6."
+    max_adjustment: Annotated[
+        Positive, Parameter(metavar="SHARE", group=COMPARABLES, converter=_share)
+    ] = None
+    "Use no comparable whose attributes need a larger net adjustment, such as 0.25 or 25%."
     max_distance: Annotated[PositiveMetres, Parameter(group=COMPARABLES)] = None
     "Use no comparable further away than this."
     max_age: Annotated[Positive, Parameter(metavar="DAYS", group=COMPARABLES)] = None
@@ -137,7 +212,7 @@ class SalesOptions:
     same: Annotated[Columns, Parameter(group=COMPARABLES, show_default=False)] = ()
     "Use only comparables that equal the home in these columns, such as its type."
     own_sales: Annotated[Flag, Parameter(group=COMPARABLES)] = False
-    "Let a home's own sales, known by --id, be among its comparables."
+    "Use a home's own earlier sales as evidence."
 
 
 @Parameter(name="*", group=ADDRESSES)

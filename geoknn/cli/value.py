@@ -8,6 +8,7 @@ from cyclopts import Parameter
 
 from geoknn.cli.map_options import MapStyle
 from geoknn.cli.options import (
+    COMPARABLES,
     MAPS,
     OUTPUTS,
     SALES,
@@ -43,6 +44,9 @@ def value(
     where_homes: Annotated[
         Where, Parameter(group=OUTPUTS, help="Value only these homes. It works as --where does.")
     ] = (),
+    exclude: Annotated[
+        Columns, Parameter(metavar="SALE...", group=COMPARABLES, show_default=False)
+    ] = (),
     level: Annotated[Level, Parameter(group=OUTPUTS)] = 0.8,
     per_area: Annotated[Column, Parameter(group=OUTPUTS)] = None,
     exact: Annotated[Flag, Parameter(group=OUTPUTS)] = False,
@@ -72,6 +76,8 @@ def value(
         A model saved by 'geoknn fit', in place of --sales.
     output
         The table of values. By default, CSV on standard output.
+    exclude
+        Sales to strike, each by its id, its address, or its number in the 'sale' column of --comps.
     level
         How often the range from low to high should hold the price.
     per_area
@@ -97,6 +103,7 @@ def value(
         model=model,
         output=output or (os.devnull if comps == STDOUT else STDOUT),
         where_homes=where_homes,
+        exclude=exclude,
         level=level,
         per_area=per_area,
         exact=exact,

@@ -1,11 +1,16 @@
 """The table of comparables as it is written: each line with what names its home and its sale."""
 
 from collections.abc import Hashable, Sequence
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from geoknn.addresses import address_columns
+from geoknn.columns.keys import loose_keys
 from geoknn.columns.names import free_name
+from geoknn.errors import InputError
+from geoknn.jobs.job import Job, counted, several
 from geoknn.jobs.pairing import Pairing
 from geoknn.jobs.rounding import rounded
 from geoknn.jobs.sales import Sales
@@ -43,6 +48,40 @@ class NamedComparables:
             picked.columns = [free_name(name, figures.columns) for name in picked.columns]
             figures = pd.concat([figures, picked], axis=1)
         return figures
+
+
+def named_sales(job: Job, valuer: BaseValuer, names: Any) -> list[Hashable] | None:
+    """The labels of the sales that `names` mean: labels or, as text, ids or whole addresses."""
+    if not several(names):
+        return None
+    schema, sales = valuer.schema_, pd.concat([valuer.sales_, valuer.set_aside_])
+    labels = sales.index.to_flat_index()
+    ways = [("id", sales[name]) for name in schema.named("id") if name in sales]
+    ways += [("address", schema.addresses(sales))]
+    keys = [(way, loose_keys(cells)) for way, cells in ways]
+    found: list[Hashable] = []
+    for name in several(names):
+        if not isinstance(name, str):
+            found.append(name)
+            continue
+        said, _, text = name.partition("=") if name.startswith(("sale=", "id=")) else ("", "", name)
+        key = loose_keys(pd.Series([text])).iloc[0]
+        masks = [(way, (own == key).to_numpy(bool, na_value=False)) for way, own in keys]
+        masks += [("sale", np.asarray(labels.astype(str) == text))]
+        meant = {tuple(labels[mask]) for way, mask in masks if said in ("", way) and mask.any()}
+        if not meant:
+            raise InputError(
+                f"`exclude=` names '{name}', but no sale has that id or address, or that number in "
+                "the `sale` column of the comparables."
+            )
+        if len(meant) > 1:
+            raise InputError(
+                f"'{name}' is the id of one sale and the number of another. In `exclude=`, write "
+                f"'id={text}' or 'sale={text}'."
+            )
+        found += meant.pop()
+    job.say(f"Struck {counted(len(set(found)), 'sale')} from the comparables.")
+    return found
 
 
 def _naming_columns(pairing: Pairing) -> list[Hashable]:

@@ -16,7 +16,7 @@ from geoknn.jobs.job import Job, counted, naming
 def read_figures(job: Job, cells: pd.Series, file: str) -> pd.Series:
     """The cells as numbers. The summary counts bounds, codes for "unknown" and other text."""
     column = f"'{cells.name}' of {file}"
-    if (is_missing := is_declared(cells, job.missing)).any():
+    if (is_missing := is_declared(cells, job.missing_in(cells.name))).any():
         cells = cells.mask(is_missing)
         job.say(f"{column} has {counted(is_missing.sum(), 'cell')} named in `missing=`.")
     with naming(file):

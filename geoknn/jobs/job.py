@@ -13,6 +13,7 @@ from typing import Any
 import pandas as pd
 
 import geoknn
+from geoknn.columns.names import find_column, match_column
 from geoknn.errors import InputError, listed
 from geoknn.files.atomic import Folder, Output, check_outputs, together
 from geoknn.files.formats import PIPE, AnyPath, is_stream
@@ -78,7 +79,12 @@ class Job:
         given = {} if options is None else options
         names = [option.name for option in fields(ReadOptions) if option.name in given]
         self.reading = ReadOptions(**{name: given.pop(name) for name in names})
-        self.missing = several(given.pop("missing", None))
+        missing = given.pop("missing", None)
+        if isinstance(missing, Mapping):
+            missing = [
+                f"{name}={code}" for name, codes in missing.items() for code in several(codes)
+            ]
+        self._missing = [str(code).rpartition("=")[::2] for code in several(missing)]
         self.summary: list[str] = []
         self._names: list[str] = []
         self._is_location_used = False
@@ -160,6 +166,20 @@ class Job:
         """Warn of odd cells in these columns. Those of other columns concern nobody."""
         for warning in table.warnings_about(columns):
             self.warn(warning)
+
+    def missing_in(self, column: Hashable) -> list[str]:
+        """The cells that mean "unknown" there, by `missing=[CODE, "COL=CODE"]`."""
+        return [
+            code
+            for name, code in self._missing
+            if not name or match_column([column], name) is not None
+        ]
+
+    def check_missing(self, columns: Iterable[Hashable], table: str) -> None:
+        """Refuse `missing="COL=CODE"` for a column that is not there."""
+        for name, _ in self._missing:
+            if name:
+                find_column(pd.DataFrame(columns=list(columns)), name, table)
 
     def check_location_options(self) -> None:
         """Refuse named coordinates that no input has. Call it after reading."""

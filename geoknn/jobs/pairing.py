@@ -1,16 +1,26 @@
 """Which column of the homes stands for which column of the sales."""
 
 from collections.abc import Hashable, Iterable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from geoknn.columns.names import match_column
+from geoknn.addresses import address_columns
+from geoknn.columns.names import find_column, match_column
 from geoknn.columns.spellings import with_columns
 from geoknn.errors import InputError, listed
 from geoknn.files.table import Table
-from geoknn.jobs.job import Names, several
+from geoknn.jobs.job import Job, Names, several
 from geoknn.locations import location_columns
+
+if TYPE_CHECKING:  # Smoothing jobs use `Pair` too, and load none of the valuation.
+    from geoknn.columns.schema import Schema
+    from geoknn.valuation.intake.sales import Sales
+
+# A rank correlation with price from which an attribute that the homes lack is worth a warning.
+TELLING_CORRELATION = 0.4
+_ENOUGH_SALES = 20_000
 
 
 class Pair(NamedTuple):
@@ -47,16 +57,19 @@ class Pairing:
         self.homes = homes.take(range(0))
         self.homes_column: dict[Any, Any] = {}
         self.identifier: Hashable | None = None
+        self.as_written: list[Hashable] = []
 
     def add(self, sales_column: Hashable, homes_name: str | None = None) -> bool:
         """Pair a column with the one named, or else its namesake. False if there is no namesake."""
         if homes_name is not None:
-            self.homes_column[sales_column] = self.homes.column(homes_name)
+            self.homes_column[sales_column] = find_column(
+                self.homes.frame, homes_name, self.homes.name
+            )
         elif sales_column not in self.homes_column:
             namesake = match_column(self.homes.frame.columns, sales_column)
             if namesake is None:
                 return False
-            self.homes_column[sales_column] = self.homes.column(namesake)
+            self.homes_column[sales_column] = namesake
         return True
 
     def require(self, sales_columns: Iterable[Hashable], source: str) -> None:
@@ -68,6 +81,11 @@ class Pairing:
                 f"with `features=['{missing[0]}=HOMES_COL']`."
             )
 
+    def read_dates_like(self, schema: "Schema", date: Hashable | None) -> None:
+        """Leave the homes' dates as text if the sales have settled how such dates are read."""
+        if schema.date_format and date in self.homes_column:
+            self.as_written.append(date)
+
     def spare_columns(self) -> list[Hashable]:
         """The homes' columns that are neither paired nor a location."""
         used = {*self.homes_column.values(), *location_columns(self.homes.frame)}
@@ -76,5 +94,46 @@ class Pairing:
     def renamed(self, chunk: Table) -> pd.DataFrame:
         """The frame of a chunk of the homes, with the paired columns under the sales' names."""
         for column in self.homes_column.values():  # A later part of a folder may lack one.
-            chunk.column(column)
-        return with_columns(chunk.frame, self.homes_column)
+            find_column(chunk.frame, column, chunk.name)
+        frame = with_columns(chunk.frame, self.homes_column)
+        for name in self.as_written:
+            if (
+                cells := chunk.original.get(self.homes_column[name])
+            ) is not None and cells.dtype == "str":
+                frame[name] = cells.array
+        return frame
+
+
+def keep_shared(job: Job, sales: "Sales", pairing: Pairing, file: str) -> "Sales":
+    """Pair the attributes by name, and leave out those that the homes lack."""
+    schema, homes = sales.schema, pairing.homes.name
+    lacking = [name for name in schema.attributes if not pairing.add(name)]
+    unclear = [name for name in schema.named("ambiguous") if not pairing.add(name)]
+    shared = [name for name in schema.attributes if name not in lacking]
+    # Sharing only a postcode, a town or a date is still valuing by location alone.
+    dates = sales.table.select_dtypes(["datetime", "datetimetz"]).columns
+    vague = {*address_columns(sales.table.iloc[:0].assign(address="")), *dates}
+    if vague.issuperset(shared) and not vague.issuperset(lacking):
+        but = f" beyond {listed(shared)}" if shared else ""
+        raise InputError(
+            f"The sales and the homes share no attribute{but}. {file} has {listed(lacking)}; "
+            f"{homes} has {listed(pairing.spare_columns())}. Pair them with "
+            "`features=['SALES_COL=HOMES_COL', ...]`, or accept the much larger errors of location "
+            "alone with `features=[]`."
+        )
+    if lacking and (best := _most_telling(sales)) in lacking:
+        job.warn(
+            f"'{best}' says the most about prices, but {homes} lacks it. If it is one of "
+            f"{listed(pairing.spare_columns())}, list '{best}=HOMES_COL' in `features=`."
+        )
+    return sales.without([*lacking, *unclear], f"not in {homes}")
+
+
+def _most_telling(sales: "Sales") -> Hashable | None:
+    """The quantity that follows prices best, if it follows them well."""
+    every = slice(None, None, len(sales.price) // _ENOUGH_SALES + 1)
+    numbers = sales.schema.read(sales.table.iloc[every])[sales.schema.named("quantity")]
+    ranks = numbers.loc[:, numbers.nunique() > 1].rank()
+    with np.errstate(all="ignore"):
+        strength = ranks.corrwith(pd.Series(sales.price[every], ranks.index).rank()).abs().dropna()
+    return strength.idxmax() if len(strength) and strength.max() >= TELLING_CORRELATION else None

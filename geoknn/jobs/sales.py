@@ -2,14 +2,13 @@
 
 import copy
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from geoknn.addresses import address_columns
 from geoknn.columns.dates import parse_dates
 from geoknn.columns.names import match_column
 from geoknn.columns.numbers import parse_numbers
@@ -19,13 +18,13 @@ from geoknn.files.table import Table
 from geoknn.files.writing import write
 from geoknn.jobs.geocoding import Annotate, Geocoder
 from geoknn.jobs.job import Data, Job, Result, as_estimator, files_among, naming, several
-from geoknn.jobs.pairing import Pair, Pairing, listed_pairs
+from geoknn.jobs.pairing import Pair, Pairing, keep_shared, listed_pairs
+from geoknn.jobs.roles import say_roles
 from geoknn.jobs.tally import Tally
 from geoknn.refusals import OK
 from geoknn.valuation.base import BaseValuer
+from geoknn.valuation.intake import sales as intake
 
-# A rank correlation with price from which an attribute that the homes lack is worth a warning.
-TELLING_CORRELATION = 0.4
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
@@ -112,6 +111,7 @@ class Sales:
     X: pd.DataFrame
     y: pd.Series
     base: BaseValuer
+    read: intake.Sales
     annotate: Annotate
 
     @property
@@ -122,7 +122,7 @@ class Sales:
     def fit(self, rejected: AnyPath | None = None) -> tuple[BaseValuer, Tally]:
         """Fit the valuer, say what it set aside, and list that in `rejected`."""
         with naming(self.table.name):
-            valuer = copy.copy(self.base).fit(self.X, self.y)
+            valuer = copy.copy(self.base).fit_sales(self.read)
         rows = np.sort(valuer.rejected_["row"].to_numpy())
         verdicts = valuer.rejected_.set_index("row")[["status", "reason"]]
         verdicts = verdicts.reindex(range(len(self.X))).fillna({"status": OK, "reason": ""})
@@ -163,6 +163,7 @@ def read_sales(
     price, where = options.pop("price", None), options.pop("where", ())
     valuer = BaseValuer(**options, date_format=job.reading.date_format)
     valuer.as_of = parse_day(job, valuer.as_of)
+    valuer.market_index = read_market_index(job, valuer.market_index)
     dates = [] if valuer.date is None else [Pair.parse(str(valuer.date)).sales]
     table = job.table(sales, "the sales", dates=dates)
     if not table.frame.index.is_unique:
@@ -194,13 +195,31 @@ def read_sales(
         raise InputError(f"'{price}' is the price, so it cannot also be `date=`, `id=` or `same=`.")
 
     X = table.frame.drop(columns=price)
-    valuer.features = _features(job, table, y, valuer, pairing)
+    if valuer.features is not None:
+        valuer.features = _listed_features(table, price, valuer.features, pairing)
+    valuer.missing = {name: codes for name in X if (codes := job.missing_in(name))} or None
+    job.check_missing(table.frame.columns, table.name)
+    with naming(table.name):
+        read = valuer.read_sales(X, y)
     if pairing:
-        pairing.require(several(valuer.same), table.name)
-    job.use(table, [price, valuer.date, valuer.id, *valuer.features, *several(valuer.same)])
-    if valuer.date is None and (dated := _date_columns(X)):
+        insisted = [table.column(name) for name in several(valuer.monotonic)]
+        pairing.require([*several(valuer.same), *insisted], table.name)
+        read = keep_shared(job, read, pairing, table.name)
+    table.require(read.schema.attributes)
+    job.use(table, [price, valuer.date, valuer.id, *read.schema.attributes, *several(valuer.same)])
+    say_roles(job, read.schema, are_chosen=valuer.features is None)
+    if valuer.date is None and len(dated := X.select_dtypes(["datetime", "datetimetz"]).columns):
         job.say(f"No market trend is learned. If '{dated[0]}' dates the sales, give it as `date=`.")
-    return Sales(job, table, X, y, valuer, annotate)
+    return Sales(job, table, X, y, valuer, read, annotate)
+
+
+def read_market_index(job: Job, index: Any) -> Any:
+    """The option `market_index` as the valuer takes it. It may be a file or a frame."""
+    if index is None or isinstance(index, pd.Series | Mapping):
+        return index
+    from geoknn.jobs.areas import read_index
+
+    return read_index(job, index)
 
 
 def parse_day(job: Job, as_of: Any) -> pd.Timestamp | None:
@@ -217,20 +236,12 @@ def parse_day(job: Job, as_of: Any) -> pd.Timestamp | None:
     return pd.Timestamp(day)
 
 
-def say_attributes(job: Job, features: Sequence[Hashable]) -> None:
-    names = ", ".join(map(str, features)) or "none, so homes are compared by location alone"
-    job.say(f"Attributes: {names}.")
-
-
 def warn_of_unknown_own_sales(job: Job, file: str, column: Hashable) -> None:
     job.warn(
-        f"{file} has no column '{column}', so a home's own sales can be among its comparables. "
-        "If the two files name it differently, use `id='SALES_COL=HOMES_COL'`."
+        f"{file} has no column '{column}', so a home's own sales are known only by their place "
+        "and attributes. If the two files name it differently, use "
+        "`id='SALES_COL=HOMES_COL'`."
     )
-
-
-def _date_columns(frame: pd.DataFrame) -> list[Hashable]:
-    return list(frame.select_dtypes(["datetime", "datetimetz"]).columns)
 
 
 def _key_column(sales: Table, option: Hashable, pairing: Pairing | None) -> Any:
@@ -259,67 +270,15 @@ def _identifier(job: Job, sales: Table, option: Hashable, pairing: Pairing | Non
     return column
 
 
-def _features(
-    job: Job, sales: Table, y: pd.Series, valuer: BaseValuer, pairing: Pairing | None
+def _listed_features(
+    sales: Table, price: Hashable, features: Any, pairing: Pairing | None
 ) -> list[Hashable]:
-    X = sales.frame.drop(columns=y.name)
-    if valuer.features is not None:
-        pairs = listed_pairs(several(valuer.features), sales.frame.columns)
-        homes_name = {sales.column(pair.sales): pair.homes for pair in pairs}
-        if y.name in homes_name:
-            raise InputError(f"'{y.name}' is the price, so it cannot be among `features=`.")
-        if pairing:
-            for column, name in homes_name.items():
-                pairing.add(column, name)
-            pairing.require(homes_name, sales.name)
-        say_attributes(job, list(homes_name))
-        return list(homes_name)
-
-    offered = pairing.homes.frame.columns if pairing else X.columns
-    sales.require([column for column in X if match_column(offered, column) is not None])
-    schema = valuer.read_sales(X, y).schema
-    features, left_out = schema.attributes, schema.left_out
-    lacking = [column for column in features if pairing and not pairing.add(column)]
-    shared = [column for column in features if column not in lacking]
-    if pairing and lacking:
-        _check_enough_shared(X, shared, lacking, sales.name, pairing)
-        left_out = {**left_out, **dict.fromkeys(lacking, f"not in {pairing.homes.name}")}
-    say_attributes(job, shared)
-    for why in dict.fromkeys(left_out.values()):
-        names = [str(column) for column in left_out if left_out[column] == why]
-        job.say(f"Left out: {', '.join(names)} ({why}).")
-    if pairing and lacking:
-        _warn_of_telling_attribute(job, X[features], y, lacking, pairing)
-    return shared
-
-
-def _check_enough_shared(
-    X: pd.DataFrame, shared: list[Hashable], lacking: list[Hashable], name: str, pairing: Pairing
-) -> None:
-    """Sharing only a postcode, a town or a date is still valuing by location alone."""
-    vague = {*address_columns(X.iloc[:0].assign(address="")), *_date_columns(X)}
-    if vague.issuperset(shared) and not vague.issuperset(lacking):
-        but = f" beyond {listed(shared)}" if shared else ""
-        raise InputError(
-            f"The sales and the homes share no attribute{but}. {name} has {listed(lacking)}; "
-            f"{pairing.homes.name} has {listed(pairing.spare_columns())}. Pair them with "
-            "`features=['SALES_COL=HOMES_COL', ...]`, or accept the much larger errors of location "
-            "alone with `features=[]`."
-        )
-
-
-def _warn_of_telling_attribute(
-    job: Job, attributes: pd.DataFrame, y: pd.Series, lacking: list[Hashable], pairing: Pairing
-) -> None:
-    """The attribute that follows prices best may be among the homes' columns by another name."""
-    every = slice(None, None, len(y) // 20_000 + 1)
-    numbers = attributes.iloc[every].select_dtypes("number").astype(float)
-    ranks = numbers.loc[:, numbers.nunique() > 1].rank()
-    with np.errstate(all="ignore"):
-        strength = ranks.corrwith(y.iloc[every].rank()).abs().dropna()
-    if len(strength) and strength.max() >= TELLING_CORRELATION and strength.idxmax() in lacking:
-        best = strength.idxmax()
-        job.warn(
-            f"'{best}' says the most about prices, but {pairing.homes.name} lacks it. If it is one "
-            f"of {listed(pairing.spare_columns())}, list '{best}=HOMES_COL' in `features=`."
-        )
+    pairs = listed_pairs(features, sales.frame.columns)
+    homes_name = {sales.column(pair.sales): pair.homes for pair in pairs}
+    if price in homes_name:
+        raise InputError(f"'{price}' is the price, so it cannot be among `features=`.")
+    if pairing:
+        for column, name in homes_name.items():
+            pairing.add(column, name)
+        pairing.require(homes_name, sales.name)
+    return list(homes_name)

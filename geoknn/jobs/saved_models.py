@@ -9,11 +9,15 @@ from geoknn.errors import InputError, listed
 from geoknn.files.formats import AnyPath
 from geoknn.jobs.job import Job, counted, several
 from geoknn.jobs.pairing import Pair, Pairing, listed_pairs
-from geoknn.jobs.sales import say_attributes, warn_of_unknown_own_sales
+from geoknn.jobs.roles import say_attributes
+from geoknn.jobs.sales import parse_day, read_market_index, warn_of_unknown_own_sales
 from geoknn.valuation.base import BaseValuer
 
 # The valuer's options that take effect when valuing, and those that give the homes' column names.
-_AT_VALUING = ("as_of", "max_distance_m", "max_age_days", "same", "own_sales", "n_jobs")
+_AT_VALUING = (
+    *("as_of", "trend", "market_index", "same", "own_sales", "n_jobs"),
+    *("max_comparables", "max_adjustment", "max_distance_m", "max_age_days"),
+)
 _NAMING = ("date", "id", "features")
 _NEEDED_AT_FIT = {"date": "date", "as_of": "date", "max_age_days": "date", "id": "id"}
 
@@ -42,6 +46,10 @@ def open_model(job: Job, model: AnyPath | BaseValuer, options: dict[str, Any]) -
                 f"Fit it again with `{needed}=COL`."
             )
     sales = valuer.sales_
+    if "as_of" in given:
+        given["as_of"] = parse_day(job, given["as_of"])
+    if "market_index" in given:
+        given["market_index"] = read_market_index(job, given["market_index"])
     if "same" in given:
         given["same"] = [find_column(sales, column, name) for column in several(given["same"])]
     job.say(f"{name} holds {counted(len(sales), 'sale')}.")
@@ -78,7 +86,7 @@ def pair_with_model(
             pairing.add(column, None if is_namesake else pair.homes or pair.sales)
     pairing.require([*valuer.features_, *several(valuer.same)], name)
 
-    say_attributes(job, valuer.features_)
+    say_attributes(job, valuer.schema_)
     pairing.identifier = pairing.homes_column.get(valuer.id)
     if valuer.id is not None and pairing.identifier is None and not valuer.own_sales:
         warn_of_unknown_own_sales(job, pairing.homes.name, valuer.id)

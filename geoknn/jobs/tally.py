@@ -11,7 +11,7 @@ from geoknn.refusals import OK
 
 MOST_NOTES_SHOWN = 6
 # Notes are of one kind if they differ only in their numbers and quoted cells.
-_PARTICULARS = re.compile(r"'.*'|\d[\d,.]*")
+_PARTICULARS = re.compile(r"'.*'|[-+]?\d[\d,.]*")
 
 
 @dataclass

@@ -8,17 +8,19 @@ from typing import Any
 
 import pandas as pd
 
+from geoknn.columns.missing import is_declared
 from geoknn.columns.numbers import parse_numbers
 from geoknn.errors import InputError
 from geoknn.files.atomic import Folder
 from geoknn.files.formats import AnyPath
-from geoknn.jobs.comparables import NamedComparables
+from geoknn.files.table import Table
+from geoknn.jobs.comparables import NamedComparables, named_sales
 from geoknn.jobs.geocoding import Geocoder
 from geoknn.jobs.job import Chunks, Data, Job, Names, Result, counted, files_among, several
 from geoknn.jobs.pairing import Pair, Pairing
 from geoknn.jobs.parts import as_folder
 from geoknn.jobs.rounding import rounded
-from geoknn.jobs.sales import parse_day, read_sales
+from geoknn.jobs.sales import read_sales
 from geoknn.jobs.saved_models import model_name, open_model, pair_with_model
 from geoknn.jobs.streaming import Answer, Steps, stream
 from geoknn.partitions import Call, connect
@@ -36,6 +38,7 @@ def value(
     model: AnyPath | BaseValuer | None = None,
     output: AnyPath | None = None,
     where_homes: Names = (),
+    exclude: Any = None,
     level: float = 0.8,
     per_area: str | None = None,
     exact: bool = False,
@@ -63,6 +66,9 @@ def value(
         If `homes` is a Parquet folder, a name without a suffix is a folder of parts.
     where_homes : str or sequence of str, optional
         Value only the homes that meet these conditions, which are as for `pick_rows`.
+    exclude : label, str or a sequence of them, optional
+        Sales that are to be no comparables: their labels in the comparables' `sale` column or, as
+        text, their ids or addresses. ``"sale=12"`` or ``"id=12"`` says which is meant.
     level : float, default 0.8
         How often the range from `low` to `high` should hold the price.
     per_area : str, optional
@@ -104,7 +110,6 @@ def value(
     inputs = [homes, *several(sales), model, *files_among(options), *files_among(style or {})]
     with job.writing(outputs, inputs), ExitStack() as stack:
         drawings = _Drawings(map, report, style or {})
-        options["as_of"] = parse_day(job, options.get("as_of"))
         cluster = stack.enter_context(connect(scheduler))
         geocoder = Geocoder(job, options)
         fitted = None if model is None else open_model(job, model, options | {"rejected": rejected})
@@ -130,11 +135,14 @@ def value(
             valuer, _ = loaded.fit(rejected)
 
         job.use(chunks.first, pairing.homes_column.values())
+        if job.reading.date_format is None:
+            pairing.read_dates_like(valuer.schema_, valuer.date)
         drawings.start(valuer, level, labels)
         method = "explain" if comps or drawings.need_comparables(chunks) else "appraise"
-        call = Call(valuer, method, {"level": level})
+        call = Call(valuer, method, {"level": level, "exclude": named_sales(job, valuer, exclude)})
         finish = partial(_as_written, area=area, exact=exact)
-        steps = Steps("Valuing homes", geocoder, pairing.renamed, call, finish)
+        missing = {name: codes for name in valuer.features_ if (codes := job.missing_in(name))}
+        steps = Steps("Valuing homes", geocoder, partial(_prepared, pairing, missing), call, finish)
         details = {}
         if comps:
             details[comps] = NamedComparables(valuer, pairing, labels, loaded, exact=exact)
@@ -146,6 +154,13 @@ def value(
         _say_dates(job, tally.days, valuer)
         drawings.save()
     return Result(valuer, table, dict(tally.counts), job.summary)
+
+
+def _prepared(pairing: Pairing, missing: dict[Hashable, list[str]], table: Table) -> pd.DataFrame:
+    frame = pairing.renamed(table)
+    for name, codes in missing.items():  # A saved model does not know of them.
+        frame[name] = frame[name].mask(is_declared(frame[name], codes))
+    return frame
 
 
 def _as_written(answer: Answer, area: Hashable | None, exact: bool) -> pd.DataFrame:
@@ -175,10 +190,10 @@ def _say_dates(job: Job, days: Counter[pd.Timestamp], valuer: BaseValuer) -> Non
             f"{counted(n_earlier, 'home is', 'homes are')} dated before that sale, so later sales "
             "can be comparables. For values without hindsight, learn from the sales with `as_of=`."
         )
-    if stale_days > STALE_DAYS:
+    if stale_days > STALE_DAYS and valuer.market_index is None:
         job.warn(
-            f"The market is taken as flat for the {stale_days:,} days since the newest sale "
-            f"({newest:%Y-%m-%d}). Add newer sales if there are any."
+            f"The market is a guess for the {stale_days:,} days since the newest sale "
+            f"({newest:%Y-%m-%d}). Add newer sales, or give `market_index=` or `trend=`."
         )
 
 

@@ -142,7 +142,7 @@ def test_own_sales_are_no_comparables_unless_asked_for(geoknn, model):
     assert not (comps["sale_id"] == comps["subject_ref"]).any()
     comps = geoknn(*command, "--own-sales", "--as-of", "2024-01-31").table()
     assert (comps["sale_id"] == comps["subject_ref"]).sum() == 5
-    assert "own sales can be" in geoknn("value", "own.csv", "--model", model).stderr
+    assert "own sales are known only" in geoknn("value", "own.csv", "--model", model).stderr
 
 
 def test_limits_on_comparables(geoknn, model, homes):
@@ -169,7 +169,7 @@ def test_the_age_of_the_newest_sale_is_told(geoknn, model, homes):
     told = geoknn(*command, (newest + pd.Timedelta(days=40)).date()).stderr
     assert f"The newest sale is from {newest.date()}, 40 days earlier." in told
     assert "Warning" not in told
-    assert "Warning: The market is taken as flat" in geoknn(*command, "2030-01-01").stderr
+    assert "Warning: The market is a guess" in geoknn(*command, "2030-01-01").stderr
 
 
 def test_homes_with_dates_are_valued_at_them(geoknn, model, homes):
@@ -338,3 +338,81 @@ def test_a_map_of_no_homes_is_refused_at_once(refused, model, make_sales):
 def test_dates_given_as_prices(refused, make_sales):
     make_sales(50, seed=2).to_csv("few.csv", index=False)
     assert "holds no prices" in refused("fit", "few.csv", "--price", "sold", "-o", "m.geoknn")
+
+
+def test_roles_can_be_overruled(geoknn, refused, sales, homes):
+    rng = np.random.default_rng(0)
+    extra = {"style": rng.integers(1, 5, 200), "state": rng.choice(["bad", "fair", "good"], 200)}
+    named = {"doc": [f"D{n}" for n in range(200)], "site": [f"{n} Mill Lane" for n in range(200)]}
+    save(sales.assign(**extra, **named, built=rng.choice([0, 1950, 1980], 200)), "sales.csv")
+    roles = ["--ignore", "kind", "--categorical", "style", "--ordinal", "state=bad,fair,good"]
+    roles += ["--deed", "doc", "--address", "site", "--missing", "built=0", "-1"]
+    directions = ["--rises-with", "area", "state", "--falls-with", "built"]
+    told = geoknn("fit", "sales.csv", "--price", "price", *roles, *directions, "-o", "m").stderr
+    valuer = gk.Valuer.load("m")
+    expected = {"kind": "unused", "style": "category", "state": "ordinal", "doc": "deed"}
+    assert valuer.columns_["role"][[*expected, "site"]].tolist() == [*expected.values(), "address"]
+    assert valuer.sales_["built"].min() == 1950
+    assert valuer.monotonic == {"area": 1, "state": 1, "built": -1}
+    for words in ("Categories: style", "bad < fair < good", "Deed: doc", "kind (left out on"):
+        assert words in told
+    assert "low to high" in refused(*FROM_SALES, "--ordinal", "state")
+    assert "Did you mean 'built'" in refused(*FROM_SALES, "--missing", "bilt=0")
+    assert "lacks 'built'" in refused(*FROM_SALES, "--rises-with", "built")
+
+
+def test_missing_codes_apply_to_the_homes_of_a_saved_model(geoknn, model, homes):
+    save(homes.assign(area=homes["area"].mask(homes.index == 0)), "homes.csv")
+    blank = geoknn("value", "homes.csv", "--model", model).table()
+    save(homes.assign(area=homes["area"].mask(homes.index == 0, 1)), "homes.csv")
+    coded = geoknn("value", "homes.csv", "--model", model, "--missing", "area=1").table()
+    assert coded["value"].tolist() == blank["value"].tolist()
+
+
+def test_only_columns_in_use_are_warned_of(geoknn, sales, homes):
+    odd = sales["area"].astype(str).mask(sales.index == 3, "ask")
+    save(sales.assign(plot=odd), "sales.csv")
+    assert "Warning" not in geoknn(*FROM_SALES).stderr
+    save(sales.assign(area=odd), "sales.csv")
+    assert "'ask'" in geoknn(*FROM_SALES, "--quiet").stderr
+
+
+def test_the_homes_dates_are_read_as_the_sales_are(geoknn, sales, homes):
+    save(sales.assign(sold=pd.to_datetime(sales["sold"]).dt.strftime("%d/%m/%Y")), "sales.csv")
+    geoknn("fit", "sales.csv", "--price", "price", "--date", "sold", "-o", "m")
+    for other in ("03/04/2023", "25/04/2023", "04/25/2023"):
+        save(homes[:2].assign(sold=["03/04/2023", other]), "homes.csv")
+        assert geoknn("value", "homes.csv", "--model", "m").table()["as_of"][0] == "2023-04-03"
+
+
+def test_the_market_after_the_last_sale(geoknn, model, homes):
+    def values(*options):
+        command = ["value", "homes.csv", "--model", model, "--as-of", "2024-12-31"]
+        return geoknn(*command, *options).table()["value"]
+
+    flat = values("--no-trend")
+    assert values("--trend", "flat").tolist() == flat.tolist()
+    np.testing.assert_allclose(values("--trend", "-10%") / flat, 0.9, rtol=0.01)
+    index = pd.DataFrame({"month": ["2021-12-01", "2024-01-01", "2024-12-31"], "hpi": [1, 1, 2]})
+    save(index, "index.csv")
+    np.testing.assert_allclose(values("--market-index", "index.csv") / flat, 2, rtol=0.15)
+
+
+def test_a_short_list_from_which_sales_are_struck(geoknn, refused, model, homes):
+    command = ["value", "homes.csv", "--model", model, "--comps", "-", "--max-comparables", 6]
+    comps = geoknn(*command, "--max-adjustment", "30%").table()
+    assert comps.groupby("subject").size().max() == 6
+    assert comps["attribute_adjustment"].between(0.7, 1.3).all()
+    by_id, by_number = comps["sale_id"][0], comps["sale"][1]
+    fewer = geoknn(*command, "--exclude", by_id.replace("-", " "), by_number).table()
+    assert set(comps["sale"][:2]).isdisjoint(fewer["sale"])
+    assert "'01-99999'" in refused(*command, "--exclude", "01-99999")
+
+
+def test_a_sale_named_by_a_number_that_is_also_an_id(geoknn, refused, sales, homes):
+    save(sales.assign(parcel=sales.index + 1), "sales.csv")
+    command = [*FROM_SALES, "--id", "parcel", "--comps", "-"]
+    sale = geoknn(*command).table()["sale"][0]
+    assert f"'sale={sale}'" in refused(*command, "--exclude", sale)
+    for name in (f"sale={sale}", f"id={sale + 1}"):
+        assert sale not in set(geoknn(*command, "--exclude", name).table()["sale"])
