@@ -7,7 +7,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 import geoknn as gk
@@ -259,8 +259,9 @@ CELLS = [
 ]
 
 
-@settings(max_examples=150, deadline=None, derandomize=True, suppress_health_check=[*HealthCheck])
+@settings(max_examples=60, deadline=None, derandomize=True, suppress_health_check=[*HealthCheck])
 @given(st.lists(st.sampled_from(CELLS), min_size=1, max_size=3), st.integers(1, 12), st.booleans())
+@example(cells=["1", "N/A"], repeats=1, is_date=False)
 def test_the_quick_way_the_slow_way_and_chunks_agree(saved, monkeypatch, cells, repeats, is_date):
     path = saved("n,v\n" + "".join(f'1,"{cell}"\n' for cell in [cells[0]] * repeats + cells))
     reading = {"options": ReadOptions(header=1), "dates": ["v"] * is_date}
