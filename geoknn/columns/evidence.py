@@ -56,10 +56,10 @@ class Evidence:
 
         Unlike sales, these are independent where each value is a zone's.
         """
-        means = pd.Series(np.log(self.price)).groupby(values).mean().to_numpy()
+        means = pd.Series(np.log(self.price)).groupby(values).mean().to_numpy(np.float64)
         if len(means) < 3 or np.ptp(means) == 0:
             return False
-        strength = abs(np.corrcoef(np.arange(len(means)), _ranks(means))[0, 1])
+        strength = abs(np.corrcoef(np.arange(len(means), dtype=float), _ranks(means))[0, 1])
         return bool(np.arctanh(min(strength, 0.999)) * np.sqrt(len(means) - 3) > _SIGNIFICANT_Z)
 
     def levels_differ(self, codes: Ints) -> bool:

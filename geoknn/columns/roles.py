@@ -226,13 +226,13 @@ def _attribute(
         return Column(name, "unused", "empty")
     if found := [code for code in codes if code or (values == 0).any()]:
         reason += f"; {', '.join(f'{code:.10g}' for code in found)} means unknown"
-    words = [] if column.cells.dtype.kind in "biufmM" else column.cells[np.isnan(values)]
+    words = column.cells[np.isnan(values) & (column.cells.dtype.kind not in "biufmM")]
     return Column(
         name,
         role,
         reason.replace("numbers", "the floor area") if is_floor_area else reason,
         spelling=column.spelling,
-        missing=[*map(str, missing), *codes, *fit_levels(pd.Series(words))[:_MOST_WORDS]],
+        missing=[*map(str, missing), *codes, *fit_levels(words)[:_MOST_WORDS]],
         span=[float(known.min()), float(known.max())],
         blank_is_no=column.spelling.is_yes_no and bool(known.min() == 1),
         likely_unit=_likely_unit(column, is_floor_area),

@@ -31,10 +31,15 @@ class Dwellings:
     ids: pd.Series | None
 
     @cached_property
-    def has_id(self) -> Mask:
+    def keys(self) -> tuple[pd.Series, ...]:
+        """The ids with their punctuation and without; neither if there are none."""
         if self.ids is None:
-            return np.zeros(len(self.lat), bool)
-        return loose_keys(self.ids).notna().to_numpy()
+            return ()
+        return key_text(self.ids).str.lower().str.lstrip("0"), loose_keys(self.ids)
+
+    @cached_property
+    def has_id(self) -> Mask:
+        return self.keys[1].notna().to_numpy() if self.keys else np.zeros(len(self.lat), bool)
 
 
 def number_parcels(sales: Dwellings, area: int | None) -> Ints:
@@ -63,10 +68,7 @@ def find_parcels(
 
 def _same_id(homes: Dwellings, sales: Dwellings, *, is_loose_first: bool) -> Ints:
     """The first sale with each home's id."""
-    exact, loose = (
-        _first_with(spell(homes.ids), spell(sales.ids))
-        for spell in (lambda ids: key_text(ids).str.lower().str.lstrip("0"), loose_keys)
-    )
+    exact, loose = map(_first_with, homes.keys, sales.keys)
     apart_m = distance_m(homes.lat, homes.lon, sales.lat[loose], sales.lon[loose])
     loose = np.where(apart_m < _SAME_PLOT_M, loose, NOBODY)
     first, second = (loose, exact) if is_loose_first else (exact, loose)

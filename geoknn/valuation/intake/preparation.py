@@ -106,7 +106,10 @@ def keep_sales(
     columns |= {name: schema[name].tidy(sales.table[name].iloc[rows]).array for name in used}
     kept = KeptSales(
         pd.DataFrame(columns, sales.table.index[rows], copy=False),
-        *(x[rows] for x in (sales.where.lat, sales.where.lon, sales.day, sales.price)),
+        lat=sales.where.lat[rows],
+        lon=sales.where.lon[rows],
+        day=sales.day[rows],
+        price=sales.price[rows],
         weight=weight[rows] / weight[rows].mean(),
         row=rows,
         parcel=np.arange(len(rows)),
@@ -145,8 +148,11 @@ def _rejected(sales: Sales) -> pd.DataFrame:
 
 def _set_aside(sales: Sales, rows: Ints, naming: list[Hashable]) -> pd.DataFrame:
     named = {name: storable(sales.table[name].iloc[rows]).array for name in naming}
-    facts = (x[rows] for x in (sales.where.lat, sales.where.lon, sales.price, sales.day))
-    return facts_beside(pd.DataFrame(named, sales.table.index[rows]), *facts, sales.date)
+    lat, lon, price, day = (
+        x[rows] for x in (sales.where.lat, sales.where.lon, sales.price, sales.day)
+    )
+    columns = pd.DataFrame(named, sales.table.index[rows])
+    return facts_beside(columns, lat, lon, price, day, sales.date)
 
 
 def _enough(sales: Sales, rows: Ints) -> Ints:

@@ -96,7 +96,7 @@ def _excess_over_district(
     return excess, np.maximum(local_sigma, robust_sigma(excess))
 
 
-def _groups(rows: Ints, *keys: Floats) -> Ints:
+def _groups(rows: Ints, *keys: Floats | Ints) -> Ints:
     return content_ranks(*(key[rows] for key in keys))
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 from geoknn.arrays import Floats, Ints, Mask, content_ranks
 from geoknn.columns.categories import is_blank
 from geoknn.columns.names import match_column
+from geoknn.columns.numbers import spelling_of
 from geoknn.columns.spellings import with_columns
 from geoknn.errors import InputError, listed
 from geoknn.locations import locate
@@ -22,12 +23,13 @@ from geoknn.valuation.intake.preparation import Intake
 from geoknn.valuation.intake.sales import as_table, read_days, refuse_null_island, to_dates
 
 HOMES = "the homes"
-# A batch is in another unit if its median is this many times the sales', or as small a part. Feet
-# to metres is 3.3, and square feet to square metres 10.8.
-_OTHER_UNIT = 2.8
-_OTHER_AREA_UNIT = 5.0
+# Many homes are in another unit if their median is far out among the sales, and by about one of
+# these ratios: metres to feet, their squares, percent, thousands, and acres and hectares to both.
+_UNIT_RATIOS = np.array([3.28, 10.76, 100, 1_000, 4_047, 10_000, 43_560, 107_639])
+_RATIO_TOLERANCE = 1.6
+_OTHER_AREA_UNIT = 5.0  # For the floor area any such ratio will do: no market varies so much.
 _MANY_HOMES = 10
-_LEAST_SIZE = 20  # What stays below this is a count, and has no unit.
+_LEAST_BENDS = 9  # An attribute with fewer distinct values is a count or a grade, and has no unit.
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ def read_subjects(
     table = _columns_for(given, list(dict.fromkeys(needed)))
     attributes = schema.read(table)
     if strict:
-        _check_units(intake, attributes)
+        _check_units(intake, table, attributes)
 
     nearest_m = intake.reach.refuse_far(where, max_distance_m, n_jobs)
     for name in schema.named("constant"):
@@ -94,26 +96,29 @@ def read_subjects(
     return Subjects(given.index, homes, refusals, notes, nearest_m, kinds)
 
 
-def _check_units(intake: Intake, attributes: pd.DataFrame) -> None:
+def _check_units(intake: Intake, table: pd.DataFrame, attributes: pd.DataFrame) -> None:
     """Stop if many homes are so unlike the sales in some size that it must be in another unit."""
     for term in intake.encoding.attributes:
-        if not isinstance(term, Quantity) or term.labels or term.seen[1] < _LEAST_SIZE:
+        if not isinstance(term, Quantity) or term.labels or term.seen[0] < 0:
             continue
         own = attributes[term.name].to_numpy()
         own = own[own > 0]
         if len(own) < _MANY_HOMES or np.ptp(own) == 0:
             continue
-        is_area = term.name == intake.schema.floor_area
-        ours, bends = float(np.median(own)), term.natural(term.knots[term.is_seen])
-        if not is_area and bends[bends > 0][:2].max() <= ours <= bends[-2:].min():
+        ours, is_area = float(np.median(own)), term.name == intake.schema.floor_area
+        usual = term.natural(term.knots[term.is_seen])[1:-1]
+        if len(usual) < _LEAST_BENDS or (not is_area and usual[0] <= ours <= usual[-1]):
             continue
-        theirs = intake.schema[term.name].read(intake.sales.columns[term.name])
-        theirs = float(theirs[theirs > 0].median())
-        if abs(np.log(ours / theirs)) > np.log(_OTHER_AREA_UNIT if is_area else _OTHER_UNIT):
+        sold = intake.schema[term.name].read(intake.sales.columns[term.name])
+        theirs = float(sold[sold > 0].median())
+        gap = abs(np.log(ours / theirs))
+        is_like_a_unit = np.abs(gap - np.log(_UNIT_RATIOS)).min() < np.log(_RATIO_TOLERANCE)
+        is_other = gap > np.log(_OTHER_AREA_UNIT) if is_area else is_like_a_unit
+        if is_other and not spelling_of(table[term.name], decimal=".").unit:
             raise InputError(
                 f"The median '{term.name}' is {ours:,.6g} among the homes, but {theirs:,.6g} among "
                 "the sales, so they seem to be in different units. Convert one of them, or state "
-                "the unit in the cells, as in '85 m2'. If they do agree, pass `strict=False`."
+                "the unit in the homes' cells, as in '85 m2'."
             )
 
 
