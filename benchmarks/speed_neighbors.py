@@ -33,7 +33,7 @@ def cases(bench: Bench) -> Iterator[Case]:
         ("KNNRegressor, Euclidean, 100k by 100k", _euclidean, large),
         ("KNNImputer, 20k rows of 8 columns, 5% gaps", _imputer, bench.size(20_000)),
     ):
-        yield Case(name, partial(side, n, True), {"scikit-learn": partial(side, n, False)})
+        yield Case(name, partial(side, n, True), {"scikit-learn": partial(side, n, False)}, 2)
     for columns in ("standardised", "raw"):
         grid = {"GridSearchCV, k 3 to 20": partial(_grid_search, columns)}
         fit = partial(_california_fit, columns, k="auto")

@@ -71,20 +71,38 @@ def cases(bench: Bench) -> Iterator[Case]:
     yield search("Index, 2k points, 2k queries, k=10", 2_000, 2_000, 10, trees)
     yield search("Radius 400 m, 500k points, 500k queries", M // 2, M // 2, 400, radius)
     yield search("Radius 3 km, 200k points, 50k queries", 200_000, 50_000, 3_000, radius)
-    yield Case("Index, 10k calls of one query", _one_by_one, {"cKDTree": _one_by_one_ckdtree})
+    yield Case("Index, 10k calls of one query", _one_by_one, {"cKDTree": _one_by_one_ckdtree}, 1)
 
     for name, n_left, n_right in (("500k by 100k", M // 2, 100_000), ("10k by 1k", 10_000, 1_000)):
         sizes = bench.size(n_left), bench.size(n_right)
+        tables = partial(_projected, sizes[0], 1), partial(_projected, sizes[1], 2)
         yield Case(
             f"`knn_join`, {name}, k=1",
-            partial(_knn_join, *sizes),
-            {"sjoin_nearest": partial(_sjoin_nearest, *sizes)},
+            partial(_knn_join, *tables),
+            {"sjoin_nearest": partial(_sjoin_nearest, *tables)},
             target=5,
         )
         yield Case(
             f"`geoknn near`, {name}, CSV to CSV",
             partial(_near_command, bench, *sizes),
             {"geopandas script": partial(_sjoin_command, bench, *sizes)},
+            target=2 if n_left > 10_000 else 1,
+        )
+    for left, n_left, right, n_right in (
+        ("points", 200_000, "lines", 20_000),
+        ("points", 200_000, "polygons", 20_000),
+        ("points", 10_000, "polygons", 1_000),
+        ("polygons", 50_000, "lines", 20_000),
+    ):
+        tables = (
+            partial(_shapes, left, bench.size(n_left), 1),
+            partial(_shapes, right, bench.size(n_right), 2),
+        )
+        yield Case(
+            f"`knn_join` to edges, {n_left // 1000}k {left} by {n_right // 1000}k {right}",
+            partial(_knn_join, *tables),
+            {"sjoin_nearest": partial(_sjoin_nearest, *tables)},
+            target=2,
         )
 
 
@@ -160,12 +178,29 @@ def _projected(n: int, seed: int) -> Any:
     return geopandas.GeoDataFrame(table, geometry=points).to_crs(LAMBERT_93)
 
 
-def _knn_join(n_left: int, n_right: int) -> Job:
-    return partial(gk.knn_join, _projected(n_left, 1), _projected(n_right, 2), k=1)
+def _shapes(kind: str, n: int, seed: int) -> Any:
+    """Points, winding roads of 12 vertices, or ponds of 16, some hundreds of metres long."""
+    import shapely
+
+    table, rng = _projected(n, seed), np.random.default_rng(seed)
+    start = table.get_coordinates().to_numpy()[:, None]
+    if kind == "lines":
+        steps = rng.normal(0, 30, (n, 12, 2)) + rng.normal(0, 40, (n, 1, 2))
+        return table.set_geometry(shapely.linestrings(start + steps.cumsum(axis=1)), crs=table.crs)
+    if kind == "polygons":
+        angle = np.linspace(0, 2 * np.pi, 16, endpoint=False)
+        radius = rng.uniform(0.6, 1, (n, 16, 1)) * rng.uniform(20, 200, (n, 1, 1))
+        outline = radius * np.column_stack([np.cos(angle), np.sin(angle)])
+        return table.set_geometry(shapely.polygons(start + outline), crs=table.crs)
+    return table
 
 
-def _sjoin_nearest(n_left: int, n_right: int) -> Job:
-    left, right = _projected(n_left, 1), _projected(n_right, 2)
+def _knn_join(left: Callable[[], Any], right: Callable[[], Any]) -> Job:
+    return partial(gk.knn_join, left(), right(), k=1)
+
+
+def _sjoin_nearest(make_left: Callable[[], Any], make_right: Callable[[], Any]) -> Job:
+    left, right = make_left(), make_right()
     # A copy, since a frame keeps its spatial index from one run to the next.
     return lambda: left.sjoin_nearest(right.copy(), distance_col="distance_m")
 

@@ -64,7 +64,7 @@ class Chooser:
         if house is None and (other := self._houses.parser.other_numbers(reading)):
             house, assumed = self._house(other, stretches), (*assumed, _OTHER_NUMBER)
         if house is None:
-            reason = f"the book has no number {reading.house_number} in this street"
+            reason = f"the address file has no number {reading.house_number} in this street"
             return refusal("unknown_number", reason, self.nearest(stretches, reading.number))
         if house == NO_HOUSE or (len(stretches) > 1 and self._has_rival(house, stretches)):
             reason = "this address may be in more than one place; add its postcode and town"

@@ -26,7 +26,7 @@ _MISSPELT_STREET = Assumption(0.1, "the street seems misspelt")  # for each slip
 _NO_TYPE = Assumption(0.1, "the street's type is missing")
 _MOST_PLACE_WORDS = 8
 _MOST_REMEMBERED = 200_000
-_NO_SUCH_PLACE = "no place in the book agrees with this postcode and town"
+_NO_SUCH_PLACE = "no place in the address file agrees with this postcode and town"
 
 
 class _Split(NamedTuple):
@@ -163,7 +163,7 @@ class Matcher:
             best = [street for street in nearby if slips[street] == fewest]
             of_street = _MISSPELT_STREET._replace(cost=fewest * _MISSPELT_STREET.cost)
         if best[1:] and len({streets.name(street) for street in best}) > 1:
-            reason = "the street's name is as near to one street of the book as to another"
+            reason = "the street's name is as near to one street of the address file as to another"
             return refusal("ambiguous", reason, self._candidates(reading, split, best))
         stretches, of_place = self._stretches(best, split.area)
         return self._chooser.choose(reading, stretches, (of_street, *of_place))
@@ -173,7 +173,7 @@ class Matcher:
         candidates = self._chooser.nearest(self._houses.stretches_in(streets, None), reading.number)
         if _is_empty(split.area):
             return refusal("unknown_place", _NO_SUCH_PLACE, candidates)
-        reason = "the book has this street only under another postcode or town"
+        reason = "the address file has this street only under another postcode or town"
         return refusal("unknown_street", reason, candidates)
 
     def _unknown_street(self, reading: Reading, split: _Split, nearby: list[int]) -> Match:
@@ -182,7 +182,9 @@ class Matcher:
             return refusal("no_number", "no house number", candidates)
         if _is_empty(split.area):
             return refusal("unknown_place", _NO_SUCH_PLACE)
-        return refusal("unknown_street", "the book has no street of this name here", candidates)
+        return refusal(
+            "unknown_street", "the address file has no street of this name here", candidates
+        )
 
     def _candidates(self, reading: Reading, split: _Split, streets: list[int]) -> list[str]:
         """The nearest number in each of the likest streets."""

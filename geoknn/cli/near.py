@@ -34,7 +34,8 @@ def near(
 
     Each row of LEFT is written once for each match, nearest first, followed by
     the columns of RIGHT, rank, distance_m, status and reason. A row without a
-    match is written once. A polygon or line is measured from a point inside it.
+    match is written once. Lines and polygons are measured to their edge, and
+    shapes that touch or overlap are 0 m apart.
 
     Parameters
     ----------

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
@@ -19,10 +18,11 @@ from geoknn.errors import InputError, listed, missing_column
 from geoknn.locations import has_geometry
 from geoknn.neighbors import spaces
 from geoknn.neighbors.distance import MixedDistance, as_frame
-from geoknn.neighbors.kernels import check_k, kernel_code
+from geoknn.neighbors.kernels import kernel_code
 from geoknn.neighbors.named_search import native_threads
 from geoknn.neighbors.neighbourhoods import Neighbourhoods
 from geoknn.refusals import Refusals
+from geoknn.search.index import check_k
 
 
 class KNNEstimator(BaseEstimator, ABC):
@@ -89,10 +89,12 @@ class KNNEstimator(BaseEstimator, ABC):
         there is no neighbour, as for a refused row, the distance is NaN and the position -1.
         """
         check_is_fitted(self)
-        hood, own_k = self._neighbourhoods()
+        neighbourhoods, own_k = self._neighbourhoods()
         points = None if X is None else self._encode(self._frame(X))[0]
         with self._searching():
-            found = hood.kneighbors(points, k=own_k if k is None else k, n_jobs=self.n_jobs)
+            found = neighbourhoods.kneighbors(
+                points, k=own_k if k is None else k, n_jobs=self.n_jobs
+            )
         return found if return_distance else found[1]
 
     def refusals(self, X: Any) -> pd.DataFrame:
@@ -194,7 +196,7 @@ class KNNEstimator(BaseEstimator, ABC):
             metric = metric.fitted(frame)
             self._space = spaces.MixedSpace(metric, self.algorithm)
         elif metric == "haversine":
-            self._space = spaces.Sphere(self.algorithm)
+            self._space = spaces.Sphere()
         else:
             options = self.p, self.metric_params, self.algorithm, self.leaf_size
             self._space = spaces.NamedSpace(metric, *options)
@@ -227,24 +229,3 @@ class KNNEstimator(BaseEstimator, ABC):
 
 def _has_names(columns: pd.Index) -> bool:
     return any(isinstance(name, str) for name in columns)
-
-
-def refuse_column_name(values: Any, argument: str) -> None:
-    if isinstance(values, str):
-        raise InputError(f"{argument} takes a column, not its name: give frame[{values!r}].")
-
-
-def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
-    """One finite, non-negative weight a row; 1 if none is given."""
-    refuse_column_name(sample_weight, "sample_weight")
-    weight = np.asarray(1 if sample_weight is None else sample_weight, dtype=np.float64)
-    if weight.shape not in ((), (n_rows,)):
-        raise InputError(f"sample_weight has the shape {weight.shape}, but X has {n_rows:,} rows.")
-    weight = np.broadcast_to(weight, n_rows).copy()
-    if len(bad := np.flatnonzero(~np.isfinite(weight) | (weight < 0))):
-        raise InputError(
-            f"sample_weight is {weight[bad[0]]} at position {bad[0]}. Give a number of 0 or more."
-        )
-    if not weight.any():
-        raise InputError("Every sample weight is zero. At least one row needs a positive weight.")
-    return weight

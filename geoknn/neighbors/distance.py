@@ -14,7 +14,7 @@ from geoknn.columns.numbers import holds_numbers
 from geoknn.errors import InputError, LimitError, listed
 from geoknn.locations import coordinate_columns, has_geometry, location_columns
 from geoknn.neighbors import terms
-from geoknn.neighbors.layout import Layout
+from geoknn.neighbors.norm import WeightedNorm
 from geoknn.neighbors.scaling import SCALINGS
 from geoknn.neighbors.terms import GEO, Scale, Term
 from geoknn.neighbors.tree import BoxTree, all_distances
@@ -189,11 +189,11 @@ class MixedDistance(Parameters):
         return pd.Series({t.name: t.scale / t.weight for t in self.terms_}, name="scale")
 
     @property
-    def layout(self) -> Layout:
+    def norm(self) -> WeightedNorm:
         """How the columns of `encode` add up."""
         parts = ((term.kind, term.width, term.weight, term.unit) for term in self._terms)
         kinds, widths, weights, units = zip(*parts, strict=True)
-        return Layout.of(kinds, widths, weights, units, self.p_)
+        return WeightedNorm.of(kinds, widths, weights, units, self.p_)
 
     def encode(self, X: Any, refusals: Refusals | None = None) -> Floats:
         """The rows of `X` as points for `search`, with NaN for gaps.
@@ -208,13 +208,13 @@ class MixedDistance(Parameters):
 
     def search(self, points: Floats) -> BoxTree:
         """An exact search among encoded rows."""
-        return BoxTree(points, self.layout)
+        return BoxTree(points, self.norm)
 
     def pairwise(self, X: Any, Y: Any = None) -> Floats:
         """Distances from each row of `X` to each of `Y` (or `X`); NaN if they share no column."""
         left = as_frame(X)
         both = left if Y is None else pd.concat([left, as_frame(Y)], ignore_index=True)
-        points, layout = self._with_categories_of(both).encode(both), self.layout
+        points, norm = self._with_categories_of(both).encode(both), self.norm
         queries, others = points[: len(left)], points[0 if Y is None else len(left) :]
         if len(queries) * len(others) > MAX_PAIRS:
             raise LimitError(
@@ -224,7 +224,7 @@ class MixedDistance(Parameters):
         distance = np.empty((len(queries), len(others)))
 
         def fill(run: slice) -> None:
-            block = all_distances(queries[run], others, layout)
+            block = all_distances(queries[run], others, norm)
             distance[run] = np.where(np.isinf(block), np.nan, block)
 
         map_slices(fill, len(queries), size=1 + 1_000_000 // (1 + len(others)))

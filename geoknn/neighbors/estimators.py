@@ -1,7 +1,6 @@
 """The k-NN regressor and classifier."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,17 +12,14 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from geoknn.arrays import Floats
+from geoknn.columns.weights import check_weights
 from geoknn.errors import InputError, LimitError
 from geoknn.locations import coordinate_columns
 from geoknn.neighbors import learning, spaces, terms
-from geoknn.neighbors.base import KNNEstimator, check_weights, refuse_column_name
+from geoknn.neighbors.base import KNNEstimator
 from geoknn.neighbors.kernels import TIE
-from geoknn.neighbors.layout import Layout
-from geoknn.neighbors.named_search import MOST_TREE_COLUMNS
 from geoknn.neighbors.neighbourhoods import Neighbourhoods, statistic_named
 from geoknn.neighbors.scaling import centre_and_scale
-from geoknn.neighbors.searches import MakeSearch
-from geoknn.neighbors.tree import BoxTree
 
 MAX_CLASS_CELLS = 200_000_000
 _AUTO_RANGES = (24, 100)
@@ -37,7 +33,8 @@ class _Predictor(MultiOutputMixin, KNNEstimator):
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        refuse_column_name(y, "y")
+        if isinstance(y, str):
+            raise InputError(f"y takes the values themselves, such as table['{y}'].")
         targets = check_array(y, ensure_2d=False, dtype=None, ensure_all_finite=False)
         if len(targets) != n_rows:
             raise InputError(f"X has {n_rows:,} rows, but y has {len(targets):,}.")
@@ -65,25 +62,19 @@ class _Predictor(MultiOutputMixin, KNNEstimator):
             self._space = spaces.MixedSpace(self.metric_, self.algorithm)
             points = self._encode(frame)[0]
             self._note_importances(frame, points[weight > 0])
-        self._hood = Neighbourhoods(
-            points, values, search=self._search(), sample_weight=weight, statistic=statistic
+        self._fitted_rows = Neighbourhoods(
+            points, values, search=self._space.search, sample_weight=weight, statistic=statistic
         )
-        self.n_samples_fit_ = len(self._hood)
+        self.n_samples_fit_ = len(self._fitted_rows)
         self.k_ = self._best_k(units, power) if self.k == "auto" else int(self.k)
         return self
-
-    def _search(self) -> MakeSearch:
-        """scikit-learn's trees give the same answers, but slowly for the large k of "auto"."""
-        p, n_columns = self._minkowski_p, len(self._columns)
-        is_plain = self._is_named and n_columns <= MOST_TREE_COLUMNS
-        if p and is_plain and self.k == "auto" and self.algorithm == "auto":
-            return partial(BoxTree, layout=Layout.plain(n_columns, p))
-        return self._space.search
 
     def _best_k(self, units: Floats, power: int) -> int:
         for max_k in _AUTO_RANGES if self.max_k is None else [self.max_k]:
             with self._searching():
-                errors = self._hood.error_curve(max_k=max_k, kernel=self.kernel, n_jobs=self.n_jobs)
+                errors = self._fitted_rows.error_curve(
+                    max_k=max_k, kernel=self.kernel, n_jobs=self.n_jobs
+                )
             curve = (errors / units**power).sum(axis=1) ** (1 / power)
             is_best = curve <= curve.min(initial=np.inf) * (1 + TIE)
             best = int(is_best.argmax()) + 1 if is_best.any() else 1
@@ -104,13 +95,13 @@ class _Predictor(MultiOutputMixin, KNNEstimator):
             self.feature_importances_[read] += self.importances_[term.name] / read.sum()
 
     def _neighbourhoods(self) -> tuple[Neighbourhoods, int]:
-        return self._hood, self.k_
+        return self._fitted_rows, self.k_
 
     def _averages(self, X: Any) -> Floats:
         check_is_fitted(self, "k_")
         points = None if X is None else self._encode(self._frame(X))[0]
         with self._searching():
-            return self._hood.predict(
+            return self._fitted_rows.predict(
                 points, k=self.k_, kernel=self.kernel, n_jobs=self.n_jobs, label="Predicting"
             ).value
 

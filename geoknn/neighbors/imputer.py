@@ -13,10 +13,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from geoknn.columns.categories import fit_levels, is_blank, level_codes
 from geoknn.columns.numbers import holds_numbers, to_floats
+from geoknn.columns.weights import check_weights
 from geoknn.errors import InputError, listed
 from geoknn.locations import location_columns
 from geoknn.neighbors import spaces, terms
-from geoknn.neighbors.base import KNNEstimator, check_weights
+from geoknn.neighbors.base import KNNEstimator
 from geoknn.neighbors.distance import MixedDistance
 from geoknn.neighbors.estimators import KNNClassifier, KNNRegressor
 from geoknn.neighbors.neighbourhoods import Neighbourhoods, statistic_named
@@ -216,10 +217,10 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, KNNEstimator):
 
     def _neighbourhoods(self) -> tuple[Neighbourhoods, int]:
         values = np.zeros((len(self._points), 0))
-        hood = Neighbourhoods(
+        neighbourhoods = Neighbourhoods(
             self._points, values, search=self._space.search, sample_weight=self._weight
         )
-        return hood, max(self.k_.values(), default=1)
+        return neighbourhoods, max(self.k_.values(), default=1)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

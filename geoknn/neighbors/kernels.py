@@ -1,13 +1,10 @@
 """How much each neighbour counts. Rows tied at the k-th place share what is left of k."""
 
-from numbers import Integral
-from typing import Any
-
 import numpy as np
 
 from geoknn.arrays import Floats, Ints
 from geoknn.errors import InputError, listed
-from geoknn.search.jit import kernel
+from geoknn.search.jit import lean_kernel
 
 KERNELS = ("uniform", "inverse_distance", "gaussian", "bisquare")
 _UNIFORM, _INVERSE, _GAUSSIAN, _BISQUARE = range(4)
@@ -27,14 +24,6 @@ def kernel_code(name: str) -> int:
     return KERNELS.index(plain)
 
 
-def check_k(k: Any, name: str = "k") -> int:
-    """`k` as an int, if it is a whole number of at least 1."""
-    if isinstance(k, bool) or not isinstance(k, Integral) or int(k) < 1:
-        raise InputError(f"{name} must be a whole number of at least 1; got {k!r}.")
-    return int(k)
-
-
-@kernel
 def weigh(
     distance: Floats, count: Ints, k: int, code: int, tolerance: float
 ) -> tuple[Floats, Floats]:
@@ -45,9 +34,22 @@ def weigh(
     A weight is the share times the kernel, where h is the distance of neighbour k + 1:
     1, 1 / d, exp(-2 (d / h)²) or (1 - (d / h)²)². Distances within `tolerance` are equal.
     """
+    weight, share = np.zeros(distance.shape), np.zeros(distance.shape)
+    _weigh(distance, count, k, code, tolerance, weight, share)
+    return weight, share
+
+
+@lean_kernel
+def _weigh(
+    distance: Floats,
+    count: Ints,
+    k: int,
+    code: int,
+    tolerance: float,
+    weight: Floats,
+    share: Floats,
+) -> None:
     n_queries, width = distance.shape
-    weight = np.zeros((n_queries, width))
-    share = np.zeros((n_queries, width))
     for q in range(n_queries):
         n_rows, last, closest, reach = 0, 0.0, np.inf, np.inf
         for j in range(width):
@@ -89,4 +91,3 @@ def weigh(
             elif shape == _BISQUARE:
                 height = (1 - squared) * (1 - squared) if d < reach else 0.0
             weight[q, j] = share[q, j] * height
-    return weight, share

@@ -13,7 +13,7 @@ from geoknn import progress
 from geoknn.arrays import Floats, Ints, content_ranks
 from geoknn.neighbors.adam import Adam
 from geoknn.neighbors.distance import MixedDistance
-from geoknn.neighbors.layout import Layout
+from geoknn.neighbors.norm import WeightedNorm
 from geoknn.neighbors.scaling import centre_and_scale
 from geoknn.neighbors.sites import Sites
 from geoknn.neighbors.terms import Number, Ordinal, Term
@@ -79,13 +79,13 @@ class Problem:
         scores, _, own = self._ordinals[t]
         return np.cumsum([scores[0], *np.diff(scores) * np.exp(parameters[own])])
 
-    def _space(self, parameters: Floats, site: Ints) -> tuple[Floats, Layout]:
+    def _space(self, parameters: Floats, site: Ints) -> tuple[Floats, WeightedNorm]:
         points = self._points[site]
         for t, (_, rank, _) in self._ordinals.items():
             points[:, t] = np.append(self._scores(t, parameters), np.nan)[rank[site]]
         weights = [term.weight for term in self._terms] * np.exp(parameters[: len(self._terms)])
         kinds, widths = zip(*((term.kind, term.width) for term in self._terms), strict=True)
-        return points, Layout.of(kinds, widths, weights, self._units, self._p)
+        return points, WeightedNorm.of(kinds, widths, weights, self._units, self._p)
 
     def neighbours(self, parameters: Floats, rows: Ints, among: Ints, n_jobs: int | None) -> Ints:
         """Of the sites `among`, those nearest to each of these rows."""
@@ -96,23 +96,23 @@ class Problem:
     def error(self, parameters: Floats, rows: Ints, near: Ints) -> tuple[float, Floats]:
         """The rows' mean error when predicted from the sites `near`, and its gradient."""
         home = self._sites.site[rows]
-        points, layout = self._space(parameters, np.append(near, home))
+        points, norm = self._space(parameters, np.append(near, home))
         places = np.arange(near.size).reshape(near.shape)
-        distance, terms = pair_terms(points[near.size :], points, places, layout)
+        distance, terms = pair_terms(points[near.size :], points, places, norm)
         error, slope = self._error_by_log_distance(rows, near, distance)
 
         # Each term's part of the distance to the power p is d log(distance) / d log(weight).
         is_there = ~np.isnan(terms)
-        shared = np.maximum(is_there @ layout.mass, 1e-300)
+        shared = np.maximum(is_there @ norm.mass, 1e-300)
         ratio = np.where(is_there, terms, 0) / np.where(distance > 0, distance, np.inf)[..., None]
-        pull = ratio**layout.p * (slope * layout.mass.sum() / shared)[..., None]
-        if layout.p == np.inf:
+        pull = ratio**norm.p * (slope * norm.mass.sum() / shared)[..., None]
+        if norm.p == np.inf:
             pull = (ratio == 1) * slope[..., None]
         gradient = np.zeros(self.size)
         gradient[: len(self._terms)] = pull.sum(axis=(0, 1))
-        if layout.p < np.inf and not is_there.all():  # Weights also set how gaps are made up for.
-            rescaling = slope.sum() / layout.mass.sum() - np.tensordot(slope / shared, is_there)
-            gradient[: len(self._terms)] += layout.mass * rescaling
+        if norm.p < np.inf and not is_there.all():  # Weights also set how gaps are made up for.
+            rescaling = slope.sum() / norm.mass.sum() - np.tensordot(slope / shared, is_there)
+            gradient[: len(self._terms)] += norm.mass * rescaling
         for t, (_, rank, own) in self._ordinals.items():
             scores = np.append(self._scores(t, parameters), np.nan)
             low, high = np.sort(np.broadcast_arrays(rank[home, None], rank[near]), axis=0)
@@ -191,7 +191,7 @@ def importances(distance: MixedDistance, points: Floats) -> pd.Series:
     """Each term's share of the mean difference between two of these rows, largest first."""
     ordered = points[np.argsort(content_ranks(points))]
     left, right = np.random.default_rng(0).integers(len(points), size=(2, 4096))
-    _, terms = pair_terms(ordered[left], ordered, right[:, None], distance.layout)
+    _, terms = pair_terms(ordered[left], ordered, right[:, None], distance.norm)
     sizes = pd.DataFrame(terms[:, 0], columns=[term.name for term in distance.terms_]).mean()
     shares = sizes.fillna(0) / (sizes.sum() or 1)
     return shares.sort_values(ascending=False).rename("importance")

@@ -10,13 +10,14 @@ from threadpoolctl import ThreadpoolController
 
 from geoknn.arrays import Floats, Ints
 from geoknn.neighbors.kernels import TIE
-from geoknn.neighbors.layout import Layout
+from geoknn.neighbors.norm import WeightedNorm
+from geoknn.neighbors.searches import Search
 from geoknn.neighbors.tree import Scan, pair_distances
 
 Found = tuple[Floats, Ints]
 
-MOST_TREE_COLUMNS = 15
-_SPARE = 2
+_MOST_TREE_COLUMNS = 15  # scikit-learn's own limit for a k-d tree.
+_SPARE = 2  # Neighbours found beyond k, in case rounding has misplaced some.
 
 
 @cache
@@ -36,17 +37,16 @@ class NamedSearch:
         *,
         metric: str | Callable[..., float],
         algorithm: str,
-        leaf_size: int,
         **options: Any,
     ) -> None:
         if algorithm == "auto":
-            is_narrow = points.shape[1] <= MOST_TREE_COLUMNS
+            is_narrow = points.shape[1] <= _MOST_TREE_COLUMNS
             algorithm = "kd_tree" if is_narrow else "brute"
         if metric not in VALID_METRICS[algorithm] or (options.get("p") or 1) < 1:
             algorithm = "brute"
-        self._index = NearestNeighbors(
-            metric=metric, algorithm=algorithm, leaf_size=leaf_size, n_jobs=1, **options
-        ).fit(points)
+        self._index = NearestNeighbors(metric=metric, algorithm=algorithm, n_jobs=1, **options).fit(
+            points
+        )
 
     def query(self, queries: Floats, k: int) -> Found:
         # The pool has the cores already, and OpenMP's own threads can hang after a fork.
@@ -55,25 +55,20 @@ class NamedSearch:
         return np.where(np.isnan(distance), np.inf, distance), index.astype(np.int64, copy=False)
 
 
-class MinkowskiSearch:
-    """The p-norm. Euclidean brute force works by dot products, whose rounding is undone here."""
+class DotProductSearch:
+    """Euclidean brute force by matrix products, whose rounding is then undone."""
 
     tolerance = 0.0
 
-    def __init__(self, points: Floats, *, p: float, algorithm: str, leaf_size: int) -> None:
-        is_wide = algorithm == "auto" and points.shape[1] > MOST_TREE_COLUMNS
-        self._exact = Scan(points) if p == 2 and (algorithm == "brute" or is_wide) else None
-        self._origin = np.median(points, axis=0) if self._exact else 0.0
-        self._search = NamedSearch(
-            points - self._origin, metric="minkowski", p=p, algorithm=algorithm, leaf_size=leaf_size
-        )
+    def __init__(self, points: Floats) -> None:
+        self._exact = Scan(points)
+        self._origin = np.median(points, axis=0)
+        self._search = NamedSearch(points - self._origin, metric="euclidean", algorithm="brute")
 
     def query(self, queries: Floats, k: int) -> Found:
-        if self._exact is None:
-            return self._search.query(queries, k)
         points, centred = self._exact.points, queries - self._origin
         rough, index = self._search.query(centred, min(k + _SPARE, len(points)))
-        distance = pair_distances(queries, points, index, Layout.plain(points.shape[1]))
+        distance = pair_distances(queries, points, index, WeightedNorm.plain(points.shape[1]))
         order = np.argsort(distance, axis=1)[:, :k]
         distance = np.take_along_axis(distance, order, axis=1)
         index = np.take_along_axis(index, order, axis=1)
@@ -85,13 +80,16 @@ class MinkowskiSearch:
         return distance, index
 
 
-class CosineSearch(MinkowskiSearch):
+class CosineSearch:
     """One minus the cosine, between rows of `directions`: half their squared distance."""
 
     tolerance = 1e-15
 
+    def __init__(self, euclidean: Search) -> None:
+        self._euclidean = euclidean
+
     def query(self, queries: Floats, k: int) -> Found:
-        chord, index = super().query(queries, k)
+        chord, index = self._euclidean.query(queries, k)
         return chord**2 / 2, index
 
 

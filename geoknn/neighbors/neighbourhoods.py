@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from geoknn.arrays import Floats, Ints
 from geoknn.errors import InputError, LimitError, listed
-from geoknn.neighbors.kernels import KERNELS, TIE, check_k, kernel_code, weigh
+from geoknn.neighbors.kernels import KERNELS, TIE, kernel_code, weigh
 from geoknn.neighbors.searches import GeoSearch, MakeSearch
 from geoknn.neighbors.sites import Mean, Median, Sites
-from geoknn.search.index import MAX_PAIRS
+from geoknn.search.index import MAX_PAIRS, check_k
 from geoknn.search.pool import map_slices
 
 Result = TypeVar("Result")
@@ -219,6 +219,8 @@ class Neighbourhoods:
         label: str | None = None,
     ) -> list[Result]:
         """`work` on blocks that cover the queries, or with None the fitted rows."""
+        # The sites are sorted too, so each run of queries reads a part that stays in the cache.
+        order = np.arange(0) if queries is None else queries[:, 0].argsort()
 
         def work_on_run(run: slice) -> list[Result]:
             rows = np.arange(run.start, run.stop)
@@ -226,7 +228,8 @@ class Neighbourhoods:
                 points = self._points[self._sites.site[run]]
                 blocks = self._blocks(points, self._sites.position[run], rows, k, k + 2)
             else:
-                blocks = self._blocks(queries[run], rows, np.full(len(rows), -1), k, k + 1)
+                rows = order[run]
+                blocks = self._blocks(queries[rows], rows, np.full(len(rows), -1), k, k + 1)
             return [work(piece) for block in blocks for piece in block.pieces()]
 
         size = _PAIRS_PER_BLOCK // (k + 2)

@@ -8,20 +8,20 @@ import numpy as np
 import pandas as pd
 from sklearn.neighbors import VALID_METRICS
 
-from geoknn.arrays import Floats, Ints
+from geoknn.arrays import Floats
 from geoknn.columns.categories import is_blank
 from geoknn.columns.numbers import to_floats
 from geoknn.errors import InputError, listed
 from geoknn.locations import locate
 from geoknn.neighbors.distance import NORMS, MixedDistance, check_p
-from geoknn.neighbors.layout import Kind, Layout
-from geoknn.neighbors.named_search import CosineSearch, MinkowskiSearch, NamedSearch, directions
+from geoknn.neighbors.named_search import CosineSearch, DotProductSearch, NamedSearch, directions
+from geoknn.neighbors.norm import WeightedNorm
 from geoknn.neighbors.searches import GeoSearch, Search
 from geoknn.neighbors.tree import BoxTree, Scan
 from geoknn.refusals import Refusals
-from geoknn.search.sphere import EARTH_RADIUS_M, unit_vectors
 
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
+_MOST_BOX_COLUMNS = 12  # With more, scikit-learn's brute force is faster than a tree.
 _P_OF_NAME = NORMS | {"l1": 1, "cityblock": 1, "l2": 2, "nan_euclidean": 2, "infinity": np.inf}
 _NAMES = {name for names in VALID_METRICS.values() for name in names} - {"precomputed", "pyfunc"}
 _NEEDED_PARAMS = {
@@ -70,36 +70,19 @@ class MixedSpace:
         return self.distance.encode(frame, refusals), refusals
 
     def search(self, points: Floats) -> Search:
-        return (Scan if self.algorithm == "brute" else BoxTree)(points, self.distance.layout)
+        return (Scan if self.algorithm == "brute" else BoxTree)(points, self.distance.norm)
 
 
 @dataclass(frozen=True)
 class Sphere:
     """Metres between locations. An array's two columns are latitude and longitude in degrees."""
 
-    algorithm: str
-
     def encode(self, frame: pd.DataFrame) -> tuple[Floats, Refusals]:
         found = locate(frame.set_axis(["lat", "lon"], axis=1) if is_bare_pair(frame) else frame)
         return np.column_stack([found.lat, found.lon]), found.refusals
 
     def search(self, points: Floats) -> Search:
-        if self.algorithm in ("auto", "ball_tree"):
-            return GeoSearch(points)
-        return ArcSearch(points, Scan if self.algorithm == "brute" else BoxTree)
-
-
-class ArcSearch:
-    """As `GeoSearch`, by another algorithm."""
-
-    tolerance = GeoSearch.tolerance
-
-    def __init__(self, points: Floats, algorithm: type[Scan]) -> None:
-        metres = Layout.of([Kind.ARC], [3], [1], [1 / EARTH_RADIUS_M], 2)
-        self._search = algorithm(unit_vectors(*points.T), metres)
-
-    def query(self, queries: Floats, k: int) -> tuple[Floats, Ints]:
-        return self._search.query(unit_vectors(*queries.T), k)
+        return GeoSearch(points)
 
 
 def is_bare_pair(frame: pd.DataFrame) -> bool:
@@ -127,14 +110,18 @@ class NamedSpace:
         return directions(points) if self.metric == "cosine" else points, Refusals(len(frame))
 
     def search(self, points: Floats) -> Search:
-        options: dict[str, Any] = {"algorithm": self.algorithm, "leaf_size": self.leaf_size}
-        if self.metric == "cosine":
-            return CosineSearch(points, p=2, **options)
-        if p := minkowski_p(self.metric, self.p, self.metric_params):
-            return MinkowskiSearch(points, p=p, **options)
-        return NamedSearch(
-            points, metric=self.metric, p=self.p, metric_params=self.metric_params, **options
-        )
+        is_cosine = self.metric == "cosine"
+        p = 2 if is_cosine else minkowski_p(self.metric, self.p, self.metric_params)
+        is_wide = self.algorithm == "auto" and points.shape[1] > _MOST_BOX_COLUMNS
+        is_brute = is_wide or self.algorithm == "brute"
+        if p is None or (is_brute and p != 2):
+            options: dict[str, Any] = {"algorithm": self.algorithm, "leaf_size": self.leaf_size}
+            return NamedSearch(
+                points, metric=self.metric, p=self.p, metric_params=self.metric_params, **options
+            )
+        norm = WeightedNorm.plain(points.shape[1], p)
+        search: Search = DotProductSearch(points) if is_brute else BoxTree(points, norm)
+        return CosineSearch(search) if is_cosine else search
 
 
 def numeric_matrix(frame: pd.DataFrame) -> Floats:

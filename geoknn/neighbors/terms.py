@@ -16,7 +16,7 @@ from geoknn.columns.categories import MISSING, UNSEEN, fit_levels, is_blank, lev
 from geoknn.columns.numbers import to_floats
 from geoknn.errors import InputError, listed, missing_column
 from geoknn.locations import Locations, locate
-from geoknn.neighbors.layout import Kind
+from geoknn.neighbors.norm import Kind
 from geoknn.neighbors.scaling import centre_and_scale
 from geoknn.refusals import Refusals
 from geoknn.search.sphere import EARTH_RADIUS_M, unit_vectors

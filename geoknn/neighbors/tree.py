@@ -1,4 +1,4 @@
-"""Exact nearest neighbours under any `Layout`, with gaps, from a wide tree of boxes."""
+"""Exact nearest neighbours under any `WeightedNorm`, with gaps, from a wide tree of boxes."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -6,8 +6,8 @@ from numpy.typing import ArrayLike
 from geoknn.arrays import Floats, Ints
 from geoknn.errors import InputError
 from geoknn.neighbors import tree_kernels
-from geoknn.neighbors.layout import Kind, Layout
-from geoknn.neighbors.tree_kernels import LANES, Blocks, Scratch, Singles
+from geoknn.neighbors.norm import Kind, WeightedNorm
+from geoknn.neighbors.tree_kernels import BLOCK_SIZE, Blocks, Scratch, Singles
 from geoknn.search.pool import map_slices
 
 # Bounds are clipped to this, so that their squares stay within float32.
@@ -17,36 +17,36 @@ _CELLS_PER_SLICE = 1 << 31
 _ROUNDING = 1e-13
 
 
-def all_distances(queries: Floats, points: Floats, layout: Layout) -> Floats:
+def all_distances(queries: Floats, points: Floats, norm: WeightedNorm) -> Floats:
     """The distance from each query to each point; infinite where they share no term."""
     distance = np.empty((len(queries), len(points)))
-    tree_kernels.all_distances(queries, points, layout, np.empty(len(layout.kind)), distance)
+    tree_kernels.all_distances(queries, points, norm, np.empty(len(norm.kind)), distance)
     return distance
 
 
-def pair_distances(queries: Floats, points: Floats, index: Ints, layout: Layout) -> Floats:
+def pair_distances(queries: Floats, points: Floats, index: Ints, norm: WeightedNorm) -> Floats:
     """The distance from each query to each of its points in `index`."""
-    distance, terms = np.empty(index.shape), np.empty((1, len(layout.kind)))
-    tree_kernels.pair_distances(queries, points, index, layout, terms, distance)
+    distance, terms = np.empty(index.shape), np.empty((1, len(norm.kind)))
+    tree_kernels.pair_distances(queries, points, index, norm, terms, distance)
     return distance
 
 
 def pair_terms(
-    queries: Floats, points: Floats, index: Ints, layout: Layout
+    queries: Floats, points: Floats, index: Ints, norm: WeightedNorm
 ) -> tuple[Floats, Floats]:
     """As `pair_distances`, and along a third axis their weighted terms, NaN for a gap."""
-    distance, terms = np.empty(index.shape), np.empty((index.size, len(layout.kind)))
-    tree_kernels.pair_distances(queries, points, index, layout, terms, distance)
+    distance, terms = np.empty(index.shape), np.empty((index.size, len(norm.kind)))
+    tree_kernels.pair_distances(queries, points, index, norm, terms, distance)
     return distance, terms.reshape(*index.shape, -1)
 
 
 class Scan:
     """Nearest neighbours by measuring to every point."""
 
-    def __init__(self, points: ArrayLike, layout: Layout | None = None) -> None:
+    def __init__(self, points: ArrayLike, norm: WeightedNorm | None = None) -> None:
         self.points = np.array(points, dtype=np.float64, order="C")
-        self.layout = layout or Layout.plain(self.points.shape[1])
-        self.tolerance = _ROUNDING * float(self.layout.factor[self.layout.kind >= Kind.ARC].sum())
+        self.norm = norm or WeightedNorm.plain(self.points.shape[1])
+        self.tolerance = _ROUNDING * float(self.norm.factor[self.norm.kind >= Kind.ARC].sum())
 
     def query(
         self, queries: ArrayLike, k: int, *, eps: float = 0.0, n_jobs: int | None = 1
@@ -76,7 +76,7 @@ class Scan:
         return max(1, _PAIRS_PER_SCAN // len(self.points))
 
     def _fill(self, queries: Floats, eps: float, distance: Floats, index: Ints) -> None:  # noqa: ARG002
-        every = all_distances(queries, self.points, self.layout)
+        every = all_distances(queries, self.points, self.norm)
         chosen = np.argpartition(every, distance.shape[1] - 1)[:, : distance.shape[1]]
         order = np.argsort(np.take_along_axis(every, chosen, axis=1))
         index[:] = np.take_along_axis(chosen, order, axis=1)
@@ -84,25 +84,25 @@ class Scan:
 
 
 class BoxTree(Scan):
-    """A k-d tree over `points` (rows, columns), Euclidean unless a `layout` is given.
+    """A k-d tree over `points` (rows, columns), Euclidean unless a `norm` is given.
 
     NaN is a gap. Equal distances are settled by the points and their order alone.
     """
 
-    def __init__(self, points: ArrayLike, layout: Layout | None = None) -> None:
-        super().__init__(points, layout)
-        kind, factor = self.layout.kind, self.layout.factor
+    def __init__(self, points: ArrayLike, norm: WeightedNorm | None = None) -> None:
+        super().__init__(points, norm)
+        kind, factor = self.norm.kind, self.norm.factor
         stretch = np.where(kind == Kind.COSINE, np.sqrt(factor / 2), factor)
-        self._stretch = self.layout.per_column(stretch)
+        self._stretch = self.norm.per_column(stretch)
         sample = self.points[:: max(1, len(self.points) // 64)]
         self._origin = np.sort(np.nan_to_num(sample), axis=0)[len(sample) // 2]
         cap = np.where(kind == Kind.CATEGORY, np.minimum(factor, _LARGEST), _LARGEST)
         cap = np.where(kind == Kind.COSINE, np.sqrt(_LARGEST), cap)
-        cap = self.layout.per_column(cap).astype(np.float32)
+        cap = self.norm.per_column(cap).astype(np.float32)
         coarse = self._coarse(self.points)
         self._row, split_depth = tree_kernels.partition(coarse, cap)
         self.points = self.points[self._row]
-        self._blocks = _pack(coarse[self._row], split_depth, cap, self.layout)
+        self._blocks = _pack(coarse[self._row], split_depth, cap, self.norm)
 
     def _coarse(self, points: Floats) -> Singles:
         """Points as the boxes see them: weighted, and near zero where float32 is finest."""
@@ -120,12 +120,12 @@ class BoxTree(Scan):
         if self._is_scan_faster(distance.shape[1]):
             super()._fill(queries, eps, distance, index)
         else:
-            coarse, scratch = self._coarse(queries), Scratch.fitting(self.layout, self._blocks)
+            coarse, scratch = self._coarse(queries), Scratch.fitting(self.norm, self._blocks)
             tree_kernels.nearest(
                 queries,
                 coarse,
                 self.points,
-                self.layout,
+                self.norm,
                 self._blocks,
                 scratch,
                 float(eps),
@@ -135,16 +135,16 @@ class BoxTree(Scan):
         index[:] = self._row[index]
 
 
-def _pack(coarse: Singles, split_depth: Ints, cap: Singles, layout: Layout) -> Blocks:
+def _pack(coarse: Singles, split_depth: Ints, cap: Singles, norm: WeightedNorm) -> Blocks:
     """Gather points into leaves, and each level's boxes into the blocks of the next."""
     lows, highs, firsts, counts = [], [], [], []
     low = high = coarse
     starts = np.append(0, np.flatnonzero(split_depth >= 0))
     n_leaves, first_of_level, n_blocks = len(starts), 0, 0
     while True:
-        lanes = np.minimum(starts[:, None] + np.arange(LANES), len(low) - 1)
-        lows.append(low[lanes].transpose(0, 2, 1))
-        highs.append(high[lanes if n_blocks else lanes[:0]].transpose(0, 2, 1))
+        slots = np.minimum(starts[:, None] + np.arange(BLOCK_SIZE), len(low) - 1)
+        lows.append(low[slots].transpose(0, 2, 1))
+        highs.append(high[slots if n_blocks else slots[:0]].transpose(0, 2, 1))
         firsts.append(first_of_level + starts)
         counts.append(np.diff(starts, append=len(low)))
         if len(starts) == 1:
@@ -153,18 +153,18 @@ def _pack(coarse: Singles, split_depth: Ints, cap: Singles, layout: Layout) -> B
         low, high = np.minimum.reduceat(low, starts), np.maximum.reduceat(high, starts)
         split_depth = split_depth[starts]
         starts = _subtree_starts(split_depth)
-    norm = 1.0 if layout.p <= 1 else 2.0 if layout.p <= 4 else np.inf
-    is_summed = (layout.kind != Kind.COSINE) & (norm == 2)
+    bound_p = 1.0 if norm.p <= 1 else 2.0 if norm.p <= 4 else np.inf
+    is_summed = (norm.kind != Kind.COSINE) & (bound_p == 2)
     return Blocks(
         low=np.ascontiguousarray(np.concatenate(lows)),
         high=np.ascontiguousarray(np.concatenate(highs)),
         first=np.concatenate(firsts),
-        n_lanes=np.concatenate(counts),
+        n_slots=np.concatenate(counts),
         n_leaves=n_leaves,
         height=len(lows),
         cap=cap,
-        norm=norm,
-        slack=max(1.0, len(layout.kind) ** (1 / norm - 1 / layout.p)),
+        bound_p=bound_p,
+        slack=max(1.0, len(norm.kind) ** (1 / bound_p - 1 / norm.p)),
         n_summed=int(np.cumprod(is_summed).sum()),
     )
 
@@ -174,7 +174,7 @@ def _subtree_starts(split_depth: Ints) -> Ints:
     starts, pending = [], [(0, len(split_depth))]
     while pending:
         begin, end = pending.pop()
-        if end - begin <= LANES:
+        if end - begin <= BLOCK_SIZE:
             starts.append(begin)
         else:
             middle = begin + 1 + int(split_depth[begin + 1 : end].argmin())

@@ -1,6 +1,6 @@
 """Compiled loops for `BoxTree`.
 
-A block holds `LANES` boxes, column by column in float32: a node's children, or a leaf's points.
+A block holds `BLOCK_SIZE` boxes, column by column in float32: a node's children or a leaf's points.
 One vectorised pass gives a lower bound on the distance to each. Only points that the bound
 cannot rule out get the exact float64 distance, so rounding never decides a result.
 """
@@ -11,30 +11,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geoknn.arrays import Floats, Ints
-from geoknn.neighbors.layout import Kind, Layout
-from geoknn.search.jit import inlined, kernel, lean_helper, lean_kernel
+from geoknn.neighbors.norm import Kind, WeightedNorm
+from geoknn.search.jit import inlined, lean_helper, lean_kernel
 
 Singles = NDArray[np.float32]
 
-LANES = 32
+BLOCK_SIZE = 32
 _CATEGORY, _ARC, _COSINE = int(Kind.CATEGORY), int(Kind.ARC), int(Kind.COSINE)
-_SAMPLE = 24
-_DEEPEST_UNEVEN_SPLIT = 60
+_SAMPLE = 24  # The fewest rows on which a column's spread is estimated.
+_DEEPEST_UNEVEN_SPLIT = 60  # Below this depth nodes are halved, which bounds the stack.
 _ZERO = np.float32(0)
-_ROUNDING = np.float32(3e-7)
+_ROUNDING = np.float32(3e-7)  # A few times the relative error of float32.
 
 
 class Blocks(NamedTuple):
     """The tree. Blocks below `n_leaves` hold points, and the last block is the root."""
 
-    low: Singles  # (blocks, columns, LANES); NaN where a box holds a gap
+    low: Singles  # (blocks, columns, BLOCK_SIZE); NaN where a box holds a gap
     high: Singles  # the same for the blocks from `n_leaves` on
-    first: Ints  # the block, or the point, in a block's first lane
-    n_lanes: Ints  # in use
+    first: Ints  # the block, or the point, in a block's first slot
+    n_slots: Ints  # in use
     n_leaves: int
     height: int
     cap: Singles  # the most that a column can add
-    norm: float  # bounds use the 1, 2 or infinity norm...
+    bound_p: float  # bounds use the 1, 2 or infinity norm...
     slack: float  # ...which is at most this many times the p-norm
     n_summed: int  # leading terms whose squared columns simply add up
 
@@ -50,32 +50,39 @@ class Scratch(NamedTuple):
     pending_bound: Singles  # ...and how near each could be
 
     @classmethod
-    def fitting(cls, layout: Layout, blocks: Blocks) -> "Scratch":
-        depth = blocks.height * LANES + 1
-        # Lanes that straddle cache lines make a search half as slow again.
-        spare = np.empty(3 * LANES, np.float32)
-        bound, squares = spare[-spare.ctypes.data % 64 // 4 :][: 2 * LANES].reshape(2, LANES)
-        passed, pending = np.empty(LANES, np.int64), np.empty(depth, np.int64)
-        terms, pending_bound = np.empty(len(layout.kind)), np.empty(depth, np.float32)
+    def fitting(cls, norm: WeightedNorm, blocks: Blocks) -> "Scratch":
+        depth = blocks.height * BLOCK_SIZE + 1
+        # Slots that straddle cache lines make a search take half as long again.
+        spare = np.empty(3 * BLOCK_SIZE, np.float32)
+        bound, squares = spare[-spare.ctypes.data % 64 // 4 :][: 2 * BLOCK_SIZE].reshape(
+            2, BLOCK_SIZE
+        )
+        passed, pending = np.empty(BLOCK_SIZE, np.int64), np.empty(depth, np.int64)
+        terms, pending_bound = np.empty(len(norm.kind)), np.empty(depth, np.float32)
         return cls(terms, bound, squares, passed, pending, pending_bound)
 
 
-@kernel
 def partition(points: Singles, cap: Singles) -> tuple[Ints, Ints]:
     """Split rows at the mean of the widest column until they fit leaves.
 
     Returns the rows in leaf order, and the depth of the split before each, or -1 within a leaf.
     """
+    order, split_depth = np.arange(len(points)), np.full(len(points), -1)
+    _partition(points, cap, order, split_depth, np.empty((_DEEPEST_UNEVEN_SPLIT + 64, 3), np.int64))
+    return order, split_depth
+
+
+@lean_kernel
+def _partition(
+    points: Singles, cap: Singles, order: Ints, split_depth: Ints, pending: Ints
+) -> None:
     n_rows, n_columns = points.shape
-    order = np.arange(n_rows)
-    split_depth = np.full(n_rows, -1)
-    pending = np.empty((_DEEPEST_UNEVEN_SPLIT + 64, 3), np.int64)
     pending[0, 0], pending[0, 1], pending[0, 2] = 0, n_rows, 0
     n_pending = 1
     while n_pending:
         n_pending -= 1
         begin, end, depth = pending[n_pending, 0], pending[n_pending, 1], pending[n_pending, 2]
-        if end - begin <= LANES:
+        if end - begin <= BLOCK_SIZE:
             continue
         stride = max(1, (end - begin) // (_SAMPLE + (end - begin) // 64))
         widest, column, cut = 0.0, 0, 0.0
@@ -109,30 +116,27 @@ def partition(points: Singles, cap: Singles) -> tuple[Ints, Ints]:
         pending[n_pending, 0], pending[n_pending, 1] = middle, end
         pending[n_pending, 2] = depth + 1
         n_pending += 1
-    return order, split_depth
 
 
 @inlined
-def _distance(a: Floats, b: Floats, layout: Layout, terms: Floats) -> float:
+def _distance(a: Floats, b: Floats, norm: WeightedNorm, terms: Floats) -> float:
     """The distance between two rows. Each weighted term is left in `terms`, NaN for a gap."""
     total = 0.0
-    for t in range(layout.n_single):
+    for t in range(norm.n_single):
         size = abs(a[t] - b[t])
-        size = 1.0 if (size > 1) & (layout.kind[t] == _CATEGORY) else size
-        terms[t] = size = size * layout.factor[t]
+        size = 1.0 if (size > 1) & (norm.kind[t] == _CATEGORY) else size
+        terms[t] = size = size * norm.factor[t]
         total += size * size
-    for t in range(layout.n_single, len(terms)):
+    for t in range(norm.n_single, len(terms)):
         squares = 0.0
-        for c in range(np.uint64(layout.start[t]), np.uint64(layout.start[t + 1])):
+        for c in range(np.uint64(norm.start[t]), np.uint64(norm.start[t + 1])):
             squares += (a[c] - b[c]) * (a[c] - b[c])
         size = squares / 2
-        if layout.kind[t] == _ARC:
+        if norm.kind[t] == _ARC:
             size = 2 * np.arcsin(np.sqrt(1.0 if squares > 4 else squares / 4))
-        terms[t] = size = size * layout.factor[t]
+        terms[t] = size = size * norm.factor[t]
         total += size * size
-    return (
-        np.sqrt(total) if layout.p == 2 and total == total else _norm(terms, layout.mass, layout.p)
-    )
+    return np.sqrt(total) if norm.p == 2 and total == total else _norm(terms, norm.mass, norm.p)
 
 
 @lean_helper
@@ -165,17 +169,22 @@ def _norm(terms: Floats, mass: Floats, p: float) -> float:
 
 @lean_kernel
 def all_distances(
-    queries: Floats, points: Floats, layout: Layout, terms: Floats, distance: Floats
+    queries: Floats, points: Floats, norm: WeightedNorm, terms: Floats, distance: Floats
 ) -> None:
     """Fill in the distance from each query to each point; infinite where they share no term."""
     for i in range(len(queries)):
         for j in range(len(points)):
-            distance[i, j] = _distance(queries[i], points[j], layout, terms)
+            distance[i, j] = _distance(queries[i], points[j], norm, terms)
 
 
 @lean_kernel
 def pair_distances(
-    queries: Floats, points: Floats, index: Ints, layout: Layout, terms: Floats, distance: Floats
+    queries: Floats,
+    points: Floats,
+    index: Ints,
+    norm: WeightedNorm,
+    terms: Floats,
+    distance: Floats,
 ) -> None:
     """Fill in the distance from each query to its points in `index`.
 
@@ -184,7 +193,7 @@ def pair_distances(
     for i in range(index.shape[0]):
         for j in range(index.shape[1]):
             pair = min(i * index.shape[1] + j, len(terms) - 1)
-            distance[i, j] = _distance(queries[i], points[index[i, j]], layout, terms[pair])
+            distance[i, j] = _distance(queries[i], points[index[i, j]], norm, terms[pair])
 
 
 @lean_helper
@@ -199,7 +208,7 @@ def nearest(
     queries: Floats,
     coarse: Singles,
     points: Floats,
-    layout: Layout,
+    norm: WeightedNorm,
     blocks: Blocks,
     scratch: Scratch,
     eps: float,
@@ -208,9 +217,9 @@ def nearest(
 ) -> None:
     """Lower `distance`, which starts infinite, to each query's nearest points, and set `index`."""
     k = distance.shape[1]
-    n_columns, n_terms = points.shape[1], len(layout.kind)
+    n_columns, n_terms = points.shape[1], len(norm.kind)
     terms, bound, squares, passed, pending, pending_bound = scratch
-    power = 2 if blocks.norm == 2 else 1
+    power = 2 if blocks.bound_p == 2 else 1
     stretch = blocks.slack * (1 + 1e-5 + 1e-7 * n_columns)
     for q in range(len(queries)):
         point_limit = box_limit = np.float32(np.inf)
@@ -225,57 +234,57 @@ def nearest(
             low = blocks.low[block]
             high = low if is_leaf else blocks.high[block - blocks.n_leaves]
 
-            for lane in range(LANES):
-                bound[lane] = 0
-            for c in range(layout.start[blocks.n_summed]):
+            for slot in range(BLOCK_SIZE):
+                bound[slot] = 0
+            for c in range(norm.start[blocks.n_summed]):
                 margin, cap = abs(coarse[q, c]) * _ROUNDING, blocks.cap[c]
                 above, below = coarse[q, c] + margin, coarse[q, c] - margin
-                for lane in range(LANES):
-                    gap = _gap(low[c, lane], high[c, lane], above, below)
+                for slot in range(BLOCK_SIZE):
+                    gap = _gap(low[c, slot], high[c, slot], above, below)
                     gap = gap if gap < cap else cap
-                    bound[lane] += gap * gap
+                    bound[slot] += gap * gap
             for t in range(blocks.n_summed, n_terms):
-                for lane in range(LANES):
-                    squares[lane] = 0
-                for c in range(layout.start[t], layout.start[t + 1]):
+                for slot in range(BLOCK_SIZE):
+                    squares[slot] = 0
+                for c in range(norm.start[t], norm.start[t + 1]):
                     margin, cap = abs(coarse[q, c]) * _ROUNDING, blocks.cap[c]
                     above, below = coarse[q, c] + margin, coarse[q, c] - margin
-                    for lane in range(LANES):
-                        gap = _gap(low[c, lane], high[c, lane], above, below)
+                    for slot in range(BLOCK_SIZE):
+                        gap = _gap(low[c, slot], high[c, slot], above, below)
                         gap = gap if gap < cap else cap
-                        squares[lane] += gap * gap
-                is_cosine = layout.kind[t] == _COSINE
-                for lane in range(LANES):
-                    size = squares[lane] if is_cosine else np.sqrt(squares[lane])
-                    summed = bound[lane] + (size * size if power == 2 else size)
-                    bound[lane] = summed if blocks.norm <= 2 else max(bound[lane], size)
+                        squares[slot] += gap * gap
+                is_cosine = norm.kind[t] == _COSINE
+                for slot in range(BLOCK_SIZE):
+                    size = squares[slot] if is_cosine else np.sqrt(squares[slot])
+                    summed = bound[slot] + (size * size if power == 2 else size)
+                    bound[slot] = summed if blocks.bound_p <= 2 else max(bound[slot], size)
 
             limit = point_limit if is_leaf else box_limit
             n_passed = 0
-            for lane in range(LANES):
-                n_passed += bound[lane] < limit
+            for slot in range(BLOCK_SIZE):
+                n_passed += bound[slot] < limit
             if n_passed == 0:
                 continue
             n_passed = 0
-            for lane in range(blocks.n_lanes[block]):
-                passed[n_passed] = lane
-                n_passed += bound[lane] < limit
+            for slot in range(blocks.n_slots[block]):
+                passed[n_passed] = slot
+                n_passed += bound[slot] < limit
             first = blocks.first[block]
             if not is_leaf:
                 floor = n_pending
                 for i in range(n_passed):
-                    lane, place = passed[i], n_pending
-                    while place > floor and pending_bound[place - 1] < bound[lane]:
+                    slot, place = passed[i], n_pending
+                    while place > floor and pending_bound[place - 1] < bound[slot]:
                         pending[place] = pending[place - 1]
                         pending_bound[place] = pending_bound[place - 1]
                         place -= 1
-                    pending[place], pending_bound[place] = first + lane, bound[lane]
+                    pending[place], pending_bound[place] = first + slot, bound[slot]
                     n_pending += 1
                 continue
             for i in range(n_passed):
                 if bound[passed[i]] >= point_limit:
                     continue
-                exact = _distance(queries[q], points[first + passed[i]], layout, terms)
+                exact = _distance(queries[q], points[first + passed[i]], norm, terms)
                 if not exact < distance[q, k - 1]:
                     continue
                 place = min(n_found, k - 1)

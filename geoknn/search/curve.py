@@ -9,18 +9,17 @@ from math import factorial, pi
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from geoknn.search.jit import inlined, lean_kernel
+from geoknn.arrays import Floats, Ints
+from geoknn.search.jit import inlined, lean_kernel, signed
 from geoknn.search.pool import map_slices
-
-Floats = NDArray[np.float64]
-Keys = NDArray[np.int64]
 
 POSITION = 3  # The row of `Curve.points` below x, y and z.
 
 _SLICE = 65_536
+_FIRST_KEY = np.zeros(1, dtype=np.int64)
 _NOWHERE = 3 << 61  # Faces are numbered -4 to 1, in the top three bits.
+# Taylor coefficients, the highest power first.
 _SINE = tuple((-1) ** i / factorial(2 * i + 1) for i in range(8, 0, -1))
 _COSINE = tuple((-1) ** i / factorial(2 * i) for i in range(8, 0, -1))
 
@@ -30,11 +29,11 @@ class Curve(NamedTuple):
 
     lat: Floats
     lon: Floats
-    keys: Keys
+    keys: Ints
     position_mask: int
-    unlocated: NDArray[np.int64]
+    unlocated: Ints
 
-    def positions(self, run: slice = slice(None)) -> NDArray[np.int64]:
+    def positions(self, run: slice = slice(None)) -> Ints:
         return self.keys[run] & self.position_mask
 
     def points(self, run: slice, n_jobs: int | None) -> Floats:
@@ -64,6 +63,13 @@ def sort_along_curve(lat: Floats, lon: Floats, n_jobs: int | None) -> Curve:
     keys.sort()
     n_located = keys.searchsorted(_NOWHERE)
     return Curve(lat, lon, keys[:n_located], mask, keys[n_located:] & mask)
+
+
+def lone_point(lat: float, lon: float) -> Floats:
+    """As `Curve.points`, for one point that is known to be a location."""
+    point, degrees = np.empty((4, 1)), _read_only(np.array([lat, lon], dtype=np.float64))
+    _fill_points(degrees[:1], degrees[1:], _FIRST_KEY, 1, 0, 1, point)
+    return point
 
 
 def _read_only(values: Floats) -> Floats:
@@ -100,16 +106,16 @@ def _unit_vector(lat: float, lon: float) -> tuple[float, float, float]:
 @inlined
 def _spread_bits(along: float) -> int:
     """A coordinate on a face, at most 0.71 from its middle, as 30 bits with zeros between."""
-    bits = np.int64(np.int32((along + 0.75) * (2**30 / 1.5)))
+    bits = signed(np.int32((along + 0.75) * (2**30 / 1.5)))
     bits = (bits | bits << 16) & 0x0000FFFF0000FFFF
     bits = (bits | bits << 8) & 0x00FF00FF00FF00FF
     bits = (bits | bits << 4) & 0x0F0F0F0F0F0F0F0F
     bits = (bits | bits << 2) & 0x3333333333333333
-    return int((bits | bits << 1) & 0x5555555555555555)
+    return (bits | bits << 1) & 0x5555555555555555
 
 
 @lean_kernel
-def _fill_keys(lat: Floats, lon: Floats, first: int, position_mask: int, keys: Keys) -> None:
+def _fill_keys(lat: Floats, lon: Floats, first: int, position_mask: int, keys: Ints) -> None:
     for i in range(len(keys)):
         located = (abs(lat[i]) <= 90) & (lon[i] >= -180) & (lon[i] <= 360)
         x, y, z = _unit_vector(lat[i] if located else 0.0, lon[i] if located else 0.0)
@@ -124,7 +130,7 @@ def _fill_keys(lat: Floats, lon: Floats, first: int, position_mask: int, keys: K
 
 @lean_kernel
 def _fill_points(
-    lat: Floats, lon: Floats, keys: Keys, position_mask: int, start: int, stop: int, points: Floats
+    lat: Floats, lon: Floats, keys: Ints, position_mask: int, start: int, stop: int, points: Floats
 ) -> None:
     x, y, z = points[0, start:stop], points[1, start:stop], points[2, start:stop]
     for i in range(len(x)):

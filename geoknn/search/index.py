@@ -3,17 +3,23 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from numbers import Integral
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from geoknn.arrays import Floats, Ints
 from geoknn.errors import InputError, LimitError, LocationError
-from geoknn.search.curve import Curve, Floats, sort_along_curve
+from geoknn.search.curve import Curve, lone_point, sort_along_curve
 from geoknn.search.pool import map_slices, map_threads
 from geoknn.search.tree import build_tree
-from geoknn.search.walk import Ints, find_nearest, find_within, make_scratch, scratch_for_nearest
+from geoknn.search.walk import (
+    MOST_SORTED,
+    find_nearest,
+    find_within,
+    scratch_for_nearest,
+    scratch_for_within,
+)
 
 MAX_POINTS = 1_000_000_000
 MAX_PAIRS = 250_000_000  # At 16 bytes a pair, 4 GB.
@@ -22,11 +28,20 @@ _PAIRS_WORTH_A_THREAD = 16_384
 _PAIRS_PER_SLICE = 250_000
 _LABEL = "Finding neighbours"
 _LABELLED_ROWS = 500_000
+_LONE_LEAF = np.array([[0, 1, 0]], dtype=np.uint32), np.zeros((1, 4))  # The tree of one query.
 _NO_INTS, _NO_FLOATS = np.empty(0, dtype=np.int64), np.empty(0)
 
 
 class Neighbors(NamedTuple):
-    """Distances in metres, nearest first, and the positions of the points that lie there."""
+    """The points nearest to some queries, nearest first.
+
+    Attributes
+    ----------
+    distance_m : numpy.ndarray
+        Great-circle distances in metres.
+    index : numpy.ndarray
+        The positions of the points that lie there.
+    """
 
     distance_m: Floats
     index: Ints  # type: ignore[assignment]
@@ -37,6 +52,15 @@ class Within:
     """The points near each query, in flat arrays sorted by query, distance and position.
 
     Query `i` owns the entries from `offsets[i]` up to `offsets[i + 1]`; `within[i]` gives them.
+
+    Attributes
+    ----------
+    distance_m : numpy.ndarray
+        Great-circle distances in metres.
+    index : numpy.ndarray
+        The positions of the points that lie there.
+    offsets : numpy.ndarray
+        Where each query's entries start, and where the last query's end.
     """
 
     distance_m: Floats
@@ -68,12 +92,22 @@ class Within:
 class GeoIndex:
     """A ball tree for exact search by great-circle distance.
 
-    `lat` and `lon` are the points in degrees. They are copied, and results refer to them by
-    position. A point with a NaN keeps its position but is never found. `n_jobs` is the number
-    of threads, all cores by default; each query method can override it.
-
     Points at equal distances come in order of position. An index never changes, so it can be
     shared between threads, and it can be pickled.
+
+    Parameters
+    ----------
+    lat, lon : array_like
+        The points, in degrees. They are copied, and results refer to them by position. A point
+        with a NaN keeps its position but is never found.
+    n_jobs : int, optional
+        The number of threads; all cores by default. Each query method can override it.
+
+    Examples
+    --------
+    >>> cities = gk.GeoIndex(lat=[48.857, 51.507, 52.52], lon=[2.352, -0.128, 13.405])
+    >>> cities.query(lat=50.85, lon=4.35).index
+    array([[0]])
     """
 
     def __init__(self, *, lat: ArrayLike, lon: ArrayLike, n_jobs: int | None = None) -> None:
@@ -92,14 +126,41 @@ class GeoIndex:
     def query(
         self, *, lat: ArrayLike, lon: ArrayLike, k: int = 1, n_jobs: int | None = None
     ) -> Neighbors:
-        """The `k` nearest points to each query, as arrays of shape (queries, k).
+        """Find the `k` nearest points to each query.
 
-        A query without a usable location gets distance NaN and index -1.
+        Parameters
+        ----------
+        lat, lon : float or array_like
+            The queries, in degrees.
+        k : int, default 1
+            The number of neighbours.
+        n_jobs : int, optional
+            The number of threads; by default the index's.
+
+        Returns
+        -------
+        Neighbors
+            `distance_m` and `index`, both of shape (queries, k), nearest first. A query without a
+            usable location gets distance NaN and index -1.
+
+        Examples
+        --------
+        >>> cities = gk.GeoIndex(lat=[48.857, 51.507, 52.52], lon=[2.352, -0.128, 13.405])
+        >>> near = cities.query(lat=50.85, lon=4.35, k=2)
+        >>> near.index, (near.distance_m / 1000).round()
+        (array([[0, 1]]), array([[264., 321.]]))
         """
         if check_k(k) > len(self):
             raise InputError(
                 f"k={k} is too large: the index holds {len(self):,} points with a location."
             )
+        tree = self._tree
+        lat, lon = _flat(lat, "lat"), _flat(lon, "lon")
+        if k <= MOST_SORTED and _is_one_location(lat, lon):  # Nothing to sort or to share out.
+            near = Neighbors(np.empty((1, k)), np.empty((1, k), dtype=np.int64))
+            query = lone_point(lat[0], lon[0]), *_LONE_LEAF
+            find_nearest(*tree[:3], *query, *scratch_for_nearest(tree, k), *near)
+            return near
         n_jobs = self.n_jobs if n_jobs is None else n_jobs
         curve = _sorted_queries(lat, lon, n_jobs)
         shape = len(curve.lat), int(k)
@@ -114,7 +175,9 @@ class GeoIndex:
 
         def search(run: slice) -> None:
             queries = build_tree(curve, run, 1)
-            find_nearest(self._tree, queries, scratch_for_nearest(self._tree, shape[1]), *near)
+            find_nearest(*tree[:3], *queries[:3], *scratch_for_nearest(tree, shape[1]), *near)
+            for row in curve.positions(run) if k > MOST_SORTED else ():
+                _sort(near.distance_m[row], near.index[row])
 
         size = max(_slice_size(curve), _PAIRS_WORTH_A_THREAD // shape[1])
         size = min(size, _PAIRS_PER_SLICE // shape[1] + 1)
@@ -130,10 +193,31 @@ class GeoIndex:
         max_pairs: int = MAX_PAIRS,
         n_jobs: int | None = None,
     ) -> Within:
-        """The points at most `radius_m` metres from each query: one radius, or one for each.
+        """Find every point within a distance of each query.
 
-        A query without a usable location has none. More than `max_pairs` results in all is a
-        `LimitError`, raised before any is stored.
+        Parameters
+        ----------
+        lat, lon : float or array_like
+            The queries, in degrees. One without a usable location finds nothing.
+        radius_m : float or array_like
+            The greatest distance in metres, inclusive: one for all queries, or one for each.
+        max_pairs : int, default 250 million
+            More results than this in all are a `LimitError`, raised before any is stored.
+        n_jobs : int, optional
+            The number of threads; by default the index's.
+
+        Returns
+        -------
+        Within
+            `within[i]` has the `distance_m` and `index` of query `i`, nearest first.
+            `within.row`, `within.index` and `within.distance_m` list every pair.
+
+        Examples
+        --------
+        >>> cities = gk.GeoIndex(lat=[48.857, 51.507, 52.52], lon=[2.352, -0.128, 13.405])
+        >>> within = cities.query_radius(lat=[50.85, 52.4], lon=[4.35, 13.07], radius_m=400_000)
+        >>> within.row, within.index
+        (array([0, 0, 1]), array([0, 1, 2]))
         """
         n_jobs = self.n_jobs if n_jobs is None else n_jobs
         curve = _sorted_queries(lat, lon, n_jobs)
@@ -145,9 +229,11 @@ class GeoIndex:
         def search(run: slice) -> None:
             rows = curve.positions(run)
             found = counts[rows]
-            scratch = make_scratch(self._tree, int(found.max()), 0)
-            results = offsets[rows], within.distance_m, within.index
-            find_within(self._tree, curve.points(run, 1), radii[rows], scratch, found, *results)
+            scratch = scratch_for_within(self._tree, int(found.max()))
+            results = found, offsets[rows], within.distance_m, within.index
+            find_within(*self._tree[:3], curve.points(run, 1), radii[rows], *scratch, *results)
+            for row in rows[found > MOST_SORTED]:
+                _sort(*within[row])
 
         # Slices of about equal work, where a query costs as much as some tens of pairs.
         slice_of = (counts[curve.positions()] + 32).cumsum() // _PAIRS_PER_SLICE
@@ -159,7 +245,28 @@ class GeoIndex:
     def count_within(
         self, *, lat: ArrayLike, lon: ArrayLike, radius_m: ArrayLike, n_jobs: int | None = None
     ) -> Ints:
-        """How many points `query_radius` would find for each query. There is no limit."""
+        """Count the points that `query_radius` would find for each query, without any limit.
+
+        Parameters
+        ----------
+        lat, lon : float or array_like
+            The queries, in degrees.
+        radius_m : float or array_like
+            The greatest distance in metres, inclusive: one for all queries, or one for each.
+        n_jobs : int, optional
+            The number of threads; by default the index's.
+
+        Returns
+        -------
+        numpy.ndarray
+            One count for each query.
+
+        Examples
+        --------
+        >>> cities = gk.GeoIndex(lat=[48.857, 51.507, 52.52], lon=[2.352, -0.128, 13.405])
+        >>> cities.count_within(lat=[50.85, 52.4], lon=[4.35, 13.07], radius_m=400_000)
+        array([2, 1])
+        """
         n_jobs = self.n_jobs if n_jobs is None else n_jobs
         curve = _sorted_queries(lat, lon, n_jobs)
         return self._count(curve, _radii(radius_m, curve), np.inf, n_jobs)
@@ -170,16 +277,13 @@ class GeoIndex:
 
         def count(run: slice) -> None:
             rows = curve.positions(run)
-            found, scratch = np.empty_like(rows), make_scratch(self._tree, 0, 0)
-            unlisted = _NO_INTS, _NO_FLOATS, _NO_INTS
-            find_within(self._tree, curve.points(run, 1), radii[rows], scratch, found, *unlisted)
+            found, scratch = np.empty_like(rows), scratch_for_within(self._tree, 0)
+            unlisted = found, _NO_INTS, _NO_FLOATS, _NO_INTS
+            find_within(*self._tree[:3], curve.points(run, 1), radii[rows], *scratch, *unlisted)
             counts[rows] = found
             totals.append(int(found.sum()))
             if sum(totals) > max_pairs:
-                raise LimitError(
-                    f"The radius holds more than the limit of {max_pairs:,} pairs of points. "
-                    "Use a smaller radius, the k nearest, or fewer rows at a time."
-                )
+                raise too_many_pairs(max_pairs)
 
         map_slices(count, len(curve.keys), size=_slice_size(curve), n_jobs=n_jobs)
         return counts
@@ -191,11 +295,31 @@ def spatial_order(lat: ArrayLike, lon: ArrayLike) -> Ints:
     return np.concatenate([curve.positions(), curve.unlocated])
 
 
-def check_k(k: int) -> int:
-    """`k`, if it is a number of neighbours."""
-    if not isinstance(k, Integral) or isinstance(k, bool) or k < 1:
-        raise InputError(f"k must be a whole number of neighbours, 1 or more; got {k!r}.")
+def check_k(k: Any, name: str = "k") -> int:
+    """`k` as an int, if it is a whole number of at least 1."""
+    if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1:
+        raise InputError(f"{name} must be a whole number of at least 1; got {k!r}.")
     return int(k)
+
+
+def too_many_pairs(max_pairs: float) -> LimitError:
+    """The error for a radius that holds more than `max_pairs` results."""
+    return LimitError(
+        f"The radius holds more than the limit of {max_pairs:,} pairs. "
+        "Use a smaller radius, the k nearest, or fewer rows at a time."
+    )
+
+
+def _is_one_location(lat: Floats, lon: Floats) -> bool:
+    return len(lat) == len(lon) == 1 and -90 <= lat[0] <= 90 and -180 <= lon[0] <= 360
+
+
+def _sort(distance_m: Floats, index: Ints) -> None:
+    """Order one query's results in place, by distance and then position."""
+    order = distance_m.argsort()
+    if not np.diff(distance_m[order]).all():
+        order = np.lexsort((index, distance_m))
+    distance_m[:], index[:] = distance_m[order], index[order]
 
 
 def _flat(values: ArrayLike, name: str) -> Floats:

@@ -12,6 +12,8 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -44,21 +46,47 @@ def inlined(function: F) -> F:
     return register_jitable(error_model="numpy", forceinline=True, **_NO_ALLOCATION)(function)
 
 
-def _jit(function: F, **options: Any) -> F:
-    return numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
-
-
 def _cached(function: F, **options: Any) -> F:
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    if not numba.config.DISABLE_JIT and (cache := _writable_cache(function)):
+        compiled._cache = cache  # As `cache=True` does, with numba's own class.
+    return compiled
+
+
+class _Cache(FunctionCache):
+    """numba's cache, except that a damaged file or a full disk only means compiling again."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # numba would first import its whole compiler and scipy.linalg: a third of a short command.
+        rtsys.initialize(context)
+        try:
+            return self._load_overload(signature, context)
+        except Exception:  # Unpickling a damaged file can raise anything.
+            self._forget()
+            return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        try:
+            super().save_overload(signature, result)
+        except Exception:
+            self._forget()  # The index may already name a file that still holds older code.
+
+    def _forget(self) -> None:
+        with suppress(OSError):
+            self.flush()
+
+
+def _writable_cache(function: Callable[..., Any]) -> _Cache | None:
     # numba tries NUMBA_CACHE_DIR, the package's folder and the user's cache folder, then raises.
     with suppress(RuntimeError):
-        return _jit(function, cache=True, **options)
+        return _Cache(function)
     configured = numba.config.CACHE_DIR
     try:
         numba.config.CACHE_DIR = str(_private_folder())
-        return _jit(function, cache=True, **options)
+        return _Cache(function)
     except (OSError, RuntimeError):
         _notice.outlook = "Set NUMBA_CACHE_DIR to a writable folder, or this happens on every run"
-        return _jit(function, **options)
+        return None
     finally:
         numba.config.CACHE_DIR = configured
 

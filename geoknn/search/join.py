@@ -3,37 +3,67 @@
 import warnings
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from geoknn.arrays import Floats, Ints
 from geoknn.errors import InputError, LimitError, LocationError
-from geoknn.locations import Floats, Locations, has_geometry, locate
+from geoknn.locations import Locations, has_geometry, locate
+from geoknn.refusals import Refusals
 from geoknn.search.index import GeoIndex, check_k
-from geoknn.search.walk import Ints
+from geoknn.search.shape_index import ShapeIndex
+from geoknn.search.shapes import Shapes
+
+if TYPE_CHECKING:
+    from geopandas import GeoSeries
 
 MAX_JOINED_ROWS = 50_000_000
 
+_SWAP_SAMPLE = 32  # Rows that are tried with their axes exchanged.
+
 
 def knn_join(
-    left: Any,
-    right: Any,
+    left: "pd.DataFrame | GeoSeries",
+    right: "pd.DataFrame | GeoSeries",
     *,
     k: int | None = None,
     radius_m: float | None = None,
     n_jobs: int | None = None,
 ) -> Any:
-    """Each row of `left`, once for each of its nearest rows of `right`, nearest first.
+    """Join each row of one table to its nearest rows in another.
 
-    Both are GeoDataFrames in any CRS, or DataFrames with `lat` and `lon`; a polygon or line
-    stands at a point inside it. Give `k` (1 by default), `radius_m` for every row within that
-    many metres, or both for at most k within the radius. Ties follow the order of `right`.
+    Distances are great-circle metres. Lines and polygons are measured to their edge, and shapes
+    that touch or overlap are 0 m apart. Equal distances follow the order of `right`.
 
-    The result has the index, columns and geometry of `left`; then `index_right` and the columns
-    of `right`, with `_right` after any name that is taken; then `rank` (1 is nearest),
-    `distance_m`, `status` and `reason`. A row with no location or no match is kept once.
+    Parameters
+    ----------
+    left, right : pandas.DataFrame, geopandas.GeoDataFrame or geopandas.GeoSeries
+        Tables with a geometry in any CRS, or with columns such as `lat` and `lon`.
+    k : int, optional
+        The number of neighbours for each row: by default 1, or all within `radius_m`.
+    radius_m : float, optional
+        The greatest distance in metres, inclusive.
+    n_jobs : int, optional
+        The number of threads; all cores by default.
+
+    Returns
+    -------
+    pandas.DataFrame or geopandas.GeoDataFrame
+        Each row of `left` once for each neighbour, nearest first, with its index and geometry.
+        Then come `index_right` and the columns of `right`, with `_right` after any name that is
+        taken, and `rank` (1 is nearest), `distance_m`, `status` and `reason`. A row with no
+        location or no neighbour is kept once.
+
+    Examples
+    --------
+    >>> homes = pd.DataFrame({"lat": [42.36, 42.30], "lon": [-71.06, -70.80]})
+    >>> tracts = gk.read("data/boston_tracts.geojson")
+    >>> gk.knn_join(homes, tracts)[["town", "distance_m"]].round()
+    XXX
     """
     left, right = _as_frame(left), _as_frame(right)
     pairs = Matcher(right, k=k, radius_m=radius_m, n_jobs=n_jobs).match(left)
@@ -94,11 +124,19 @@ class Matcher:
             raise InputError(f"The radius must be a number of metres, 0 or more; got {radius_m!r}.")
         if k is not None or radius_m is None:
             k = check_k(1 if k is None else k)
-        located = locate(right, table=table)
-        _check_right(located, table)
-        self._index = GeoIndex(lat=located.lat, lon=located.lon, n_jobs=n_jobs)
-        self._k = k and min(k, len(self._index))
+        self._right, self._n_jobs = _place(right, table, strict=True), n_jobs
+        _check_right(self._right.located, table)
+        self._k = k and min(k, int(self._right.located.refusals.ok.sum()))
         self._radius_m = np.inf if radius_m is None else float(radius_m)
+
+    @cached_property
+    def _point_index(self) -> GeoIndex:
+        located = self._right.located
+        return GeoIndex(lat=located.lat, lon=located.lon, n_jobs=self._n_jobs)
+
+    @cached_property
+    def _shape_index(self) -> ShapeIndex:
+        return ShapeIndex(self._right.as_shapes(), self._n_jobs)
 
     def check_size(self, n_rows: int) -> None:
         """Refuse a join of `n_rows` rows if k alone puts it past the limit."""
@@ -112,14 +150,16 @@ class Matcher:
         self, left: pd.DataFrame, *, table: str = "the left table", strict: bool = True
     ) -> Pairs:
         """The pairs for every row of `left`."""
-        located = locate(left, table=table, strict=strict)
+        self.check_size(len(left))
+        placed = _place(left, table, strict=strict)
+        located = placed.located
         if self._looks_swapped(located):
             warnings.warn(
                 f"Most rows of {table} are far from everything, but would be near with latitude "
                 "and longitude exchanged. Check both tables for swapped columns.",
                 stacklevel=3,
             )
-        counts, right, distance_m = self._search(located)
+        counts, right, distance_m = self._search(placed, self._k, self._radius_m)
         located.refusals.add(
             np.flatnonzero(counts == 0), "no_match", f"nothing within {self._radius_m:,.10g} m"
         )
@@ -137,24 +177,55 @@ class Matcher:
     def _looks_swapped(self, located: Locations) -> bool:
         """Swapped degrees that are in range are real places too, so this is only a suspicion."""
         rows = np.flatnonzero(np.abs(located.lon) <= 90)
-        rows = rows[:: len(rows) // 32 + 1]
+        rows = rows[:: len(rows) // _SWAP_SAMPLE + 1]
         lat, lon = located.lat[rows], located.lon[rows]
-        as_given = self._index.query(lat=lat, lon=lon).distance_m
-        exchanged = self._index.query(lat=lon, lon=lat).distance_m
+        both = Locations(np.append(lat, lon), np.append(lon, lat), Refusals(2 * len(rows)))
+        as_given, exchanged = self._search(_Placed(both, None), 1, np.inf)[2].reshape(2, -1)
         return 2 * int((as_given > 100_000 + 20 * exchanged).sum()) > len(rows)
 
-    def _search(self, located: Locations) -> tuple[Ints, Ints, Floats]:
+    def _search(self, left: "_Placed", k: int | None, radius_m: float) -> tuple[Ints, Ints, Floats]:
         """The number of matches for each row, then their positions and distances, flat."""
-        lat, lon = located.lat, located.lon
-        if self._k is None:
-            within = self._index.query_radius(
-                lat=lat, lon=lon, radius_m=self._radius_m, max_pairs=MAX_JOINED_ROWS
+        lat, lon = left.located.lat, left.located.lon
+        if left.shapes or self._right.shapes:
+            within = self._shape_index.query(left.as_shapes(), k, radius_m, MAX_JOINED_ROWS)
+        elif k is None:
+            within = self._point_index.query_radius(
+                lat=lat, lon=lon, radius_m=radius_m, max_pairs=MAX_JOINED_ROWS
             )
-            return within.counts, within.index, within.distance_m
-        self.check_size(len(lat))
-        near = self._index.query(lat=lat, lon=lon, k=self._k)
-        kept = near.distance_m <= self._radius_m
-        return kept.sum(axis=1), near.index[kept], near.distance_m[kept]
+        else:
+            near = self._point_index.query(lat=lat, lon=lon, k=k)
+            kept = near.distance_m <= radius_m
+            return kept.sum(axis=1), near.index[kept], near.distance_m[kept]
+        return within.counts, within.index, within.distance_m
+
+
+class _Placed(NamedTuple):
+    """A point for each row of a table and, unless all are points, their shapes."""
+
+    located: Locations
+    shapes: Shapes | None
+
+    def as_shapes(self) -> Shapes:
+        return self.shapes or Shapes.of_points(self.located.lat, self.located.lon)
+
+
+def _place(frame: Any, table: str, *, strict: bool) -> _Placed:
+    if not has_geometry(frame):
+        return _Placed(locate(frame, table=table, strict=strict), None)
+    import geopandas
+    import shapely
+
+    geometry = frame.geometry
+    if shapely.get_type_id(geometry.array).max(initial=0) <= 0:
+        return _Placed(locate(frame, table=table, strict=strict), None)
+    # The middle of a shape's box shows a wrong CRS as well as a point inside it, and is quicker.
+    box = shapely.bounds(geometry.array)
+    middles = geopandas.GeoSeries(shapely.points((box[:, :2] + box[:, 2:]) / 2), crs=geometry.crs)
+    located = locate(middles, table=table, strict=strict)
+    shapes = Shapes.of_geometry(geometry, located.refusals.ok)
+    reason = "some of the shape's coordinates are out of range"
+    located.refusals.add(np.flatnonzero(~shapes.has_path), "bad_location", reason)
+    return _Placed(located, shapes)
 
 
 def _check_right(located: Locations, table: str) -> None:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from geoknn.search.curve import Curve, Floats, Keys
+from geoknn.arrays import Floats, Ints
+from geoknn.search.curve import Curve
 from geoknn.search.jit import lean_helper, lean_kernel, unsigned
 
 Spans = NDArray[np.uint32]
@@ -35,8 +36,11 @@ def build_tree(curve: Curve, run: slice, n_jobs: int | None) -> Tree:
     n = points.shape[1]
     # Sized for the worst case; memory that is never touched costs nothing.
     spans, pending = np.empty((2 * n, 3), dtype=np.uint32), np.empty((n, 2), dtype=np.uint32)
-    keys, spare = curve.keys[run], np.empty((2, n))
-    n_nodes, depth = _split_all(points, keys, curve.position_mask, spans, pending, spare)
+    split = points, curve.keys[run], curve.position_mask, spans, pending
+    # Few tables have points too close for their keys, so the others do not compile that step.
+    n_nodes, depth = _split_all(*split, None)
+    if n_nodes == 0:
+        n_nodes, depth = _split_all(*split, np.empty((2, n)))
     tree = Tree(points, spans[:n_nodes].copy(), np.empty((n_nodes, 4)), depth)
     _fill_balls(points, tree.spans, tree.balls)
     return tree
@@ -44,9 +48,17 @@ def build_tree(curve: Curve, run: slice, n_jobs: int | None) -> Tree:
 
 @lean_kernel
 def _split_all(
-    points: Floats, keys: Keys, position_mask: int, spans: Spans, pending: Spans, spare: Floats
+    points: Floats,
+    keys: Ints,
+    position_mask: int,
+    spans: Spans,
+    pending: Spans,
+    spare: Floats | None,
 ) -> tuple[int, int]:
-    """Fill `spans`, and return the number of nodes and the most that a walk must remember."""
+    """Fill `spans`, and return the number of nodes and the depth of the tree.
+
+    Without `spare`, the number is 0 if more than a leaf's worth of points share a key.
+    """
     start, stop = 0, len(keys)
     node = n_pending = level = depth = 0
     while True:
@@ -54,6 +66,8 @@ def _split_all(
         if stop - start > LEAF_SIZE:
             if (keys[start] ^ keys[stop - 1]) & ~position_mask:
                 middle = _split_at_key_bit(keys, start, stop)
+            elif spare is None:
+                return 0, 0
             else:
                 middle = _split_widest_axis(points, start, stop, spare)
         spans[node, 0], spans[node, 1], spans[node, 2] = start, stop, 0
@@ -74,7 +88,7 @@ def _split_all(
 
 
 @lean_helper
-def _split_at_key_bit(keys: Keys, start: int, stop: int) -> int:
+def _split_at_key_bit(keys: Ints, start: int, stop: int) -> int:
     """The first key that has the highest bit in which the first and last differ."""
     first, last = keys[start], keys[stop - 1]
     size = stop - start

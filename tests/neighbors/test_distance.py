@@ -113,7 +113,7 @@ def test_json_and_clone(mixed_table, every_kind):
     ("options", "message"),
     [
         ({"numeric": ["sise"]}, "Did you mean 'size'"),
-        ({"numeric": ["type"]}, "Row 0: '.' in column 'type' is not a finite number"),
+        ({"numeric": ["type"]}, "in column 'type' is not a finite number"),
         ({"ordinal": {"grade": ["low", "high"]}}, "'mid' in column 'grade' is not a listed level"),
         ({"ordinal": {"grade": ["low", "LOW"]}}, "each level once"),
         ({"ordinal": {"grade": {"low", "mid", "high"}}}, "in order"),

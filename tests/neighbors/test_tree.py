@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 from geoknn.errors import InputError
-from geoknn.neighbors.layout import Layout
+from geoknn.neighbors.norm import WeightedNorm
 from geoknn.neighbors.tree import BoxTree, Scan
 
 SHAPES = {
@@ -33,7 +33,7 @@ def test_the_tree_is_exact(seed, n, n_columns, k, p, shape):
     rows = SHAPES[shape](np.random.default_rng(seed), (n + 10, n_columns))
     points, queries, k = rows[:n], rows[-15:], min(k, n)
     expected = cdist(queries, points, "minkowski", p=p)
-    distance, index = BoxTree(points, Layout.plain(n_columns, p)).query(queries, k)
+    distance, index = BoxTree(points, WeightedNorm.plain(n_columns, p)).query(queries, k)
     assert_allclose(distance, np.sort(expected)[:, :k], rtol=1e-12)
     assert_allclose(distance, np.take_along_axis(expected, index, axis=1), rtol=1e-12)
     assert all(len(set(found)) == k for found in index)

@@ -163,6 +163,17 @@ def test_any_points_agree_with_brute_force(spots, repeats, query, data):
     assert_metres_equal(near.distance_m, np.take_along_axis(truth, near.index, axis=1))
 
 
+def test_long_lists_are_ordered_by_distance_then_position():
+    lat, lon = np.random.default_rng(0).uniform(0, 1, (2, 3_000)).round(2)
+    index, at = GeoIndex(lat=lat, lon=lon), {"lat": [0.5, 0.123], "lon": [0.5, 0.9]}
+    short, long = index.query(**at, k=1_000), index.query(**at, k=2_500)
+    within = index.query_radius(**at, radius_m=1e6)
+    for row in range(2):
+        assert_array_equal(np.lexsort(within[row][::-1]), np.arange(3_000))
+        assert_array_equal(long.index[row], within[row].index[:2_500])
+        assert_array_equal(short.index[row], within[row].index[:1_000])
+
+
 def test_paris_to_london():
     near = GeoIndex(lat=[51.5074], lon=[-0.1278]).query(lat=48.8566, lon=2.3522)
     assert near.distance_m[0, 0] == pytest.approx(343_557, abs=0.5)
@@ -271,7 +282,7 @@ def test_bad_points(lat, lon, error, message):
     ("method", "arguments", "message"),
     [
         ("query", {"k": 5}, "k=5 is too large: the index holds 2 points"),
-        ("query", {"k": 0}, "1 or more"),
+        ("query", {"k": 0}, "at least 1"),
         ("query", {"k": 1.5}, "whole number"),
         ("query", {"lat": -122.3, "lon": 47.6}, "swapped"),
         ("query_radius", {"radius_m": -1}, "0 metres or more"),

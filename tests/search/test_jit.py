@@ -29,10 +29,10 @@ def run(tmp_path):
     kept = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
     folders = {"XDG_CACHE_HOME": tmp_path / "home", "TMPDIR": tmp_path / "tmp"}
 
-    def run():
+    def run(expected="42 1.0"):
         command = [sys.executable, tmp_path / "package" / "example.py"]
         done = subprocess.run(command, env=kept | folders, capture_output=True, text=True)
-        assert done.stdout == "42 1.0\n", done.stderr
+        assert done.stdout == f"{expected}\n", done.stderr
         return done.stderr
 
     return run
@@ -56,6 +56,25 @@ def test_compilation_is_announced_and_happens_once(run, tmp_path, blocked, cache
     assert run() == ""
     assert {path.relative_to(tmp_path).parts[0] for path in tmp_path.rglob("*.nbi")} == {cache}
     assert all(folder.stat().st_mode & 0o077 == 0 for folder in (tmp_path / "tmp").iterdir())
+
+
+@pytest.mark.parametrize(("pattern", "kept_bytes"), [("*.nbi", 0), ("*.nbc", 40)])
+def test_a_damaged_cache_is_compiled_again_and_mended(run, tmp_path, pattern, kept_bytes):
+    run()
+    for path in tmp_path.rglob(pattern):
+        path.write_bytes(path.read_bytes()[:kept_bytes])
+    assert "Compiling" in run()
+    assert run() == ""
+
+
+def test_a_full_disk_neither_fails_a_run_nor_revives_older_code(run, tmp_path):
+    example = tmp_path / "package" / "example.py"
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))"
+    example.write_text(SOURCE.replace("2 * x", "3 * x"))
+    run(expected="63 1.5")
+    example.write_text(limit + SOURCE)  # The index fits, and the code does not.
+    assert "Compiling" in run()
+    assert "Compiling" in run()
 
 
 def test_a_folder_that_others_can_write_to_is_never_the_cache(run, tmp_path):

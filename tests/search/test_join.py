@@ -2,7 +2,6 @@ import geopandas
 import numpy as np
 import pandas as pd
 import pytest
-import shapely
 from numpy.testing import assert_allclose, assert_array_equal
 
 from geoknn import knn_join
@@ -79,11 +78,6 @@ def test_frames_in_different_crs_keep_the_left_geometry():
     assert_array_equal(joined.geometry.x, np.repeat(points.geometry.x, 2))
     assert_allclose(joined["distance_m"], knn_join(left, right, k=2)["distance_m"], atol=1e-3)
     assert type(knn_join(left, points)) is pd.DataFrame
-
-
-def test_a_polygon_stands_at_a_point_inside_it(homes):
-    park = geopandas.GeoSeries([shapely.box(0.5, -0.5, 1.5, 0.5)], crs=4326)
-    assert knn_join(homes, park)["distance_m"].round().tolist() == [111_195, 0]
 
 
 def test_a_row_without_a_match_stays_and_long_ids_keep_their_digits(homes, schools):

@@ -1,5 +1,6 @@
-"""Processor instructions that numba has no spelling for. LLVM makes them portable.
+"""Vector (SIMD) instructions that numba has no spelling for. LLVM makes them portable.
 
+Written as plain loops, they make a search two to four times as slow.
 numba's cache does not notice edits here: delete `__pycache__` after one.
 """
 
@@ -10,7 +11,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-LANES = 16
+SIMD_WIDTH = 16
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:
@@ -19,17 +20,17 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> 
 
 @intrinsic
 def at_most(_typing: Any, values: Any, _start: Any, _limit: Any) -> Any:
-    """A mask whose bit i tells whether `values[start + i] <= limit`, for `LANES` floats."""
+    """A mask whose bit i tells whether `values[start + i] <= limit`, for 16 floats."""
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         array, start, limit = arguments
-        vector = ir.VectorType(ir.DoubleType(), LANES)
+        vector = ir.VectorType(ir.DoubleType(), SIMD_WIDTH)
         address = _address(context, builder, values, array, start)
         loaded = builder.load(builder.bitcast(address, vector.as_pointer()), align=8)
         limits = vector(ir.Undefined)
-        for lane in range(LANES):
-            limits = builder.insert_element(limits, limit, ir.IntType(32)(lane))
-        mask = builder.bitcast(builder.fcmp_ordered("<=", loaded, limits), ir.IntType(LANES))
+        for i in range(SIMD_WIDTH):
+            limits = builder.insert_element(limits, limit, ir.IntType(32)(i))
+        mask = builder.bitcast(builder.fcmp_ordered("<=", loaded, limits), ir.IntType(SIMD_WIDTH))
         return builder.zext(mask, ir.IntType(64))
 
     return types.int64(values, types.int64, types.float64), generate

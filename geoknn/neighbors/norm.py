@@ -19,11 +19,12 @@ class Kind(IntEnum):
     COSINE = 3  # a unit vector: one minus the cosine
 
 
-class Layout(NamedTuple):
+class WeightedNorm(NamedTuple):
     """A distance as the p-norm of its terms, in arrays that kernels can read.
 
     Term `t` reads columns `start[t]:start[t + 1]` and is multiplied by `factor[t]`. Terms that
-    either row lacks are left out, and the rest are scaled up by their part of the whole `mass`.
+    either row lacks are left out, and the rest are scaled up by their share of the whole
+    `mass`, which is each term's weight to the power p.
     """
 
     kind: Ints
@@ -41,7 +42,7 @@ class Layout(NamedTuple):
         weights: Sequence[float] | Floats,
         units: Sequence[float] | Floats,
         p: float,
-    ) -> "Layout":
+    ) -> "WeightedNorm":
         """Terms of these kinds and column counts, each divided by its unit and then weighted."""
         weight = np.array(weights, dtype=np.float64)
         start = np.cumsum([0, *widths], dtype=np.int64)
@@ -50,7 +51,7 @@ class Layout(NamedTuple):
         return cls(kind, start, weight / units, mass, float(p), int((kind < Kind.ARC).sum()))
 
     @classmethod
-    def plain(cls, n_columns: int, p: float = 2) -> "Layout":
+    def plain(cls, n_columns: int, p: float = 2) -> "WeightedNorm":
         """The Minkowski distance."""
         ones = np.ones(n_columns)
         return cls.of([Kind.NUMBER] * n_columns, [1] * n_columns, ones, ones, p)
