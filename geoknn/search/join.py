@@ -63,7 +63,9 @@ def knn_join(
     >>> homes = pd.DataFrame({"lat": [42.36, 42.30], "lon": [-71.06, -70.80]})
     >>> tracts = gk.read("data/boston_tracts.geojson")
     >>> gk.knn_join(homes, tracts)[["town", "distance_m"]].round()
-    XXX
+                     town  distance_m
+    0  Boston Beacon Hill       251.0
+    1            Cohasset      4266.0
     """
     left, right = _as_frame(left), _as_frame(right)
     pairs = Matcher(right, k=k, radius_m=radius_m, n_jobs=n_jobs).match(left)
@@ -124,7 +126,7 @@ class Matcher:
             raise InputError(f"The radius must be a number of metres, 0 or more; got {radius_m!r}.")
         if k is not None or radius_m is None:
             k = check_k(1 if k is None else k)
-        self._right, self._n_jobs = _place(right, table, strict=True), n_jobs
+        self._right, self._n_jobs = _place(right, table, n_jobs, strict=True), n_jobs
         _check_right(self._right.located, table)
         self._k = k and min(k, int(self._right.located.refusals.ok.sum()))
         self._radius_m = np.inf if radius_m is None else float(radius_m)
@@ -151,7 +153,7 @@ class Matcher:
     ) -> Pairs:
         """The pairs for every row of `left`."""
         self.check_size(len(left))
-        placed = _place(left, table, strict=strict)
+        placed = _place(left, table, self._n_jobs, strict=strict)
         located = placed.located
         if self._looks_swapped(located):
             warnings.warn(
@@ -209,7 +211,7 @@ class _Placed(NamedTuple):
         return self.shapes or Shapes.of_points(self.located.lat, self.located.lon)
 
 
-def _place(frame: Any, table: str, *, strict: bool) -> _Placed:
+def _place(frame: Any, table: str, n_jobs: int | None, *, strict: bool) -> _Placed:
     if not has_geometry(frame):
         return _Placed(locate(frame, table=table, strict=strict), None)
     import geopandas
@@ -222,7 +224,7 @@ def _place(frame: Any, table: str, *, strict: bool) -> _Placed:
     box = shapely.bounds(geometry.array)
     middles = geopandas.GeoSeries(shapely.points((box[:, :2] + box[:, 2:]) / 2), crs=geometry.crs)
     located = locate(middles, table=table, strict=strict)
-    shapes = Shapes.of_geometry(geometry, located.refusals.ok)
+    shapes = Shapes.of_geometry(geometry, located.refusals.ok, n_jobs)
     reason = "some of the shape's coordinates are out of range"
     located.refusals.add(np.flatnonzero(~shapes.has_path), "bad_location", reason)
     return _Placed(located, shapes)

@@ -7,7 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from geoknn.arrays import Floats, Ints, Mask
+from geoknn.crs import is_wgs84, to_wgs84
 from geoknn.errors import LimitError
+from geoknn.search.pool import map_slices
 from geoknn.search.sphere import EARTH_RADIUS_M, unit_vectors
 
 MAX_ARCS = 100_000_000
@@ -39,16 +41,13 @@ class Shapes:
         return cls(len(lat), lat[row], lon[row], np.arange(len(row)), row, np.full(len(row), -1))
 
     @classmethod
-    def of_geometry(cls, geometry: Any, is_wanted: Mask) -> Self:
+    def of_geometry(cls, geometry: Any, is_wanted: Mask, n_jobs: int | None) -> Self:
         """The wanted rows of a GeoSeries. One with a vertex that is no place has no path."""
         import shapely
 
-        from geoknn.crs import is_wgs84, to_wgs84
-
         paths, row, polygon = _paths(np.where(is_wanted, np.asarray(geometry.array), None))
         xy, path = shapely.get_coordinates(paths, return_index=True)
-        transform = None if is_wgs84(geometry.crs) else to_wgs84(geometry.crs).transform
-        lon, lat = transform(*xy.T) if transform else xy.T
+        lon, lat = _degrees(xy, geometry.crs, n_jobs)
         is_bad = np.zeros(len(geometry), dtype=bool)
         is_bad[row[path[~((np.abs(lat) <= 90 + 1e-6) & (np.abs(lon) <= 360 + 1e-6))]]] = True
         kept = ~is_bad[row[path]]
@@ -61,10 +60,8 @@ class Shapes:
             xy[:, 0] = _unwrapped(xy[:, 0], path, 2 * np.pi / per_unit)
             per_unit *= EARTH_RADIUS_M
         dense, dense_path = _densified(xy, path, _LONGEST_ARC_M / per_unit)
-        if transform and len(dense) == len(xy):
-            lon, lat = lon[kept], lat[kept]
-        else:
-            lon, lat = transform(*dense.T) if transform else dense.T
+        is_same = len(dense) == len(xy)
+        lon, lat = (lon[kept], lat[kept]) if is_same else _degrees(dense, geometry.crs, n_jobs)
         # Between two places, an edge may leave the map of a projection such as Mollweide's.
         lon, lat, path = (values[np.isfinite(lat)] for values in (lon, lat, dense_path))
         return cls(len(geometry), lat, _unwrapped(lon, path, 360), path, row[used], polygon[used])
@@ -165,6 +162,18 @@ def _paths(geometry: Any) -> tuple[Any, Ints, Ints]:
     order = part.argsort(kind="stable")
     paths, part = np.append(geometry[~has_holes], rings)[order], part[order]
     return paths, row[part], np.where(shapely.get_type_id(geometry)[part] == _POLYGON, part, -1)
+
+
+def _degrees(xy: Floats, crs: Any, n_jobs: int | None) -> Floats:
+    """A row of longitudes and a row of latitudes."""
+    degrees = xy.T.copy()
+
+    def transform(run: slice) -> None:
+        to_wgs84(crs).transform(*degrees[:, run], inplace=True)
+
+    if not is_wgs84(crs):
+        map_slices(transform, len(xy), size=_POINTS_AT_ONCE, n_jobs=n_jobs)
+    return degrees
 
 
 def _wrapped(lon: Floats) -> Floats:

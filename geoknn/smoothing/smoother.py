@@ -11,9 +11,10 @@ import pandas as pd
 
 from geoknn.errors import InputError
 from geoknn.locations import Floats, Locations, locate
-from geoknn.neighbors.kernels import check_k, kernel_code
+from geoknn.neighbors.kernels import kernel_code
 from geoknn.parameters import Regressor
 from geoknn.partitions import is_dask_frame, map_partitions
+from geoknn.search.index import check_k
 from geoknn.smoothing.aggregation import aggregate
 from geoknn.smoothing.districts import PolygonDistricts
 from geoknn.smoothing.fields import Textbook

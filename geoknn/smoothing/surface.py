@@ -15,7 +15,7 @@ from geoknn.errors import InputError, LimitError, listed
 from geoknn.files.atomic import replacing
 from geoknn.files.formats import AnyPath, output_suffix
 from geoknn.locations import Floats
-from geoknn.neighbors.kernels import check_k
+from geoknn.search.index import check_k
 from geoknn.search.pool import map_slices
 from geoknn.search.sphere import EARTH_RADIUS_M
 from geoknn.smoothing.model import Model
