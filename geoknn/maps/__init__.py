@@ -6,12 +6,13 @@ from geoknn.maps.reports.home import home_report
 from geoknn.maps.reports.market import market_report
 from geoknn.maps.reports.ratios import ratio_report
 from geoknn.maps.smoothing_map import smoothing
-from geoknn.maps.style import StyleOptions, check
+from geoknn.maps.style import PictureOptions, StyleOptions, check
 from geoknn.maps.value_map import values
 from geoknn.maps.valued_homes import ValuedHomes
 
 __all__ = [
     "Page",
+    "PictureOptions",
     "StyleOptions",
     "ValuedHomes",
     "backtest_report",

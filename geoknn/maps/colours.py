@@ -21,10 +21,14 @@ Classification = str | Sequence[float]
 TEALS = ("#f3efb9", "#c9e5ad", "#8fd0b4", "#4db0bd", "#2784b3", "#27549b", "#1b2a66")
 EMBERS = ("#fbd66f", "#f8a84f", "#ee7548", "#d2485a", "#a02d6e", "#652070", "#2a1450")
 BLUE_TO_RED = ("#1f5a9e", "#5b9bcb", "#a9cde3", "#cbc8bf", "#f5b98f", "#dd7350", "#a82328")
-NO_FIGURE = "#c9c7c2"
+# Told apart with the common kinds of colour blindness, as far as so many can be.
+HUES = ("#1f5fa8", "#c23b2e", "#2c8a62", "#d99a14", "#7a4a9e", "#1c9fb5", "#8a5a33", "#d2609c")
+NO_FIGURE, HATCH, LAND, EDGE = "#dedcd7", "#5c5a54", "#eceae4", "#9a978f"
+DARK_LAND = "#cfccc4"  # dark enough to show the palest dots
 
 MOST_CLASSES = 12
 _CONTINUOUS_STEPS = 60
+_MOST_LISTED = 20  # a palette of more colours is a gradient
 _STEPS_AND_AWKWARDNESS = {10: 0, 5: 0, 2: 0, 1: 0, 2.5: 0.1, 4: 0.15, 3: 0.2, 1.5: 0.25}
 _OWN_SCHEMES = ("auto", "quantiles", "equal", "continuous")
 _MAPCLASSIFY_SCHEMES = {
@@ -47,6 +51,7 @@ class Scale:
     colours: list[str]
     ticks: list[tuple[float, str]]  # how far along the legend, from 0 to 1, and the text there
     unit: Unit
+    spread: float = 0  # from the first decile of the values to the last
 
     @classmethod
     def fit(
@@ -71,7 +76,8 @@ class Scale:
         abridge_from = 1000 if np.abs(marks * unit.factor).max() >= 10_000 else math.inf
         labels = [unit.short(mark, abridge_from=abridge_from) for mark in marks]
         ticks = list(zip(places.tolist(), labels, strict=True))
-        return cls(breaks, ramp(palette, len(breaks) + 1), ticks, unit)
+        spread = float(np.ptp(np.quantile(known, [0.1, 0.9]))) if len(known) else 0
+        return cls(breaks, ramp(palette, len(breaks) + 1), ticks, unit, spread)
 
     @property
     def is_continuous(self) -> bool:
@@ -120,6 +126,20 @@ def ramp(palette: Palette, count: int) -> list[str]:
     along = np.linspace(0, 1, len(anchors))
     channels = np.column_stack([np.interp(places, along, channel) for channel in anchors.T])
     return ["#" + bytes(colour).hex() for colour in np.rint(channels).astype(np.uint8)]
+
+
+def hues(palette: Palette | None, count: int) -> list[str]:
+    """Return up to `count` colours for categories: those listed, or steps along a colormap."""
+    if palette is None:
+        return list(HUES[:count])
+    anchors = _anchors(palette)
+    distinct = len(np.unique(anchors, axis=0))
+    return ramp(palette, count if distinct > _MOST_LISTED else distinct)[:count]
+
+
+def tint(colour: str, strength: float) -> str:
+    """Mix a colour with white."""
+    return "#" + bytes(round(255 - strength * (255 - c)) for c in bytes.fromhex(colour[1:])).hex()
 
 
 def round_step(size: float) -> float:

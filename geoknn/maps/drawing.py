@@ -17,14 +17,15 @@ _STYLE = {
     "font.serif": ["Georgia", "Liberation Serif", "DejaVu Serif"],
     "text.color": INK,
     "text.parse_math": False,  # or text between two dollar signs is read as a formula
+    "hatch.linewidth": 0.35,
     "svg.hashsalt": "geoknn",
 }
 _style_is_global = threading.RLock()
 
 
 @contextmanager
-def house_style() -> Iterator[None]:
-    """Within this, figures look the same whatever the user's own matplotlib settings."""
+def house_style(*, quiet: bool = False) -> Iterator[None]:
+    """Set aside the user's matplotlib settings. `quiet` silences warnings of missing glyphs."""
     with _style_is_global, style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("once", "Glyph .* missing")
+        warnings.filterwarnings("ignore" if quiet else "once", "Glyph .* missing")
         yield

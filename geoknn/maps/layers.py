@@ -1,4 +1,4 @@
-"""What maps are made of: shapes, surfaces and legends, ready for a page or a picture."""
+"""What maps are made of: shapes and legends, ready for a page or a picture."""
 
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -10,24 +10,24 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from scipy.spatial import cKDTree
 
-from geoknn.arrays import Floats
+from geoknn.arrays import Floats, Ints
 from geoknn.maps import packing
 from geoknn.maps.colours import Scale
-from geoknn.maps.mercator import Box, Grid
+from geoknn.maps.mercator import Box, Geometries, Grid
 
 _POSITION_STEP_M = 0.25
 _MOST_VERTICES = 400_000
-_SURFACE_BITS = 11
 _FOOTPRINT_CELLS = 640
 
 
 @dataclass(frozen=True)
 class Legend:
-    """A colour scale with its heading, and `marks`: the text for each kind of mark beside it."""
+    """A colour scale with its heading, and the keys beside it."""
 
     heading: str
     scale: Scale
-    marks: dict[str, str] = field(default_factory=dict)
+    marks: dict[str, str] = field(default_factory=dict)  # the text for each kind of mark
+    categories: dict[str, str] = field(default_factory=dict)  # the colour of each name
 
     @property
     def caption(self) -> str:
@@ -36,29 +36,24 @@ class Legend:
 
 @dataclass(frozen=True)
 class Shapes:
-    """Polygons in the plane as flat arrays. Holes wind against their shells."""
+    """Polygons or lines in the plane as flat arrays. Holes wind against their shells."""
 
     x: Floats
     y: Floats
-    ring_ends: NDArray[np.intp]  # into x and y
+    ring_ends: NDArray[np.intp]  # into x and y; a line counts as one ring
     shape_ends: NDArray[np.intp]  # into ring_ends
 
     @classmethod
-    def of(cls, polygons: NDArray[np.object_]) -> Self:
-        """From shapely geometries, thinned as far as needed to keep the page small."""
-        if not len(polygons):
-            return cls(np.empty(0), np.empty(0), np.empty(0, np.intp), np.empty(0, np.intp))
-        tolerance = Box(*shapely.total_bounds(polygons)).size / 50_000
-        budget = max(_MOST_VERTICES, 8 * len(polygons))
-        for _ in range(6):
-            if shapely.get_num_coordinates(polygons).sum() <= budget:
-                break
-            polygons = shapely.simplify(polygons, tolerance)
-            tolerance *= 2
-        parts, shape_of_part = shapely.get_parts(polygons, return_index=True)
-        rings, part_of_ring = shapely.get_rings(shapely.orient_polygons(parts), return_index=True)
+    def of(cls, shapes: Geometries, most_vertices: int = _MOST_VERTICES) -> Self:
+        """Flatten shapely geometries: either all polygons or all lines."""
+        parts, shape_of_part = shapely.get_parts(thinned(shapes, most_vertices), return_index=True)
+        is_drawn = ~shapely.is_empty(parts)
+        rings, shape_of_ring = parts[is_drawn], shape_of_part[is_drawn]
+        if (shapely.get_dimensions(rings) == 2).any():
+            rings, part = shapely.get_rings(shapely.orient_polygons(rings), return_index=True)
+            shape_of_ring = shape_of_ring[part]
         x, y = shapely.get_coordinates(rings).T
-        rings_per_shape = np.bincount(shape_of_part[part_of_ring], minlength=len(polygons))
+        rings_per_shape = np.bincount(shape_of_ring, minlength=len(shapes))
         return cls(x, y, np.cumsum(shapely.get_num_coordinates(rings)), np.cumsum(rings_per_shape))
 
     def to_data(self) -> dict[str, Any]:
@@ -69,58 +64,38 @@ class Shapes:
         }
 
 
-@dataclass(frozen=True)
-class Surface:
-    """A value for each cell of a grid, NaN where there is none."""
+def thinned(shapes: Geometries, most_vertices: int = _MOST_VERTICES) -> Geometries:
+    """Simplify the shapes as far as it takes to stay within `most_vertices`."""
+    tolerance = Box(*shapely.total_bounds(shapes)).size / 50_000 if len(shapes) else 0
+    for _ in range(6):
+        if shapely.get_num_coordinates(shapes).sum() <= max(most_vertices, 8 * len(shapes)):
+            break
+        shapes = shapely.simplify(shapes, tolerance)
+        tolerance *= 2
+    return shapes
 
-    grid: Grid
-    values: Floats
 
-    def under(self, x: Floats, y: Floats) -> Floats:
-        """The values of the cells that these points fall in; points off the grid give none."""
-        within = self.grid.box.holds(x, y)
-        return self.values.flat[self.grid.cells_of(x[within], y[within])]
+def top_of_stacks(x: Floats, y: Floats, values: Floats) -> Ints:
+    """Choose the dots to draw: on each spot the middle value, as `Dots.stack` does on a page.
 
-    def marked(self, x: Floats, y: Floats, values: Floats) -> "Surface":
-        """With `values` at the points whose cells are empty, as those of tiny districts are."""
-        within = self.grid.box.holds(x, y)
-        cells, marked = self.grid.cells_of(x[within], y[within]), self.values.astype(np.float64)
-        empty = np.isnan(marked.flat[cells])
-        marked.flat[cells[empty]] = values[within][empty]
-        return Surface(self.grid, marked)
-
-    def softened(self) -> "Surface":
-        """Blurred by less than a cell, so that class borders do not show the grid."""
-        known = np.isfinite(self.values)
-        total = ndimage.gaussian_filter(np.where(known, self.values, 0), 0.8)
-        weight = ndimage.gaussian_filter(known.astype(np.float64), 0.8)
-        return Surface(self.grid, total / np.where(known, weight, np.nan))
-
-    def spread(self) -> "Surface":
-        """Run on for two cells past its edge, so that a mask can cut it cleanly."""
-        grid, values = self.grid, np.pad(self.values, 2, constant_values=np.nan)
-        for _ in range(2):
-            known = np.isfinite(values)
-            rows, columns = np.nonzero(ndimage.maximum_filter(known, 3) & ~known)
-            padded = np.pad(values, 1, constant_values=np.nan)
-            around = [padded[rows + down, columns + right] for down, right in np.ndindex(3, 3)]
-            values[rows, columns] = np.nanmean(around, axis=0)
-        west, north = grid.west - 2 * grid.cell, grid.north + 2 * grid.cell
-        return Surface(Grid(west, north, grid.cell, grid.columns + 4, grid.rows + 4), values)
-
-    def to_data(self) -> dict[str, Any]:
-        known = self.values[np.isfinite(self.values)]
-        # Measured from the lowest value, a narrow range far from zero keeps its detail.
-        origin = max(float(known.min()), 0.0) if len(known) else 0.0
-        return {**vars(self.grid), "values": packing.floating(self.values, _SURFACE_BITS, origin)}
+    Their order is scattered, so that no colour is always on top, and is not the rows' own.
+    """
+    rows = np.flatnonzero(np.isfinite(x))
+    rows = rows[np.lexsort((values[rows], y[rows], x[rows]))]
+    starts = np.flatnonzero(np.diff(x[rows] + 1j * y[rows], prepend=np.nan) != 0)
+    known = (
+        np.add.reduceat(np.isfinite(values[rows]).astype(np.int64), starts) if len(rows) else starts
+    )
+    rows = rows[starts + np.maximum(known - 1, 0) // 2]
+    return rows[np.argsort(np.sin(x[rows] + 7 * y[rows]), kind="stable")]
 
 
 def positions(x: Floats, y: Floats) -> dict[str, Any]:
     return {"x": packing.fixed(x, _POSITION_STEP_M), "y": packing.fixed(y, _POSITION_STEP_M)}
 
 
-def footprint(x: Floats, y: Floats, box: Box, *, joined: float = 0.91) -> NDArray[np.object_]:
-    """Polygons round the ground where the points within `box` lie: lakes and parks stay out.
+def footprint(x: Floats, y: Floats, box: Box, *, joined: float = 0.91) -> Geometries:
+    """Outline the ground where the points within `box` lie: lakes and parks stay out.
 
     About the share `joined` of the points run together with their neighbours.
     """

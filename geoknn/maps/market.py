@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from geoknn.arrays import Floats
 from geoknn.columns.names import find_column
-from geoknn.maps.layers import Shapes, Surface, footprint
-from geoknn.maps.mercator import Box, Grid, Plane, to_degrees
+from geoknn.maps.layers import Shapes, footprint
+from geoknn.maps.mercator import Box, Grid, Plane, to_locations
 from geoknn.maps.names import Naming
 from geoknn.maps.style import Style
+from geoknn.maps.surface import Surface
 from geoknn.maps.units import Unit, counted, day, number
 from geoknn.search.index import GeoIndex
 
@@ -55,8 +56,11 @@ class Market:
         return self.sales[find_column(self.sales, self.valuer.date)]
 
     def names(self, rows: NDArray[np.intp]) -> list[str]:
+        return self.names_and_ids(rows)[0]
+
+    def names_and_ids(self, rows: NDArray[np.intp]) -> tuple[list[str], list[str]]:
         sales = self.sales.iloc[rows]
-        return Naming.of_homes(sales, self.valuer).apply(sales, "Sale")[0]
+        return Naming.of_homes(sales, self.valuer).apply(sales, "Sale")
 
     def unit(self, style: Style) -> Unit:
         name = str(self.valuer.price_name_)
@@ -100,16 +104,24 @@ class Market:
         x, y = grid.centres(*np.indices(grid.shape))
         on_land = shapely.intersects_xy(shapely.multipolygons(land), x, y)
         on_land.flat[grid.cells_of(outline.x, outline.y)] = True
-        lat, lon = to_degrees(x[on_land], y[on_land])
+        lat, lon = to_locations(x[on_land], y[on_land])
         homes = self._typical_home.iloc[np.zeros(len(lat), dtype=np.intp)].reset_index(drop=True)
-        homes = homes.assign(lat=lat, lon=(lon + 180) % 360 - 180)
+        homes = homes.assign(lat=lat, lon=lon)
         if self._zones:
             nearest = self._index.query(lat=homes["lat"], lon=homes["lon"]).index[:, 0]
             for name in self._zones:
                 homes[name] = self._spots[name].array.take(nearest)
         values = np.full(grid.shape, np.nan)
         values[on_land] = self.valuer.appraise(homes, as_of=as_of, strict=False)["value"]
-        return Surface(grid, values).softened().spread() if np.isfinite(values).any() else None
+        return Surface(grid, values).blurred().extended() if np.isfinite(values).any() else None
+
+    def typical_attributes(self) -> list[tuple[str, str]]:
+        """Return the name and the value of each attribute of the typical home."""
+        home: pd.Series = self._typical_home.astype(object).iloc[0].dropna()
+        return [
+            (str(name), "as at this place" if name in self._zones else number(value))
+            for name, value in home.items()
+        ]
 
     def describe_typical(self) -> str:
         home: pd.Series = self._typical_home.astype(object).iloc[0].dropna()

@@ -2,12 +2,15 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+import shapely
+from numpy.typing import ArrayLike, NDArray
 
 from geoknn.arrays import Floats
+
+Geometries = NDArray[np.object_]
 
 _RADIUS_M = 6_378_137.0
 _MAX_LAT = 85.0511
@@ -47,7 +50,11 @@ class Box(NamedTuple):
     def at_least(self, size: float) -> "Box":
         return self.grown(max(size - self.size, 0) / 2)
 
-    def holds(self, x: Floats, y: Floats) -> np.ndarray:
+    def meets(self, other: "Box") -> bool:
+        across = self.west < other.east and other.west < self.east
+        return across and self.south < other.north and other.south < self.north
+
+    def holds(self, x: Any, y: Any) -> np.ndarray:
         return (x >= self.west) & (x <= self.east) & (y >= self.south) & (y <= self.north)
 
 
@@ -68,12 +75,26 @@ class Plane:
             known = eastward - (360 if np.median(eastward) > 180 else 0)
         return cls(float(known.min() + known.max()) / 2)
 
+    @classmethod
+    def of_view(cls, view: Box) -> Self:
+        """Return the plane that has `view` at its middle."""
+        return cls(float(to_degrees(*view.centre)[1]))
+
     def project(self, lat: ArrayLike, lon: ArrayLike) -> tuple[Floats, Floats]:
         degrees = np.asarray(lon, dtype=np.float64)
         away = degrees - self.middle_lon
         degrees = degrees - 360 * np.sign(away) * (np.abs(away) > 180)
         phi = np.radians(np.clip(np.asarray(lat, dtype=np.float64), -_MAX_LAT, _MAX_LAT))
         return _RADIUS_M * np.radians(degrees), _RADIUS_M * np.arcsinh(np.tan(phi))
+
+    def project_shapes(self, shapes: Geometries) -> Geometries:
+        """Project geometries in degrees. Each part stays whole, on the side nearer the middle."""
+        parts = shapely.get_parts(shapes)
+        lon, lat = shapely.get_coordinates(parts).T
+        away = shapely.bounds(parts)[:, ::2].mean(axis=1) - self.middle_lon
+        turns = np.repeat(np.round(away / 360), shapely.get_num_coordinates(parts))
+        xy = np.column_stack([_RADIUS_M * np.radians(lon - 360 * turns), self.project(lat, 0)[1]])
+        return shapely.set_coordinates(shapes.copy(), xy)
 
 
 def to_degrees(x: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
@@ -82,9 +103,10 @@ def to_degrees(x: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
     return lat, np.degrees(np.divide(x, _RADIUS_M))
 
 
-def ground_scale(y: float) -> float:
-    """Metres on the ground for each metre of the plane."""
-    return 1 / math.cosh(y / _RADIUS_M)
+def to_locations(x: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
+    """Return the latitude, and the longitude between -180 and 180."""
+    lat, lon = to_degrees(x, y)
+    return lat, (lon + 180) % 360 - 180
 
 
 @dataclass(frozen=True)

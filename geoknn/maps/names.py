@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 import pandas as pd
 
 from geoknn.addresses import address_columns
-from geoknn.columns.names import find_column
+from geoknn.columns.names import find_column, match_column, words
 from geoknn.locations import location_columns
 
 if TYPE_CHECKING:
@@ -34,33 +34,49 @@ class Naming:
     @classmethod
     def of_homes(cls, frame: pd.DataFrame, valuer: "Valuer", label: Label = None) -> Self:
         """The `label` or the address; and the valuer's id, or a column that looks like one."""
-        spelling = _chosen(frame, label, "the homes") or address_columns(frame)
+        address = [match_column(frame.columns, name) for name in valuer.schema_.address]
+        own = address if address and None not in address else address_columns(frame)
+        spelling = _chosen(frame, label, "the homes") or own
         if valuer.id in frame.columns and valuer.id not in spelling:
             return cls(spelling, valuer.id)
         return cls(spelling, _code(frame, [*spelling, *valuer.features_, valuer.date]))
 
     @classmethod
     def of_districts(cls, frame: pd.DataFrame, label: Label = None) -> Self:
-        """The `label`, or the words that tell most districts apart; and a code if names repeat."""
+        """The `label`, or the words that tell most districts apart; and a code."""
         spelling = _chosen(frame, label, "the districts")
         if not spelling:
             wordy = [name for name in _free(frame, []) if _is_words(frame[name])]
             named = [name for name in wordy if _NAME_LIKE.search(str(name).lower())]
+            # A few classes, such as "inland" and "near bay", name nothing.
+            wordy = [name for name in wordy if frame[name].nunique() ** 2 >= len(frame)]
             spelling = sorted(named or wordy, key=lambda name: -frame[name].nunique())[:1]
-        is_enough = spelling and frame[spelling[0]].nunique() > _MOSTLY * len(frame)
-        return cls(spelling, None if is_enough else _code(frame, spelling))
+        return cls(spelling, _code(frame, spelling))
+
+    def spelled(self, frame: pd.DataFrame) -> list[str]:
+        """Return each row's name, which may be empty."""
+        parts = [_as_text(frame[column]) for column in self.spelling]
+        return [" ".join(filter(None, row)) for row in zip(*parts, strict=True)] or [""] * len(
+            frame
+        )
 
     def apply(self, frame: pd.DataFrame, noun: str) -> tuple[list[str], list[str]]:
         """Each row's name, else its code, else its index label; and its code, if not that."""
-        blanks = [""] * len(frame)
-        parts = [_as_text(frame[column]) for column in self.spelling]
-        written = [" ".join(filter(None, row)) for row in zip(*parts, strict=True)] or blanks
-        codes = blanks if self.code is None else _as_text(frame[self.code])
+        written = self.spelled(frame)
+        codes = [""] * len(frame) if self.code is None else _as_text(frame[self.code])
         names = [
             text or code or (label if isinstance(label, str) else f"{noun} {label}")
             for text, code, label in zip(written, codes, frame.index, strict=True)
         ]
         return names, [code if text else "" for text, code in zip(written, codes, strict=True)]
+
+    def apply_distinctly(self, frame: pd.DataFrame, noun: str) -> tuple[list[str], list[str]]:
+        """As `apply`, with its index label for the code of a row that would have a namesake."""
+        names, codes = self.apply(frame, noun)
+        alike = pd.DataFrame({"name": names, "code": codes}).duplicated(keep=False)
+        labels = (label if isinstance(label, str) else f"row {label}" for label in frame.index)
+        rows = zip(codes, labels, alike, strict=True)
+        return names, [f"{code} {label}".strip() if same else code for code, label, same in rows]
 
 
 def _chosen(frame: pd.DataFrame, label: Label, table: str) -> list[Hashable]:
@@ -88,16 +104,12 @@ def _code(frame: pd.DataFrame, taken: Sequence[Hashable]) -> Hashable | None:
     Other text, such as an owner or a phone number, stays out of a map that may be sent on.
     """
     free = _free(frame, taken)
-    candidates = [name for name in free if _ID_LIKE.search(_words(name))]
+    candidates = [name for name in free if _ID_LIKE.search(words(name))]
     if free and free[0] == frame.columns[0]:
         first = frame[free[0]].dropna()
         if pd.api.types.is_string_dtype(first) and first.str.fullmatch(_CODE).all():
             candidates.append(free[0])
     return next((name for name in candidates if frame[name].nunique() > _MOSTLY * len(frame)), None)
-
-
-def _words(name: Hashable) -> str:
-    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", str(name)).lower().strip()
 
 
 def _as_text(column: pd.Series) -> list[str]:

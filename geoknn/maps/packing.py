@@ -7,13 +7,14 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 Packed = dict[str, Any]
 
 _MISSING = -(2**31)
 _MANTISSA_BITS = 23
-_MOST_PLAIN_TEXTS = 2_000
+_MOST_PLAIN_TEXTS = 200
 
 
 def fixed(values: ArrayLike, step: float = 1) -> Packed:
@@ -23,12 +24,20 @@ def fixed(values: ArrayLike, step: float = 1) -> Packed:
     return {"packed": "fixed", "step": step, "bytes": _word_planes(words)}
 
 
-def floating(values: ArrayLike, bits: int = _MANTISSA_BITS, origin: float = 0) -> Packed:
-    """Numbers whose distance from `origin` keeps `bits` binary digits. NaN is kept."""
+def floating(
+    values: ArrayLike, bits: int = _MANTISSA_BITS, origin: float = 0, columns: int = 0
+) -> Packed:
+    """Pack numbers whose distance from `origin` keeps `bits` binary digits. NaN is kept.
+
+    In a smooth grid of so many `columns`, each row is stored as its difference from the last.
+    """
     shift = _MANTISSA_BITS - bits
     single = (np.asarray(values, dtype=np.float64).ravel() - origin).astype(np.float32)
     words = (single.view(np.int32) + (1 << shift >> 1)) >> shift
-    return {"packed": "floating", "shift": shift, "origin": origin, "bytes": _word_planes(words)}
+    if columns:
+        words = np.diff(words.reshape(-1, columns), axis=0, prepend=np.int32(0)).ravel()
+    form = {"packed": "floating", "shift": shift, "origin": origin, "columns": columns}
+    return form | {"bytes": _word_planes(words)}
 
 
 def texts(values: Iterable[str]) -> Packed | list[str]:
@@ -37,6 +46,13 @@ def texts(values: Iterable[str]) -> Packed | list[str]:
     if len(items) <= _MOST_PLAIN_TEXTS:
         return items
     return {"packed": "texts", "bytes": _deflated(json.dumps(items).encode())}
+
+
+def categories(values: Iterable[str]) -> Packed:
+    """Pack strings of which many are the same."""
+    codes, levels = pd.factorize(np.array(list(values), dtype=object))
+    planes = codes.astype("<i4").view(np.uint8).reshape(-1, 4).T
+    return {"packed": "categories", "levels": texts(levels), "bytes": _deflated(planes.tobytes())}
 
 
 def _word_planes(words: NDArray[np.int32]) -> str:

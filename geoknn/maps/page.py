@@ -1,31 +1,58 @@
 """A folium map that saves as one file and needs no network."""
 
+import re
 from base64 import b64encode
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 from os import PathLike, fsdecode
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import folium
 import numpy as np
+import pandas as pd
 from branca.element import Element, Figure
 from folium.map import Layer
 from xstatic.pkg import jquery, leaflet
 
+from geoknn.errors import InputError
 from geoknn.files.atomic import replacing
-from geoknn.maps import safe
-from geoknn.maps.mercator import Box, to_degrees
-from geoknn.maps.style import Style, is_picture
+from geoknn.maps import packing, safe
+from geoknn.maps.layers import positions
+from geoknn.maps.mercator import Box, Geometries, to_degrees
+from geoknn.maps.overlays import overlays_in, places_of
+from geoknn.maps.pictures.paper import Block
+from geoknn.maps.regions import Region
+from geoknn.maps.style import PictureOptions, Style, is_picture
+from geoknn.maps.towns import CREDIT, towns_in
 
-_SHARED_SCRIPTS = ("unpack.js", "page.js", "painting.js")
+if TYPE_CHECKING:
+    import matplotlib.figure
+
+_SHARED_SCRIPTS = ("unpack.js", "page.js", "view.js", "painting.js", "backdrop.js")
+_COMMENT_OR_INDENT = re.compile(r"^\s*(?://.*\n|/\*(?s:.*?)\*/\n)?\s*", re.MULTILINE)
+_LEAST_BACKDROP_M = 30_000
+_NO_TOWNS = pd.DataFrame({"name": [], "x": [], "y": []})
+# Text stays text in both formats, and a file has no date, so it is the same on every run.
+_LIVE_TEXT = {"svg.fonttype": "none", "pdf.fonttype": 42}
+_NO_DATE = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
 class Page(folium.Map):
     """A `folium.Map` set in a page with a title and a legend, or in a report.
 
-    Add folium layers to it as usual. `save` writes HTML or, for a map, a PNG.
+    The functions of `geoknn.maps` make one. Add folium layers to it as usual.
+
+    Examples
+    --------
+    >>> import folium
+    >>> tracts = gk.read("data/boston_tracts.geojson")
+    >>> page = gk.maps.smoothing(gk.Smoother().fit(tracts, tracts["home_value"]), cells=100)
+    >>> marker = folium.Marker([42.3467, -71.0972], popup="Fenway Park").add_to(page)
+    >>> "Fenway Park" in page.get_root().render()
+    True
     """
 
     default_js: list[tuple[str, str]] = []  # noqa: RUF012
@@ -40,46 +67,133 @@ class Page(folium.Map):
         text: dict[str, Any],
         data: dict[str, Any],
         scripts: Sequence[str],
-        draw_picture: Callable[[Path], None] | None = None,
+        regions: Sequence[Region] = (),
+        land: Geometries | None = None,
+        preview: bytes | None = None,
+        blocks: list[Block] | None = None,
         **leaflet_options: Any,
     ) -> None:
-        """`kind` names the template that takes `text` and the script function that takes `data`.
-
-        A page without `draw_picture` is a report.
-        """
+        # `kind` names the template that takes `text`, and the script function that takes `data`.
+        # The `regions` after the first lie outside `view`. Only towns on the `land` are named.
+        # The `blocks` make a picture; a page without them is a report.
         super().__init__(
             location=[float(degrees) for degrees in to_degrees(*view.centre)],
             tiles=None,
             zoom_control=False,
             zoom_snap=0.05,
+            track_resize=False,
+            keyboard_pan_delta=25,
             **leaflet_options,
         )
-        corners = to_degrees([view.west, view.east], [view.south, view.north])
-        self._bounds = np.transpose(corners).tolist()
-        self._title = text["title"]
+        self._bounds, self._style, self._text, self._blocks = _corners(view), style, text, blocks
+        whole = Box.around(*np.reshape([view, *(each.box for each in regions)], (-1, 2)).T)
+        area = whole.grown(whole.size / 2).at_least(_LEAST_BACKDROP_M)
+        overlays = overlays_in(style.overlays, area)
+        self._overlays = [overlay for overlay in overlays if overlay.kind != "places"]
+        named = towns_in(area, land) if style.towns in (None, True) else _NO_TOWNS
+        self._towns = pd.concat([*places_of(overlays), named.assign(own=False)])
+        self._credit = CREDIT if len(named) else ""
         self._body = safe.markup(
-            f"{kind}.html", map_id=self.get_name(), source=style.source, **text
+            f"{kind}.html",
+            map_id=self.get_name(),
+            source=style.source,
+            preview=preview and data_url(preview, "image/png"),
+            **text,
         )
         self._scripts = [*_SHARED_SCRIPTS, *scripts]
-        self._draw_picture = draw_picture
-        setup = {"kind": kind, "bounds": self._bounds, "basemap": style.basemap()}
+        setup = {
+            "kind": kind,
+            "bounds": self._bounds,
+            "basemap": style.basemap(),
+            "farParts": [self._far_part(region.box) for region in regions[1:]],
+            "overlays": [overlay.to_data() for overlay in self._overlays],
+            "towns": {
+                **positions(self._towns["x"].to_numpy(), self._towns["y"].to_numpy()),
+                "names": packing.texts(self._towns["name"]),
+                "own": int(self._towns["own"].sum()),
+                "credit": self._credit,
+            },
+        }
         self.add_child(_Start(safe.literal(setup), safe.literal(data)))
 
-    def save(self, outfile: Any, close_file: bool = True, **kwargs: Any) -> None:
-        """Write a page (.html) or a picture (.png), whole or not at all.
+    def figure(self, **options: Unpack[PictureOptions]) -> "matplotlib.figure.Figure":
+        """Draw the map as a matplotlib figure, to change or add to.
 
-        An open binary file gets the page. A picture leaves out layers that were added by hand.
+        Parameters
+        ----------
+        **options
+            `PictureOptions`, in place of those that the map was made with.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            It has an axes for each panel and inset. An axes' `crs` is that of its coordinates.
+
+        Examples
+        --------
+        >>> tracts = gk.read("data/boston_tracts.geojson")
+        >>> page = gk.maps.smoothing(gk.Smoother().fit(tracts, tracts["home_value"]), cells=100)
+        >>> axes = page.figure(size="7x4in", projection="EPSG:26986").axes[1]
+        >>> axes.crs.name
+        'NAD83 / Massachusetts Mainland'
+        """
+        from geoknn.maps.drawing import house_style
+        from geoknn.maps.pictures.sheet import Content, Sheet
+
+        if self._blocks is None:
+            raise InputError("A report is a page, not a figure. Save it as .html, and print that.")
+        text, source = self._text, self._style.source
+        credits = [f"Source: {source.rstrip('.')}." if source else "", self._credit]
+        notes = " ".join([*text["notes"], *credits])
+        parts = self._blocks, self._towns, self._overlays
+        paper = replace(self._style, **options).paper()
+        with house_style(quiet=True):
+            return Sheet(Content(text["title"], text["subtitle"], notes, *parts), paper).figure
+
+    def save(self, outfile: Any, close_file: bool = True, **options: Any) -> None:
+        """Write a page (.html) or a picture (.png, .svg or .pdf), whole or not at all.
+
+        Parameters
+        ----------
+        outfile : str, path or binary file
+            An open file gets the page. A picture leaves out the folium layers that were added.
+        close_file : bool
+            Whether to close an open file.
+        **options
+            For a picture, `PictureOptions`, in place of those that the map was made with.
+
+        Examples
+        --------
+        >>> import pathlib, tempfile
+        >>> tracts = gk.read("data/boston_tracts.geojson")
+        >>> page = gk.maps.smoothing(gk.Smoother().fit(tracts, tracts["home_value"]), cells=100)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     page.save(pathlib.Path(folder, "boston.pdf"), size="180x120mm")
         """
         if not isinstance(outfile, str | bytes | PathLike):
-            super().save(outfile, close_file, **kwargs)
+            super().save(outfile, close_file, **options)
             return
         path = fsdecode(outfile)
-        as_picture = is_picture(path, report=self._draw_picture is None)
+        as_picture = is_picture(path, report=self._blocks is None)
         with replacing(path) as draft:
-            if as_picture and self._draw_picture:
-                self._draw_picture(draft)
+            if as_picture:
+                self._save_picture(draft, Path(path).suffix[1:].lower(), options)
             else:
-                super().save(draft, **kwargs)
+                super().save(draft, **options)
+
+    def _save_picture(self, path: Path, form: str, options: Any) -> None:
+        from matplotlib import rc_context
+
+        from geoknn.maps.drawing import house_style
+
+        with house_style(quiet=True), rc_context(_LIVE_TEXT):
+            metadata = {"Title": self._text["title"], **_NO_DATE[form]}
+            self.figure(**options).savefig(path, format=form, metadata=metadata)
+
+    def _far_part(self, box: Box) -> dict[str, Any]:
+        """Describe a button that goes to a far region, which its largest town names."""
+        towns = self._towns[box.grown(box.size / 10).holds(self._towns["x"], self._towns["y"])]
+        return {"name": next(iter(towns["name"]), "Far part"), "bounds": _corners(box)}
 
     def render(self, **kwargs: Any) -> None:  # type: ignore[override]
         figure = self.get_root()
@@ -93,9 +207,9 @@ class Page(folium.Map):
         for script in self._scripts:
             put(figure.header, script, f"<script>\n{_asset(script)}</script>")
         super().render(**kwargs)
-        put(figure.header, name, safe.markup("head.html", title=self._title))
+        put(figure.header, name, safe.markup("head.html", title=self._text["title"]))
         put(figure.header, "geoknn_css", f"<style>\n{_asset('page.css')}</style>")
-        if self._draw_picture is None:
+        if self._blocks is None:
             put(figure.header, "report_css", f"<style>\n{_asset('report.css')}</style>")
         put(figure.html, name, self._body)
         if _uses_jquery(figure):
@@ -131,6 +245,10 @@ def data_url(content: bytes, media_type: str) -> str:
     return f"data:{media_type};base64,{b64encode(content).decode()}"
 
 
+def _corners(box: Box) -> list[list[float | None]]:
+    return np.transpose(to_degrees(box[::2], box[1::2])).tolist()
+
+
 def _uses_jquery(figure: Figure) -> bool:
     """folium's popups and many of its plugins do; geoknn's own scripts do not."""
     theirs = (part for part in figure.script._children.values() if type(part) is Element)
@@ -140,7 +258,9 @@ def _uses_jquery(figure: Figure) -> bool:
 
 @cache
 def _asset(name: str) -> str:
-    return (files("geoknn.maps") / "assets" / name).read_text(encoding="utf-8")
+    """Read a script or a style sheet, less its comment lines and indentation."""
+    text = (files("geoknn.maps") / "assets" / name).read_text(encoding="utf-8")
+    return _COMMENT_OR_INDENT.sub("", text)
 
 
 @cache

@@ -1,117 +1,237 @@
 """The published figures and the smoothed surface, side by side."""
 
+from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
+from numbers import Real
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
-import pandas as pd
-import shapely
-from numpy.typing import NDArray
 
-from geoknn.arrays import Floats
 from geoknn.errors import InputError, LimitError
-from geoknn.maps import colours, packing
-from geoknn.maps.layers import Legend, Shapes, Surface, footprint, positions
-from geoknn.maps.mercator import Box, Grid, Plane
-from geoknn.maps.names import Label, Naming
+from geoknn.maps import colours, packing, regions, smoothed
+from geoknn.maps.layers import Shapes
+from geoknn.maps.mercator import Geometries
+from geoknn.maps.names import Label
 from geoknn.maps.page import Page
+from geoknn.maps.pictures.paper import Block, Panel
+from geoknn.maps.preview import Preview
+from geoknn.maps.smoothed import RANGE_LEVEL, Areas
 from geoknn.maps.style import Style, StyleOptions
-from geoknn.maps.units import Unit, counted
+from geoknn.maps.surface import Surface
+from geoknn.maps.themes import Theme, figures_of, themes_by_scale, winner_theme
+from geoknn.maps.units import counted
 
 if TYPE_CHECKING:
+    from geoknn.maps.pictures.frame import Frame
     from geoknn.smoothing.smoother import Smoother
     from geoknn.smoothing.variables import Variable
 
 MOST_CELLS = 4_000
-_MOST_PLACES = 2_000
+
+# By default a place is faded if its range is wider than this share of the figures' 10 to 90% span.
+_FADE_SHARE = 0.6
+# Why a district has no figure, by the code that the page gets.
+_REASONS = ("", "No figure was published", "Nobody is counted here")
 
 
 def smoothing(
     smoother: "Smoother",
     *,
+    at: Any = None,
+    winner: bool = False,
+    shared_scale: bool | None = None,
+    fade: bool | float = False,
     label: Label = None,
     cells: int = 1000,
     **options: Unpack[StyleOptions],
 ) -> Page:
     """Map a fitted smoother: its districts' figures beside its surface, on one colour scale.
 
-    Args:
-        smoother: Fitted on one or several variables.
-        label: The column that names the districts; by default, the likeliest one.
-        cells: The number of cells along the surface's longer side.
-        options: Title, unit, classification, palette and basemap; see `StyleOptions`.
+    Parameters
+    ----------
+    smoother : Smoother
+        Fitted on one or several variables.
+    at : GeoDataFrame, optional
+        Other polygons, which get a panel with what `Smoother.aggregate` gives them.
+    winner : bool
+        Colour each place by the largest of several shares, more deeply for a greater lead.
+    shared_scale : bool, optional
+        Whether the variables share a colour scale. By default those in one unit do, and so does
+        a series of names such as rate2007 and rate2008.
+    fade : bool or float
+        Fade the places whose 80% range is wide: wider than this number in the legend's units,
+        or, with True, than most of the spread between districts.
+    label : str or list of str, optional
+        The column that names the districts. By default, the likeliest one.
+    cells : int
+        The number of cells along the surface's longer side. Small districts get finer ones.
+    **options
+        See `StyleOptions` and `PictureOptions`.
 
-    Returns:
+    Returns
+    -------
+    Page
         A `folium.Map`. Layers that are added to it are drawn over the smoothed side.
+
+    Examples
+    --------
+    >>> tracts = gk.read("data/boston_tracts.geojson")
+    >>> smoother = gk.Smoother().fit(tracts, tracts["home_value"], tracts["population"])
+    >>> page = gk.maps.smoothing(smoother, panels="smoothed", unit="$", cells=200)
+    >>> len(page.figure(size="90mm").axes)
+    1
     """
     style = Style(**options)
-    _check(smoother, cells)
-    districts = smoother.districts_
-    on_points = not smoother.has_polygons_
-    noun = "point" if on_points else "district"
-    names, codes = Naming.of_districts(districts, label).apply(districts, noun.title())
-    geometry, shift = _projected(np.array(districts.geometry.array, dtype=object))
-    x, y = shapely.bounds(shapely.point_on_surface(geometry))[:, :2].T
-    if on_points:
-        geometry = footprint(x, y, Box.around(x, y), joined=0.96)
-    shapes = Shapes.of(geometry)
-    view = Box.around(shapes.x, shapes.y)
+    _check(smoother, cells, fade)
+    noun = "district" if smoother.has_polygons_ else "point"
+    headings = {"districts": f"By {noun}", "smoothed": "Smoothed", "at": "By target area"}
+    shown = style.panels_among(list(headings)[: 2 if at is None else 3])
+    variables = smoother.variables_
+    groups = themes_by_scale(variables, style, shared_scale)
+    themes = _in_order(groups)
+    if winner:
+        groups = [[winner_theme(themes, style)], *groups]
 
-    raster = smoother.surface(size=cells, crs=3857)
-    west, _, _, north = raster.bounds
-    grid = Grid(west + shift, north, raster.transform.a, *raster.bands.shape[:0:-1])
-    legends, figures, surfaces, variables = [], [], [], []
-    for variable, band in zip(smoother.variables_, raster.bands, strict=True):
-        is_count = variable.kind == "count"
-        figure = (
-            np.where(variable.filled, np.nan, variable.level) if is_count else variable.published
-        )
-        surface = Surface(grid, band).marked(x, y, variable.level).spread()
-        legend = _legend(variable, figure, style, is_alone=len(raster.bands) == 1)
-        variables.append(
-            {
-                "scale": legend.scale.to_data(),
-                "figures": packing.floating(figure),
-                "classes": packing.fixed(legend.scale.classes_of(figure)),
-                "counts": packing.floating(variable.published) if is_count else None,
-                "surface": surface.to_data(),
-            }
-        )
-        legends.append(legend)
-        figures.append(figure)
-        surfaces.append(surface)
-
-    places = _places(names, x, y, smoother.variables_[0].population)
+    figures = [figures_of(variable) for variable in variables]
+    plane = smoothed.plane_of(smoother)
+    districts = Areas.of(smoother.districts_, plane, figures, label, noun.title())
+    scene = _Scene(
+        variables,
+        districts,
+        smoothed.outline_of(smoother, districts),
+        smoothed.surfaces_of(smoother, districts, cells),
+        smoothed.range_widths(smoother, cells) if fade else None,
+        [_fade_from(fade, theme) for theme in themes],
+        None if at is None else smoothed.targets_of(smoother, at),
+    )
+    groups = [[theme.marked(scene.marks(group, shown)) for theme in group] for group in groups]
+    themes, printed = _in_order(groups), groups[:1] if winner else groups
+    parts = regions.split(scene.outline)
     text = {
-        "title": style.title or _default_title([legend.heading for legend in legends]),
-        "subtitle": f"{counted(len(districts), noun)}, as published and smoothed",
-        "panels": [f"By {noun}", "Smoothed"],
-        "legends": legends,
-        "notes": _notes(smoother, noun),
+        "title": style.title or _default_title(_in_order(printed)),
+        "subtitle": _subtitle(style, len(districts.x), noun, shown),
+        "panels": {name: headings[name] if shown[1:] else "" for name in shown},
+        "main_panel": "smoothed" if "smoothed" in shown else shown[-1],
+        "themes": themes,
+        "noun": noun,
+        "notes": _notes(smoother, noun) if shown != ["districts"] else [],
     }
-    data = {
-        "shapes": shapes.to_data(),
-        "points": positions(x, y) if on_points else None,
-        "names": packing.texts(names),
-        "codes": packing.texts(codes),
-        "places": places.to_dict("list"),
-        "variables": variables,
-    }
-    points = (x, y) if on_points else None
+    preview = Preview(parts[0].box, parts[0].shapes)
+    values = [surface.at(preview.x, preview.y) for surface in scene.surfaces]
+    preview.fill(themes[0].classes(values))
     return Page(
         "smoothing",
-        view=view,
+        view=parts[0].box,
         style=style,
         text=text,
-        data=data,
-        scripts=["smoothing.js"],
-        draw_picture=partial(_draw, text, style, view, shapes, points, places, figures, surfaces),
+        data=scene.to_data(themes),
+        scripts=["surface.js", "search.js", "smoothing.js"],
+        regions=parts,
+        land=scene.outline,
+        preview=preview.to_png(themes[0].scale.colours),
+        blocks=[scene.block(group, text["panels"], parts) for group in printed],
         zoom_animation=False,
     )
 
 
-def _check(smoother: Any, cells: int) -> None:
+@dataclass(frozen=True)
+class _Scene:
+    """All that is drawn, with a list entry for each variable."""
+
+    variables: list["Variable"]
+    districts: Areas
+    outline: Geometries
+    surfaces: list[Surface]
+    widths: list[Surface] | None
+    fade_from: list[float]
+    targets: Areas | None
+
+    def marks(self, themes: list[Theme], shown: list[str]) -> dict[str, str]:
+        """Return the keys that the legend of these themes needs."""
+        rows, marks = [i for theme in themes for i in theme.variables], {}
+        if any(self.variables[i].filled.any() for i in rows):
+            marks["blank"] = "No figure"
+        if "smoothed" in shown and any(smoothed.missed_in(self.variables[i]).any() for i in rows):
+            marks["missed"] = "Figure not kept"
+        if "smoothed" in shown and self.widths:
+            width = themes[0].scale.unit.text(self.fade_from[rows[0]])
+            marks["faded"] = f"Uncertain: {RANGE_LEVEL:.0%} range over {width} wide"
+        return marks
+
+    def to_data(self, themes: list[Theme]) -> dict[str, Any]:
+        def about(i: int, variable: "Variable") -> dict[str, Any]:
+            is_count = variable.kind == "count"
+            return {
+                "reason": packing.fixed(
+                    variable.filled * (1 + ((variable.population == 0) & (not is_count)))
+                ),
+                "missed": packing.fixed(smoothed.missed_in(variable)),
+                "counts": packing.floating(variable.published) if is_count else None,
+                "surface": self.surfaces[i].to_data(),
+                "width": self.widths[i].to_data(bits=5) if self.widths else None,
+                "fadeFrom": self.fade_from[i],
+            }
+
+        def coloured(theme: Theme) -> dict[str, Any]:
+            sides = {"districts": self.districts, "at": self.targets}
+            classes = {k: packing.fixed(theme.classes(v.figures)) for k, v in sides.items() if v}
+            return theme.to_data() | {"classes": classes}
+
+        is_districts = self.outline is self.districts.shapes
+        return {
+            "districts": self.districts.to_data(),
+            "at": self.targets and self.targets.to_data(),
+            "outline": None if is_districts else Shapes.of(self.outline).to_data(),
+            "variables": [about(*each) for each in enumerate(self.variables)],
+            "themes": [coloured(theme) for theme in themes],
+            "reasons": _REASONS,
+        }
+
+    def block(
+        self, themes: list[Theme], headings: dict[str, str], parts: list[regions.Region]
+    ) -> Block:
+        def panel(theme: Theme, side: str) -> Panel:
+            heading = headings[side]
+            if themes[1:]:
+                heading = ", ".join(filter(None, [theme.name, heading.lower()]))
+            areas = {"districts": self.districts, "at": self.targets}.get(side)
+            draw = partial(self._draw_areas, areas) if areas else self._draw_surface
+            return Panel(heading, parts, partial(draw, theme))
+
+        return Block(themes[0].legend, [[panel(t, side) for side in headings] for t in themes])
+
+    def _draw_areas(self, areas: Areas, theme: Theme, frame: "Frame") -> None:
+        fills, codes = (
+            theme.fills(areas.figures),
+            theme.code(np.array(areas.figures)[theme.variables]),
+        )
+        if areas.shapes is None:
+            frame.land(self.outline, colours.DARK_LAND)
+            frame.dots(areas.x, areas.y, codes, fills)
+        else:
+            frame.districts(areas.shapes, fills)
+            frame.hatching(areas.shapes, np.isnan(codes))
+            frame.borders(areas.shapes, 0.85)
+
+    def _draw_surface(self, theme: Theme, frame: "Frame") -> None:
+        districts, rows = self.districts, theme.variables
+        frame.land(self.outline, colours.NO_FIGURE)
+        if rows[1:]:
+            frame.winners([self.surfaces[i] for i in rows], theme.scale, self.outline)
+        else:
+            frame.surface(self.surfaces[rows[0]], theme.scale, self.outline)
+        if self.widths:
+            frame.fading([self.widths[i] for i in rows], self.fade_from[rows[0]], self.outline)
+        if districts.shapes is not None:
+            frame.hatching(
+                districts.shapes, np.any([self.variables[i].filled for i in rows], axis=0)
+            )
+        frame.borders(self.outline, 0.35 * (self.outline is districts.shapes))
+        missed = np.any([smoothed.missed_in(self.variables[i]) for i in rows], axis=0)
+        frame.rings(districts.x[missed], districts.y[missed])
+
+
+def _check(smoother: Any, cells: int, fade: Any) -> None:
     if not hasattr(smoother, "districts_"):
         raise InputError(
             "A smoothing map needs a fitted Smoother, such as gk.Smoother().fit(districts, "
@@ -119,90 +239,44 @@ def _check(smoother: Any, cells: int) -> None:
         )
     if cells > MOST_CELLS:
         raise LimitError(f"A map has at most {MOST_CELLS:,} cells along a side; got {cells:,}.")
+    if not (isinstance(fade, Real) and 0 <= float(fade) < np.inf):
+        raise InputError(f"`fade=` is True, or a width in the legend's units; got {fade!r}.")
 
 
-def _projected(geometry: NDArray[np.object_]) -> tuple[NDArray[np.object_], float]:
-    """The districts in the plane, and how far that moved them from longitudes past 180."""
-    west, _, east, _ = shapely.total_bounds(geometry)
-    middle = (west + east) / 2
-    plane = Plane(middle - 360 * (middle > 180))
-    projected = shapely.transform(
-        geometry, lambda xy: np.column_stack(plane.project(xy[:, 1], xy[:, 0]))
-    )
-    return projected, float(plane.project(0, middle)[0] - Plane(middle).project(0, middle)[0])
+def _fade_from(fade: bool | float, theme: Theme) -> float:
+    """Return the width of range from which a variable is faded."""
+    if fade is not True:
+        return float(fade) / theme.scale.unit.factor
+    return colours.round_step(_FADE_SHARE * theme.scale.spread) if theme.scale.spread else 0.0
 
 
-def _legend(variable: "Variable", figures: Floats, style: Style, *, is_alone: bool) -> Legend:
-    symbol = style.unit_of(variable.name)
-    if variable.kind == "count":
-        symbol = "per km²"
-    elif variable.is_share and not is_alone and isinstance(style.unit, str):
-        symbol = "%"  # one unit for several variables is meant for the others
-    unit = Unit.of(figures, variable.name, symbol, is_ratio=variable.kind == "rate")
-    marks = {"blank": "No figure"} if np.isnan(figures).any() else {}
-    return Legend(variable.name, style.scale(figures, unit, colours.TEALS), marks)
+def _in_order(groups: list[list[Theme]]) -> list[Theme]:
+    """List a winner theme first, and then the variables' in the smoother's order."""
+    themes = [theme for group in groups for theme in group]
+    return sorted(themes, key=lambda theme: (len(theme.variables) == 1, theme.variables))
 
 
-def _default_title(names: list[str]) -> str:
-    return (
-        " and ".join(names) if len(names) <= 2 else f"{names[0]} and {len(names) - 1} more figures"
-    )
+def _default_title(themes: list[Theme]) -> str:
+    first, *others = themes
+    title = f"{first.name} and {len(others)} more figures"
+    if len(others) == 1:
+        title = f"{first.name} and {others[0].name}"
+    elif not others:
+        title = first.name if first.variables[1:] else first.legend.heading
+    return (title[:1].upper() + title[1:]).replace("_", " ")
+
+
+def _subtitle(style: Style, count: int, noun: str, shown: list[str]) -> str:
+    forms = ["as published" if side == "districts" else "smoothed" for side in shown]
+    default = f"{counted(count, noun)}, {' and '.join(dict.fromkeys(forms))}"
+    return default if style.subtitle is None else style.subtitle
 
 
 def _notes(smoother: "Smoother", noun: str) -> list[str]:
     how = "keep each district's average" if smoother.preserves_means_ else "average nearby figures"
+    if any(getattr(variable, "is_noisy", False) for variable in smoother.variables_):
+        how = "even out chance in the figures"
     notes = [f"Smoothed values are estimates that {how}."]
-    if any(variable.filled.any() for variable in smoother.variables_):
+    if any((v.filled & np.isfinite(v.level)).any() for v in smoother.variables_):
         notes.append(f"Where a {noun} has no figure, they come from its neighbours.")
     return notes
-
-
-def _places(names: list[str], x: Floats, y: Floats, people: Floats) -> pd.DataFrame:
-    """Names to print on the map, most people first. 'Halles 1' and 'Halles 2' are one place."""
-    stems = pd.Series(names, dtype="string").str.replace(r"\s+\d+$", "", regex=True)
-    rows = pd.DataFrame({"names": stems, "x": x, "y": y, "people": people}).dropna()
-    rows = rows[~rows["names"].isin(["District", "Point"])]  # those that had no name
-    rows = rows[~rows["names"].str.contains(r"\d") & rows["names"].str.len().between(2, 28)]
-    if rows["names"].nunique() < 5 or len(rows) < len(names) / 2:
-        return rows.iloc[:0, :3]
-    groups = rows.groupby("names")
-    rows = rows.assign(
-        people=groups["people"].transform("sum"),
-        off_centre=((rows[["x", "y"]] - groups[["x", "y"]].transform("mean")) ** 2).sum(axis=1),
-    )
-    ranked = rows.sort_values(["people", "names", "off_centre"], ascending=[False, True, True])
-    return ranked.drop_duplicates("names").iloc[:_MOST_PLACES, :3].round()
-
-
-def _draw(
-    text: dict[str, Any],
-    style: Style,
-    view: Box,
-    shapes: Shapes,
-    points: tuple[Floats, Floats] | None,
-    places: pd.DataFrame,
-    figures: list[Floats],
-    surfaces: list[Surface],
-    path: Path,
-) -> None:
-    from geoknn.maps.picture import slide
-
-    shared = text["legends"][0] if len(figures) == 1 else None
-    with slide(path, text, style.source, rows=len(figures), legend=shared) as sheet:
-        for row, legend in enumerate(text["legends"]):
-            headings = text["panels"] if shared else ["", text["panels"][1]]
-            flat, smooth = sheet.panels(row, headings, [view, view])
-            if not shared:
-                sheet.legend(row, 0, legend)
-            fills = legend.scale.colours_of(figures[row])
-            smooth.surface(surfaces[row], legend.scale, shapes)
-            if points:
-                for panel in (flat, smooth):
-                    panel.land(shapes, "#cfccc4")  # dark enough to show the palest dots
-                flat.dots(*points, fills)
-            else:
-                flat.districts(shapes, fills)
-                flat.borders(shapes, 0.85)
-                smooth.borders(shapes, 0.35)
-            flat.places(places)
-            flat.scale_bar()

@@ -1,26 +1,32 @@
 """Homes coloured by value, each with its comparables."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Hashable
+from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
+import shapely
 from numpy.typing import NDArray
 
 from geoknn.arrays import Floats
-from geoknn.maps import colours, packing
+from geoknn.maps import cards, colours, packing
 from geoknn.maps.colours import Scale
-from geoknn.maps.layers import Legend, Shapes, Surface, positions
+from geoknn.maps.layers import Legend, Shapes, positions
 from geoknn.maps.market import Market
-from geoknn.maps.mercator import Box, Grid
+from geoknn.maps.mercator import Box, Geometries, Grid
 from geoknn.maps.names import Label
 from geoknn.maps.page import Page
+from geoknn.maps.pictures.paper import Block, Panel
+from geoknn.maps.preview import Preview
+from geoknn.maps.regions import Region
 from geoknn.maps.style import Style, StyleOptions
-from geoknn.maps.units import Unit, counted
+from geoknn.maps.surface import Surface
+from geoknn.maps.units import Unit, counted, day
 from geoknn.maps.valued_homes import MOST_AS_POINTS, MOST_WITH_COMPARABLES, ValuedHomes
 
 if TYPE_CHECKING:
+    from geoknn.maps.pictures.frame import Frame
     from geoknn.valuation.valuer import Valuer
 
 FACTORS = ("time_adjustment", "attribute_adjustment", "local_adjustment")
@@ -28,6 +34,7 @@ FACTORS = ("time_adjustment", "attribute_adjustment", "local_adjustment")
 _FEW_HOMES = 20
 _LEAST_VIEW_M = 600
 _IMAGE_CELLS = 900
+_TOWNS_WITHIN = 0.02  # of the view's width from the sales: a town's centre may have none
 # Each cell of the typical home's layer is one more home to value, so small maps get fewer.
 _TYPICAL_CELLS = (4_000, 16_000)
 
@@ -41,22 +48,41 @@ def values(
     label: Label = None,
     **options: Unpack[StyleOptions],
 ) -> Page:
-    """Value `homes` and map them. A click on one shows its range and its comparables.
+    """Value homes and map them. A click on one shows its range and its comparables.
 
     Past 10,000 homes the comparables are left out, and past 250,000 the homes become an image.
 
-    Args:
-        valuer: A fitted valuer.
-        homes: As for `Valuer.appraise`; or a `ValuedHomes`, which has its own level and label.
-        level: The share of prices that a range is to hold.
-        as_of: The date of the values, as for `Valuer.appraise`.
-        label: The column or columns that name a home; by default its address, or else its id.
-        options: Title, unit, classification, palette and basemap; see `StyleOptions`.
+    Parameters
+    ----------
+    valuer : Valuer
+        A fitted valuer.
+    homes : DataFrame or ValuedHomes
+        As for `Valuer.appraise`. A `ValuedHomes` has its own level and label.
+    level : float
+        The share of prices that a range is to hold.
+    as_of : date or str, optional
+        The date of the values, as for `Valuer.appraise`.
+    label : str or list of str, optional
+        The columns that name a home. By default its address, or else its id.
+    **options
+        See `StyleOptions` and `PictureOptions`.
 
-    Returns:
+    Returns
+    -------
+    Page
         A `folium.Map`.
+
+    Examples
+    --------
+    >>> sales = gk.read("data/king_county_sales.csv")[:500]
+    >>> homes = gk.read("data/king_county_homes.csv")[:20]
+    >>> valuer = gk.Valuer(date="date").fit(sales.drop(columns="price"), sales["price"])
+    >>> page = gk.maps.values(valuer, homes, unit="$")
+    >>> "What 20 homes would sell for" in page.get_root().render()
+    True
     """
     style = Style(**options)
+    wanted = style.panels_among(["homes", "typical"])
     valued = ValuedHomes.of(valuer, homes, level=level, as_of=as_of, label=label)
     rows, comparables, market = valued.rows(), valued.comparables(), Market.of(valuer)
     x, y = market.plane.project(rows["lat"], rows["lon"])
@@ -70,54 +96,69 @@ def values(
     scale = style.scale(np.append(value, market.prices) if is_few else value, unit, colours.EMBERS)
     is_refused = np.isnan(value) & np.isfinite(x)
     marks = {"refused": "Not valued"} if is_refused.any() else {}
-    legends = [Legend("Estimated value", scale, marks | {"land": "Area with sales"})]
+    heading = style.legend_of(str(valuer.price_name_)) or style.legend_of(None) or "Estimated value"
+    legends = [Legend(heading, scale, marks | {"land": "Area with sales"})]
     shown = np.union1d(market.backdrop(view), cited)
-    outline = Shapes.of(land)
     data: dict[str, Any] = {
         "scale": scale.to_data(),
         "level": f"{100 * valued.level:g}%",
-        "land": outline.to_data(),
-        "sales": _sales_data(market, shown, cited),
+        "attributes": [str(name) for name in valued.attributes],
+        "land": Shapes.of(land).to_data(),
+        "sales": _sales_data(market, shown, cited, valued.attributes),
     }
 
-    image = None
-    if len(rows) > MOST_AS_POINTS:
+    if is_image := len(rows) > MOST_AS_POINTS:
         image, refused = _as_image(x, y, value, view)
         data |= {"image": image.to_data(), "refused": positions(*refused)}
+        cells = np.nonzero(np.isfinite(image.values))
+        dots = *image.grid.centres(*cells), image.values[cells]
     else:
         refused = x[is_refused], y[is_refused]
         data["homes"] = _homes_data(rows, x, y, scale)
+        dots = x[np.isfinite(value)], y[np.isfinite(value)], value[np.isfinite(value)]
     if comparables is not None:
         data["comparables"] = _comparables_data(comparables, shown, len(rows))
 
     notes = _notes(x, y, view, has_comparables=comparables is not None)
-    n_cells = int(np.clip(len(rows) // 2, *_TYPICAL_CELLS))
-    typical = market.typical_values(land, _common_date(rows, as_of), n_cells)
-    if typical:
-        typical_scale = style.scale(typical.under(market.x, market.y), unit, colours.TEALS)
+    draw = partial(_draw_homes, land, (market.x[shown], market.y[shown]), dots, refused, scale)
+    blocks = [Block(legends[0], [[Panel("", [_region(view)], draw)]])]
+    n_cells, date = int(np.clip(len(rows) // 2, *_TYPICAL_CELLS)), _common_date(rows, as_of)
+    if "typical" in wanted and (typical := market.typical_values(land, date, n_cells)):
+        typical_scale = style.scale(typical.at(market.x, market.y), unit, colours.TEALS)
         legends.append(Legend("Value of one typical home", typical_scale))
-        data["typical"] = {"scale": typical_scale.to_data(), "surface": typical.to_data()}
+        data["typical"] = {
+            "scale": typical_scale.to_data(),
+            "surface": typical.to_data(),
+            "date": day(pd.Timestamp(valuer.last_sale_ if date is None else date)),
+            "attributes": market.typical_attributes(),
+        }
         notes.append(market.describe_typical())
+        area = view if view.size > typical.grid.box.size / 4 else typical.grid.box
+        draw = partial(_draw_typical, land, typical, typical_scale)
+        block = Block(legends[1], [[Panel("", [_region(area)], draw)]])
+        blocks = [*blocks, block] if "homes" in wanted else [block]
 
     text = {
         "title": style.title or f"What {counted(len(rows), 'home')} would sell for",
-        "subtitle": _subtitle(value, unit, market),
+        "subtitle": _subtitle(value, unit, market) if style.subtitle is None else style.subtitle,
         "legends": legends,
         "notes": notes,
-        "searchable": image is None,
-        "hint": "Select a home to see its range" + (" and comparables." if len(cited) else "."),
+        "searchable": not is_image,
+        "has_comparables": bool(len(cited)),
+        "n_refused": int(np.isnan(value).sum()),
     }
-    dots = None if image else (x, y, value)
-    sales = market.x[shown], market.y[shown]
-    picture = _Picture(text, style.source, view, outline, sales, dots, image, refused, typical)
+    preview = Preview(view, land)
+    preview.dots(*dots[:2], scale.classes_of(dots[2]))
     return Page(
         "values",
         view=view,
         style=style,
         text=text,
         data=data,
-        scripts=["comparables.js", "values.js"],
-        draw_picture=picture.draw,
+        scripts=["surface.js", "search.js", "comparables.js", "card.js", "values.js"],
+        land=shapely.buffer(land, _TOWNS_WITHIN * view.size, quad_segs=2),
+        preview=preview.to_png(scale.colours),
+        blocks=blocks,
     )
 
 
@@ -167,6 +208,9 @@ def _notes(x: Floats, y: Floats, view: Box, *, has_comparables: bool) -> list[st
 
 
 def _homes_data(rows: pd.DataFrame, x: Floats, y: Floats, scale: Scale) -> dict[str, Any]:
+    def texts(column: str) -> list[str]:
+        return rows[column].astype("string").fillna("").tolist() if column in rows else []
+
     return {
         **positions(x, y),
         **{name: packing.floating(rows[name]) for name in ("value", "low", "high")},
@@ -174,18 +218,28 @@ def _homes_data(rows: pd.DataFrame, x: Floats, y: Floats, scale: Scale) -> dict[
         "day": packing.fixed(_days(rows["as_of"])),
         "names": packing.texts(rows["name"]),
         "ids": packing.texts(rows["id"]),
-        "reasons": packing.texts(rows["reason"].fillna("")),
+        "matched": packing.texts(texts("matched_address")),
+        "notes": packing.categories(texts("notes")),
+        "headlines": packing.categories(cards.headlines(rows["status"])),
+        "reasons": packing.categories(texts("reason")),
+        "attributes": [
+            packing.categories(rows[name]) for name in rows.filter(regex=r"^attribute_\d")
+        ],
     }
 
 
-def _sales_data(market: Market, shown: NDArray[np.intp], cited: NDArray[np.intp]) -> dict[str, Any]:
-    """Where the `shown` sales are. Only comparables carry a price, a date and a name."""
+def _sales_data(
+    market: Market, shown: NDArray[np.intp], cited: NDArray[np.intp], attributes: list[Hashable]
+) -> dict[str, Any]:
+    """Place the `shown` sales. Only comparables carry a name, a price, a date and attributes."""
     is_cited = np.isin(shown, cited)
-    names = np.full(len(shown), "", dtype=object)
-    names[is_cited] = market.names(shown[is_cited])
+    texts = np.full((1 + len(attributes), len(shown)), "", dtype=object)
+    described = cards.attribute_texts(market.sales.iloc[shown[is_cited]], attributes)
+    texts[:, is_cited] = [market.names(shown[is_cited]), *described]
     return {
         **positions(market.x[shown], market.y[shown]),
-        "names": packing.texts(names),
+        "names": packing.texts(texts[0]),
+        "attributes": [packing.categories(column) for column in texts[1:]],
         "price": packing.floating(np.where(is_cited, market.prices[shown], np.nan)),
         "day": packing.fixed(np.where(is_cited, _days(market.dates.iloc[shown]), np.nan)),
     }
@@ -221,39 +275,27 @@ def _as_image(
     return surface, grid.centres(*np.divmod(refused, grid.columns))
 
 
-@dataclass(frozen=True)
-class _Picture:
-    text: dict[str, Any]
-    source: str | None
-    view: Box
-    land: Shapes
-    sales: tuple[Floats, Floats]
-    dots: tuple[Floats, Floats, Floats] | None
-    image: Surface | None
-    refused: tuple[Floats, Floats]
-    typical: Surface | None
+def _region(view: Box) -> Region:
+    return Region(np.array([shapely.box(*view.grown(view.size / 100))]))
 
-    def draw(self, path: Path) -> None:
-        from geoknn.maps.picture import slide
 
-        legends, views = self.text["legends"], [self.view]
-        if self.typical:
-            area = self.typical.grid.box
-            views.append(self.view if self.view.size > area.size / 4 else area)
-        with slide(path, self.text, self.source) as sheet:
-            panels = sheet.panels(0, [""] * len(views), views)
-            for column, (panel, legend) in enumerate(zip(panels, legends, strict=True)):
-                sheet.legend(0, column, legend)
-                panel.land(self.land)
-                panel.scale_bar()
-            panels[0].sales(*self.sales)
-            if self.image:
-                panels[0].surface(self.image, legends[0].scale)
-            if self.dots:
-                x, y, value = (part[np.isfinite(self.dots[2])] for part in self.dots)
-                panels[0].dots(x, y, legends[0].scale.colours_of(value))
-                if len(value) < _FEW_HOMES:
-                    panels[0].labels(x, y, [*map(legends[0].scale.unit.text, value)])
-            panels[0].crosses(*self.refused)
-            if self.typical:
-                panels[1].surface(self.typical, legends[1].scale, self.land)
+def _draw_homes(
+    land: Geometries,
+    sales: tuple[Floats, Floats],
+    dots: tuple[Floats, Floats, Floats],
+    refused: tuple[Floats, Floats],
+    scale: Scale,
+    frame: "Frame",
+) -> None:
+    x, y, value = dots
+    frame.land(land)
+    frame.sales(*sales)
+    frame.dots(x, y, value, scale.colours_of(value))
+    frame.crosses(*refused)
+    if len(value) < _FEW_HOMES:
+        frame.labels(x, y, [*map(scale.unit.text, value)])
+
+
+def _draw_typical(land: Geometries, typical: Surface, scale: Scale, frame: "Frame") -> None:
+    frame.land(land)
+    frame.surface(typical, scale, land)

@@ -6,6 +6,7 @@ import pandas as pd
 
 from geoknn.errors import InputError
 from geoknn.locations import locate
+from geoknn.maps import cards
 from geoknn.maps.names import Label, Naming
 
 if TYPE_CHECKING:
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 MOST_WITH_COMPARABLES = 10_000
 MOST_AS_POINTS = 250_000
 
-
+_MATCHED = "matched_address"
 _ESSENTIALS = ["lat", "lon", "value"]
 
 
@@ -24,10 +25,26 @@ class ValuedHomes:
     Call `add` for each chunk, then pass this as the `homes` of `values` or `home_report`. It
     keeps comparables up to 10,000 homes and names up to 250,000; past that, 24 bytes a home.
 
-    Args:
-        valuer: The fitted valuer that the appraisals come from.
-        level: The level of their ranges.
-        label: The column or columns that name a home; by default its address, or else its id.
+    Parameters
+    ----------
+    valuer : Valuer
+        The fitted valuer that the appraisals come from.
+    level : float
+        The level of their ranges.
+    label : str or list of str, optional
+        The columns that name a home. By default its address, or else its id.
+
+    Examples
+    --------
+    >>> sales = gk.read("data/king_county_sales.csv")[:500]
+    >>> homes = gk.read("data/king_county_homes.csv")[:20]
+    >>> valuer = gk.Valuer(date="date").fit(sales.drop(columns="price"), sales["price"])
+    >>> valued = gk.maps.ValuedHomes(valuer)
+    >>> for chunk in (homes[:10], homes[10:]):
+    ...     valued.add(chunk, *valuer.explain(chunk))
+    >>> page = gk.maps.values(valuer, valued)
+    >>> valued.count
+    20
     """
 
     def __init__(self, valuer: "Valuer", *, level: float = 0.8, label: Label = None) -> None:
@@ -40,6 +57,7 @@ class ValuedHomes:
         self.level = level
         self.label = label
         self.count = 0
+        self.attributes = cards.main_attributes(valuer)
         self.first_home = pd.DataFrame()
         self._rows: list[pd.DataFrame] = []
         self._comparables: list[pd.DataFrame] | None = []
@@ -88,7 +106,11 @@ class ValuedHomes:
             return
         self._naming = self._naming or Naming.of_homes(homes, self.valuer, self.label)
         names, ids = self._naming.apply(homes, "Home")
-        self._rows.append(kept.assign(name=names, id=ids))
+        if _MATCHED in homes and _MATCHED not in kept:
+            kept[_MATCHED] = homes[_MATCHED].array
+        texts = cards.attribute_texts(homes, self.attributes)
+        attributes = {f"attribute_{i}": column for i, column in enumerate(texts)}
+        self._rows.append(kept.assign(name=names, id=ids, **attributes))
 
     def rows(self) -> pd.DataFrame:
         """`lat`, `lon` and `value`; up to 250,000 homes also `name`, `id` and the appraisal."""

@@ -1,5 +1,6 @@
 import io
 import os
+import re
 import shutil
 
 import geopandas as gpd
@@ -13,7 +14,17 @@ import geoknn as gk
 
 LAPTOP = {"width": 1100, "height": 700}
 # No name resolves, so not even the browser's own housekeeping reaches a host.
-OFFLINE = ["--host-resolver-rules=MAP * ~NOTFOUND", "--disable-gpu", "--disable-quic"]
+OFFLINE = [
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--no-proxy-server",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--no-first-run",
+    "--disable-gpu",
+    "--disable-quic",
+]
+FIREFOX_OFFLINE = {"network.dns.disabled": True, "network.proxy.type": 0, "network.trr.mode": 5}
 
 
 @pytest.fixture(scope="session")
@@ -95,7 +106,7 @@ def homes(make_sales):
 
 @pytest.fixture(scope="session")
 def value_map(valuer, homes):
-    return gk.maps.values(valuer, homes, unit="$")
+    return gk.maps.values(valuer, homes, unit="$", towns=False)
 
 
 @pytest.fixture(scope="session")
@@ -107,26 +118,34 @@ def backtest(make_sales):
 
 @pytest.fixture(scope="session")
 def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    """Chromium, or with BROWSER=firefox the system's Firefox, through WebDriver BiDi."""
+    is_firefox = os.environ.get("BROWSER") == "firefox"
+    names = ("firefox-esr", "firefox") if is_firefox else ("chromium", "chromium-browser")
+    path = next(filter(None, map(shutil.which, names)), None)
     if path is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not on PATH")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=path, args=OFFLINE)
-        yield chromium.new_context(viewport=LAPTOP)
-        chromium.close()
+        if is_firefox:
+            options = {"channel": "moz-firefox", "firefox_user_prefs": FIREFOX_OFFLINE}
+            launched = playwright.firefox.launch(executable_path=path, **options)
+        else:
+            launched = playwright.chromium.launch(executable_path=path, args=OFFLINE)
+        yield launched
+        launched.close()
 
 
 class Viewer:
-    """A saved map, open in the browser. Every request that it makes is noted and aborted."""
+    """A saved map, open in the browser. Any request beyond loopback is noted and aborted."""
 
     def __init__(self, page, folium_map, path):
         self.page, self.name = page, folium_map.get_name()
-        self.errors, self.requests = [], []
+        self.errors, self.requests, self.fetched = [], [], []
         page.set_default_timeout(30_000)
         page.on("pageerror", lambda error: self.errors.append(str(error)))
-        page.route(lambda url: url != path.as_uri(), self._refuse)
+        page.route(re.compile(r"^(?!data:|file:|http://127\.0\.0\.1:)"), self._refuse)
+        page.on("request", lambda request: self.fetched.append(request.url))
         page.goto(path.as_uri())
         page.wait_for_selector(".gk-ready")
 
@@ -140,7 +159,7 @@ class Viewer:
     def where(self, lat, lon, *, twin=False):
         """The place in the window; on the `twin`, the side with the published figures."""
         point = self.run("return map.latLngToContainerPoint(it)", [lat, lon])
-        box = self.page.locator(".gk-twin" if twin else f"#{self.name}").bounding_box()
+        box = self.page.locator(".gk-twin >> nth=0" if twin else f"#{self.name}").bounding_box()
         assert 0 <= point["x"] <= box["width"] and 0 <= point["y"] <= box["height"], "out of view"
         return box["x"] + point["x"], box["y"] + point["y"]
 
@@ -148,6 +167,13 @@ class Viewer:
         x, y = self.where(lat, lon, twin=twin)
         shot = self.page.screenshot(clip={"x": x, "y": y, "width": 1, "height": 1})
         return "#" + bytes((255 * imread(io.BytesIO(shot))[0, 0, :3]).round().astype("u1")).hex()
+
+    def stripes(self, lat, lon, *, twin=False):
+        """How many dark lines a short stroke across a place meets."""
+        x, y = self.where(lat, lon, twin=twin)
+        shot = self.page.screenshot(clip={"x": x - 12, "y": y, "width": 24, "height": 1})
+        light = imread(io.BytesIO(shot))[0, :, :3].mean(axis=1)
+        return int(np.sum(np.diff((light < np.median(light) - 0.03).astype(int)) > 0))
 
     def legend_colour(self, number):
         """The colour that the visible legend gives to a `number`, in the legend's own units."""
@@ -161,6 +187,31 @@ class Viewer:
         self.page.mouse.move(*self.where(lat, lon, twin=twin))
         return self.text(".gk-tip:visible")
 
+    def settle(self):
+        """Wait until the map has been resized and repainted."""
+        self.page.wait_for_timeout(350)
+
+    def search(self, text):
+        self.page.get_by_role("searchbox").fill(text)
+        self.page.keyboard.press("Enter")
+
+    def towns(self):
+        """The names that each panel shows."""
+        labels = self.page.locator(".gk-towns").evaluate_all("all => all.map((c) => c.ariaLabel)")
+        return [label.partition(": ")[2].split(", ") for label in labels]
+
+    def is_whole(self, selector):
+        """Whether an element is all inside the window, on top, with no text cut off at the side."""
+        return self.page.locator(selector).evaluate(
+            """(node) => {
+                const { left, top, right, bottom } = node.getBoundingClientRect();
+                const hit = document.elementFromPoint((left + right) / 2, (top + bottom) / 2);
+                const isOnTop = node.contains(hit) || node.matches(".gk-tip");
+                return left >= 0 && top >= 0 && right <= innerWidth && bottom <= innerHeight + 1
+                    && node.scrollWidth <= node.clientWidth + 1 && isOnTop;
+            }"""
+        )
+
     def text(self, selector):
         return self.page.locator(selector).inner_text()
 
@@ -170,11 +221,10 @@ def show(browser, tmp_path):
     """Opens maps, and fails the test if one had a script error or an unclaimed request."""
     viewers = []
 
-    def show(folium_map, viewport=LAPTOP):
+    def show(folium_map, viewport=LAPTOP, **device):
         path = tmp_path / f"map{len(viewers)}.html"
         folium_map.save(path)
-        page = browser.new_page()
-        page.set_viewport_size(viewport)
+        page = browser.new_page(viewport=viewport, **device)
         viewers.append(Viewer(page, folium_map, path))
         return viewers[-1]
 

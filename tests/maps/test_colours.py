@@ -99,7 +99,15 @@ def test_units(values, name, given, whole, short):
 @pytest.mark.parametrize(
     ("path", "options", "message"),
     [
-        ("map.pdf", {}, r"\.html or \.png"),
+        ("map.jpg", {}, r"\.html, \.png, \.svg or \.pdf"),
+        ("map.pdf", {"size": "big"}, "no size"),
+        ("map.pdf", {"size": (7, 5)}, "too small .* 7x5in"),
+        ("map.png", {"size": "9000x9000mm"}, "at most 16,000 pixels"),
+        ("map.png", {"dpi": 0}, "10 or more"),
+        ("map.svg", {"projection": "EPSG:1"}, "not a known CRS"),
+        ("map.svg", {"font": "No Such Grotesque"}, "neither an installed font"),
+        ("map.html", {"overlay": {"lava": "a.shp"}}, "water"),
+        ("map.html", {"overlay": "absent.shp"}, "absent.shp"),
         ("report.png", {"report": True}, "print that"),
         ("map.png", {"tiles": True}, "offline"),
         ("map.html", {"palette": "virdis"}, "no palette"),

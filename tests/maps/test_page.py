@@ -14,8 +14,6 @@ import geoknn as gk
 from geoknn.maps import packing, safe
 from geoknn.maps.mercator import Plane, to_degrees
 
-TILES = "https://tiles.invalid/{z}/{x}/{y}.png"
-
 
 @pytest.fixture
 def page(smoother):
@@ -43,11 +41,13 @@ def test_the_browser_unpacks_what_python_packs(show, page, awkward_texts):
     numbers = np.append(np.random.default_rng(0).normal(0, 1e7, 500), [np.nan, 0, -1])
     texts = [*awkward_texts, "Élysée 東京"] * 300
     packed = [packing.fixed(numbers, 0.25), packing.floating(numbers, 11), packing.texts(texts)]
+    packed += [packing.categories(texts), packing.floating(numbers[3:], 11, columns=20)]
     script = "return geoknn.unpack(it).then((all) => all.map((each) => [...each]))"
-    fixed, floating, words = show(page).run(script, packed)
+    fixed, floating, words, categories, grid = show(page).run(script, packed)
     np.testing.assert_allclose(fixed, numbers, rtol=0, atol=0.125)
     np.testing.assert_allclose(floating, numbers, rtol=2**-12)
-    assert words == texts
+    np.testing.assert_array_equal(grid, floating[3:])
+    assert words == categories == texts
 
 
 def test_added_layers_work_offline_and_join_the_layer_control(show, page):
@@ -57,12 +57,8 @@ def test_added_layers_work_offline_and_join_the_layer_control(show, page):
     line = {"type": "LineString", "coordinates": [[2, 48], [2.08, 48.02]]}
     folium.GeoJson(line, name="Tram").add_to(page)
     viewer = show(page)
-    assert viewer.text(".leaflet-control-layers").split() == [
-        "<b>Schools</b>",
-        "Tram",
-        "Street",
-        "map",
-    ]
+    layers = viewer.text(".leaflet-control-layers").split()
+    assert layers == ["Names", "<b>Schools</b>", "Tram"]
     marker = viewer.page.locator("img.leaflet-marker-icon")
     assert marker.evaluate("image => image.naturalWidth") > 0
     marker.click()
@@ -77,26 +73,6 @@ def test_the_users_own_view_and_layer_control_stand(show, page):
     viewer = show(page)
     assert viewer.page.get_by_text("Mine").count() == 1
     assert viewer.run("return map.getCenter().lng") == pytest.approx(2.005, abs=1e-3)
-
-
-def test_a_basemap_is_one_click_away(show, page):
-    viewer = show(page)
-    assert viewer.requests == []
-    with viewer.page.expect_event("requestfailed"):
-        viewer.page.get_by_label("Street map").check()
-    viewer.page.close()
-    assert all("World_Street_Map" in url for url in viewer.requests)
-    viewer.requests = viewer.requests[:0]
-
-
-def test_tiles_start_with_a_basemap_on_both_sides(show, smoother):
-    viewer = show(gk.maps.smoothing(smoother, cells=30, tiles=TILES))
-    assert viewer.page.get_by_label("Basemap").is_checked()
-    for side in (".gk-twin", ".folium-map"):
-        source = viewer.page.locator(f"{side} img.leaflet-tile").first.get_attribute("src")
-        assert source.startswith("https://tiles.invalid/")
-    viewer.page.close()
-    viewer.requests.clear()
 
 
 def test_a_phone_gets_the_sides_one_above_the_other(show, page):

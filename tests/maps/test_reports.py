@@ -86,6 +86,8 @@ def test_the_backtest_report(show, backtest):
 
     viewer.page.locator(".gk-map").scroll_into_view_if_needed()
     worst = backtest.predictions.sort_values("error").iloc[0]
+    viewer.run("map.setView(it, 18, { animate: false })", [worst.lat, worst.lon])
+    viewer.settle()
     shown = viewer.hover(worst.lat, worst.lon).split("\n")[1]
     assert number(shown) == pytest.approx(100 * worst.error, abs=0.06)
     assert pages(viewer) == 2

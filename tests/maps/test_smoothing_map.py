@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
-from matplotlib.colors import to_rgb
+from matplotlib.colors import to_hex, to_rgb
 from matplotlib.image import imread
 
 import geoknn as gk
-from geoknn.maps.layers import Surface
 from geoknn.maps.mercator import Grid
+from geoknn.maps.surface import Surface
 
-BLACK_ABOVE_HALF = {"classification": [50], "palette": ["#ff0000", "#000000"]}
+BLACK_ABOVE_HALF = {"classification": [50], "palette": ["#ff0000", "#000000"], "towns": False}
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +26,7 @@ def stripe():
 
 
 def test_both_sides_have_the_legends_colour_at_a_known_place(show, smoother):
-    viewer = show(gk.maps.smoothing(smoother, cells=200, classification=[20, 35, 50]))
+    viewer = show(gk.maps.smoothing(smoother, cells=200, classification=[20, 35, 50], towns=False))
     for lat, lon, share in [(48.01, 2.01, 10), (48.03, 2.03, 28), (48.07, 2.07, 64)]:
         smoothed = smoother.predict(pd.DataFrame({"lat": [lat], "lon": [lon]}))[0, 0]
         assert viewer.colour(lat, lon, twin=True) == viewer.legend_colour(share)
@@ -36,7 +36,7 @@ def test_both_sides_have_the_legends_colour_at_a_known_place(show, smoother):
 
 
 def test_hovering_gives_the_district_and_both_values_of_the_chosen_variable(show, smoother):
-    viewer = show(gk.maps.smoothing(smoother, cells=200))
+    viewer = show(gk.maps.smoothing(smoother, cells=200, towns=False))
     share, income = smoother.predict(pd.DataFrame({"lat": [48.026], "lon": [2.055]}))[0]
     name, _, flat, _, smooth = viewer.hover(48.026, 2.055, twin=True).split("\n")
     assert (name, flat) == ("Ward 6", "31.0%")
@@ -69,17 +69,20 @@ def test_a_stripe_at_46_5_is_drawn_at_46_5(show, stripe):
     assert seen == ["#ff0000", "#000000", "#000000", "#ff0000"]
 
 
-def test_the_picture_has_the_stripe_in_the_same_place(stripe, tmp_path):
-    stripe.save(tmp_path / "map.PNG")
+@pytest.mark.parametrize(
+    ("projection", "north"), [(3857, lambda lat: np.arcsinh(np.tan(lat))), (None, lambda lat: lat)]
+)
+def test_the_picture_has_the_stripe_in_the_same_place(stripe, tmp_path, projection, north):
+    stripe.save(tmp_path / "map.PNG", projection=projection)
     pixels = imread(tmp_path / "map.PNG")
     assert pixels.shape[:2] == (1080, 1920)
-    north = np.arcsinh(np.tan(np.radians([51, 46.5, 42])))
+    top, middle, bottom = north(np.radians([51, 46.5, 42]))
     for column in (500, 1400):
-        strip = pixels[200:1000, column, :3]
+        strip = pixels[180:1030, column, :3]
         red = np.flatnonzero((strip == to_rgb("red")).all(axis=1))
         black = np.flatnonzero((strip == 0).all(axis=1))
         along = (black.mean() - red[0]) / np.ptp(red)
-        assert along == pytest.approx((north[0] - north[1]) / (north[0] - north[2]), abs=0.004)
+        assert along == pytest.approx((top - middle) / (top - bottom), abs=0.004)
 
 
 def test_districts_across_the_date_line_are_in_one_piece(show, make_districts):
@@ -103,28 +106,95 @@ def test_counts_and_districts_with_no_figure(show, make_districts):
     districts = make_districts()
     districts.loc[5, "income"] = np.nan
     smoother = gk.Smoother(kind="count").fit(districts, districts["income"])
-    viewer = show(gk.maps.smoothing(smoother, cells=100))
+    viewer = show(gk.maps.smoothing(smoother, cells=100, towns=False))
     assert "per km²" in viewer.text(".gk-legend") and "No figure" in viewer.text(".gk-legend")
-    assert viewer.colour(48.03, 2.03, twin=True) == gk.maps.colours.NO_FIGURE
-    assert "District\nno figure" in viewer.hover(48.03, 2.03)
+    for twin in (True, False):
+        assert viewer.stripes(48.03, 2.03, twin=twin) >= 3 > viewer.stripes(48.07, 2.07, twin=twin)
+    assert "No figure was published." in viewer.hover(48.03, 2.03)
     assert "Count\n60,000" in viewer.hover(48.01, 2.01)
 
 
 def test_a_smoother_of_points_is_drawn_as_dots(show, make_sales, tmp_path):
-    points = make_sales(200)
+    points = make_sales(40)
     smoother = gk.Smoother().fit(points, points["price"])
     page = gk.maps.smoothing(smoother, cells=100, label="parcel")
     page.save(tmp_path / "points.png")
     first = points.iloc[0]
-    lines = show(page).hover(first.lat, first.lon, twin=True).split("\n")
+    viewer = show(page)
+    viewer.run("map.setView(it, 17)", [first.lat, first.lon])
+    viewer.settle()
+    lines = viewer.hover(first.lat, first.lon, twin=True).split("\n")
     assert lines[:3] == [first.parcel, "Nearest point", f"{first.price:,.0f}"]
 
 
-def test_places_are_named_once_and_nameless_districts_not_at_all(make_districts):
-    towns = [f"{town} {i}" for town in ("Ash", "Elm", "Fir", "Oak", "Yew") for i in (1, 2, 3)]
-    districts = make_districts().assign(name=[*towns, None])
-    page = gk.maps.smoothing(gk.Smoother().fit(districts, districts["share"]), cells=20)
-    assert '"places":{"names":["Ash","Elm","Fir","Oak","Yew"]' in page.get_root().render()
+def test_any_district_is_found_and_namesakes_are_told_apart(show, make_districts):
+    districts = make_districts().assign(name=["Ash", "Élan", "Fir", "Oak"] * 4)
+    coded = districts.assign(code=[f"E{i:03}" for i in range(16)])
+    for frame, typed, code in ((coded, "e009", "E009"), (districts, "elan row 9", "row 9")):
+        viewer = show(gk.maps.smoothing(gk.Smoother().fit(frame, frame["share"]), cells=50))
+        viewer.page.get_by_label("Find a district").fill("elan")
+        assert len(set(viewer.page.locator(".gk-matches .gk-quiet").all_inner_texts())) == 4
+        viewer.search(typed)
+        assert viewer.text(".gk-tip:visible").startswith(f"Élan{code}\nDistrict\n43.0%")
+        assert viewer.run("return map.getCenter().lat") == pytest.approx(48.05, abs=1e-3)
+
+
+def test_a_dot_gives_a_number_of_its_colour_where_rows_share_a_spot(show, make_sales):
+    points = make_sales(12)[["lat", "lon", "price"]].iloc[[*range(12), 0, 0]].reset_index(drop=True)
+    points.loc[[0, 12, 13], "price"] = 55_000, 900_000, 800_000
+    lat, lon = points.loc[0, ["lat", "lon"]]
+    for rows in (points, points[::-1]):
+        viewer = show(
+            gk.maps.smoothing(gk.Smoother().fit(rows, rows["price"]), cells=50, towns=False)
+        )
+        assert viewer.colour(lat, lon, twin=True) == viewer.legend_colour(800_000)
+        tip = viewer.hover(lat, lon, twin=True)
+        assert "Nearest point\n800,000" in tip and "3 on this spot, from 55,000 to 900,000" in tip
+
+
+def test_a_dense_town_on_a_wide_map_is_read_rightly_and_in_round_figures(show):
+    rng = np.random.default_rng(0)
+    places = np.vstack([rng.uniform(-4, 4, (60, 2)), rng.normal(0, 0.01, (60, 2))])
+    places += (37, -120)
+    points = pd.DataFrame(places, columns=["lat", "lon"])
+    smoother = gk.Smoother(k=8).fit(points, rng.uniform(1e5, 5e5, 120))
+    viewer = show(gk.maps.smoothing(smoother))
+    viewer.run("map.setView([37, -120], 14)")
+    viewer.settle()
+    probes = pd.DataFrame(rng.normal([37, -120], 0.004, (5, 2)), columns=["lat", "lon"])
+    for (lat, lon), value in zip(probes.to_numpy(), smoother.predict(probes), strict=True):
+        shown = viewer.hover(lat, lon).split("\n")[-1]
+        assert shown.endswith(",000")
+        assert float(shown.replace(",", "")) == pytest.approx(value, rel=0.04)
+
+
+def test_target_polygons_get_a_panel_with_their_aggregates(show, smoother, make_districts):
+    halves = make_districts(n=2, side=0.04).assign(name=["SW", "SE", "NW", "NE"])
+    page = gk.maps.smoothing(smoother, at=halves, cells=50)
+    share = smoother.aggregate(halves).iloc[2, 0]
+    viewer = show(page)
+    assert viewer.page.locator("main h2").all_inner_texts()[2] == "By target area"
+    assert viewer.hover(48.07, 2.01).endswith(f"NW\nTarget area\n{share:.1%}")
+    assert len(page.figure().axes) == 6
+    with pytest.raises(gk.InputError, match="polygons"):
+        gk.maps.smoothing(smoother, at=halves.set_geometry(halves.representative_point()))
+
+
+def test_a_winner_map_colours_by_the_largest_share_and_its_lead(show, make_districts):
+    districts = make_districts()
+    west = pd.Series([0.9, 0.57, 0.43, 0.1] * 4)
+    shares = pd.DataFrame({"West": west, "East": 1 - west})
+    smoother = gk.Smoother().fit(districts, shares)
+    page = gk.maps.smoothing(smoother, winner=True, palette=["#0000ff", "#ff0000"], cells=100)
+    viewer = show(page)
+    for twin in (True, False):
+        seen = [viewer.colour(48.03, lon, twin=twin) for lon in (2.008, 2.03, 2.072)]
+        assert seen[::2] == ["#0000ff", "#ff0000"]
+        assert seen[1].endswith("ff") and seen[1] > "#4000ff", "a narrow lead is paler"
+    assert viewer.hover(48.03, 2.07).split("\n")[1:4] == ["District", "East", "East, smoothed"]
+    fills = page.figure().axes[1].collections
+    drawn = {to_hex(colour) for each in fills for colour in each.get_facecolor()}
+    assert {"#0000ff", "#ff0000"} <= drawn
 
 
 def test_text_stays_text(show, make_districts, awkward_texts, tmp_path):
@@ -160,5 +230,14 @@ def test_bad_arguments(smoother):
         gk.maps.smoothing(gk.Smoother())
     with pytest.raises(gk.InputError, match="Did you mean 'name'"):
         gk.maps.smoothing(smoother, label="nane")
+    for options, message in (
+        ({"panels": "at"}, "districts.*smoothed"),
+        ({"winner": True}, "two or more shares"),
+        ({"shared_scale": True}, "different units"),
+        ({"legend": {"incme": "Income"}}, "incme"),
+        ({"fade": -1}, "width"),
+    ):
+        with pytest.raises(gk.InputError, match=message):
+            gk.maps.smoothing(smoother, **options)
     with pytest.raises(gk.InputError, match="at most 4,000"):
         gk.maps.smoothing(smoother, cells=100_000)

@@ -10,8 +10,7 @@ from geoknn.maps.mercator import Box
 
 
 def search(viewer, text):
-    viewer.page.get_by_label("Find a home").fill(text)
-    viewer.page.keyboard.press("Enter")
+    viewer.search(text)
     return viewer.text(".gk-card")
 
 
@@ -86,7 +85,7 @@ def test_a_refused_home_is_marked_and_flats_on_one_spot_can_be_told_apart(show, 
     appraisal.iloc[3, :3] = np.nan
     valued = gk.maps.ValuedHomes(valuer)
     valued.add(flats, appraisal, comparables[comparables["subject_row"] < 3])
-    viewer = show(gk.maps.values(valuer, valued))
+    viewer = show(gk.maps.values(valuer, valued, towns=False))
     assert viewer.colour(*flats.iloc[3][["lat", "lon"]]) < "#606060"
     viewer.page.mouse.click(*viewer.where(*flats.iloc[0][["lat", "lon"]]))
     assert "1 of 2 homes here" in viewer.text(".gk-card")
@@ -110,7 +109,7 @@ def test_the_typical_home_takes_the_postcode_of_each_place(make_sales, fit):
     sales["price"] *= np.where(sales["lat"] > 47.6, 2, 1)
     market = Market.of(fit(sales, ["area", "kind", "zone"]))
     surface = market.typical_values(market.land(Box.around(market.x, market.y)), None, 4000)
-    north, south = surface.under(*market.plane.project([47.61, 47.59], [-122.3, -122.3]))
+    north, south = surface.at(*market.plane.project([47.61, 47.59], [-122.3, -122.3]))
     assert north / south == pytest.approx(2, rel=0.1)
     assert "zone" not in market.describe_typical()
 
@@ -152,7 +151,7 @@ def test_chunks_give_the_same_map_without_valuing_again(valuer, homes, value_map
     def data(page):
         return page.get_root().render().split("geoknn.start(")[1].split(",", 1)[1]
 
-    assert data(gk.maps.values(valuer, valued, unit="$")) == data(value_map)
+    assert data(gk.maps.values(valuer, valued, unit="$", towns=False)) == data(value_map)
 
 
 def test_100_000_homes_stay_under_10_mb_and_can_be_found(show, valuer, tmp_path):

@@ -5,10 +5,12 @@
   const INK = "#1c1c1a";
   const BADGE_PX = 21;
 
-  function mark(at, zIndexOffset, ...content) {
+  /** A marker of no size with `content` about it, which takes clicks if it has `onClick`. */
+  function mark(at, zIndexOffset, onClick, ...content) {
     const html = element("div", "", ...content);
     const icon = L.divIcon({ html, className: "gk-mark", iconSize: [0, 0] });
-    return L.marker(at, { icon, zIndexOffset, interactive: false, keyboard: false });
+    const marker = L.marker(at, { icon, zIndexOffset, interactive: Boolean(onClick), keyboard: false });
+    return onClick ? marker.on("click", onClick) : marker;
   }
 
   /** Move each number off its sale, on a stem, as far as it takes to clear the home and the rest. */
@@ -38,9 +40,10 @@
 
   /**
    * Draw lines from `home` to `sales`, which are `{at, weight}`, heaviest first; the first
-   * `numbered` get a number. Returns the layer that holds it all, and the lines.
+   * `numbered` get a number, and a click on any calls `onPick(i)`. Returns the layer that holds
+   * it all, the lines, and `light(i)`, which picks out one sale.
    */
-  geoknn.drawComparables = (map, home, sales, numbered) => {
+  geoknn.drawComparables = (map, home, sales, numbered, onPick) => {
     const lines = sales.map(({ at, weight }, i) => {
       const pen = { opacity: i < numbered ? 0.75 : 0.3, weight: 0.6 + 14 * Math.min(weight, 0.3) };
       return L.polyline([home, at], {
@@ -50,23 +53,32 @@
         interactive: false,
       });
     });
-    const dots = sales.map(({ at }) => mark(at, 0, element("span", "gk-lesser")));
+    const pick = (i) => onPick && (() => onPick(i));
+    const number = (i) => element("span", "gk-number", `${i + 1}`);
+    const dots = sales.map(({ at }, i) => mark(at, -i, pick(i), element("span", "gk-lesser")));
     const badges = sales
       .slice(0, numbered)
-      .map(({ at }, i) =>
-        mark(at, 2000 - 100 * i, element("i", "gk-stem"), element("span", "gk-number", `${i + 1}`)),
-      );
-    const subject = mark(home, 3000, element("span", "gk-subject"));
+      .map(({ at }, i) => mark(at, 2000 - 100 * i, pick(i), element("i", "gk-stem"), number(i)));
+    const subject = mark(home, 3000, null, element("span", "gk-subject"));
     const layer = L.layerGroup([...lines, ...dots, ...badges, subject]).addTo(map);
+    let lesser;
+    const light = (lit) => {
+      if (lesser) layer.removeLayer(lesser);
+      lesser = lit >= numbered && mark(sales[lit].at, 4000, pick(lit), number(lit));
+      if (lesser) lesser.addTo(layer).getElement().classList.add("gk-lit");
+      for (const marks of [lines, badges]) {
+        marks.forEach((each, i) => each.getElement().classList.toggle("gk-lit", i === lit));
+      }
+    };
     const tidy = () => declutter(map, home, badges);
     map.on("zoomend", tidy);
     layer.on("remove", () => map.off("zoomend", tidy));
     tidy();
-    return { layer, lines };
+    return { layer, lines, light };
   };
 
   /** Two rows for each sale: which it is, then how its price becomes the adjusted price. */
-  geoknn.comparablesTable = (sales, unit, onPoint) => {
+  geoknn.comparablesTable = (sales, unit, onPoint, onFocus) => {
     const row = (tag, ...texts) =>
       element("tr", "", ...texts.map((text) => element(tag, "", text)));
     const head = row("th", "Sold for", "Time", "Attributes", "Local", "Adjusted", "Weight");
@@ -80,6 +92,7 @@
         element("span", "gk-number", `${i + 1}`),
         element("b", "", sale.name),
         element("span", "gk-quiet", facts),
+        sale.facts,
       );
       name.colSpan = 6;
       const figures = row(
@@ -90,8 +103,9 @@
         sale.weight < 0.0005 ? "<0.1%" : percent(sale.weight),
       );
       const body = element("tbody", "", element("tr", "gk-sale", name), figures);
-      body.addEventListener("mouseenter", () => onPoint(i, true));
-      body.addEventListener("mouseleave", () => onPoint(i, false));
+      body.tabIndex = 0;
+      body.addEventListener("mousemove", () => onPoint(i));
+      body.addEventListener("focus", () => onFocus(i));
       return body;
     });
     return element("table", "gk-comparables", element("thead", "", head), ...bodies);

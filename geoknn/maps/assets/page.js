@@ -1,4 +1,4 @@
-// What every map has: its first view, controls, basemap and number formats.
+// What every map has: its controls, its readout and number formats.
 // Data is only ever shown as text nodes, through `element` or `textContent`.
 (() => {
   "use strict";
@@ -31,18 +31,26 @@
   const distance = (metres) =>
     metres < 999.5 ? `${Math.round(metres)} m` : `${(metres / 1000).toFixed(1)} km`;
 
-  /** A label that follows the pointer and stays inside the map. Call it with nothing to hide it. */
+  function button(className, label, onClick, ...content) {
+    const node = element("button", className, ...content);
+    return Object.assign(node, { type: "button", ariaLabel: label, onclick: onClick });
+  }
+
+  /** A label beside a point of the map, kept inside the window. Call it with nothing to hide it. */
   function tooltip(map) {
-    const box = element("div", "gk-tip");
-    box.hidden = true;
-    map.getContainer().append(box);
+    const box = Object.assign(element("div", "gk-tip"), { hidden: true, role: "status" });
+    map.getContainer().closest(".gk").append(box);
+    addEventListener("scroll", () => (box.hidden = true));
     return (at, ...content) => {
-      box.hidden = !at;
-      if (!at) return;
       box.replaceChildren(...content.filter(Boolean));
+      box.hidden = !at || !box.children.length;
+      if (box.hidden) return;
+      const corner = map.getContainer().getBoundingClientRect();
+      const [x, y] = [corner.left + at.x, corner.top + at.y];
       const { offsetWidth: width, offsetHeight: height } = box;
-      const left = Math.max(4, Math.min(at.x + 14, map.getSize().x - width - 4));
-      const top = at.y - height - 14 < 4 ? at.y + 20 : at.y - height - 14;
+      const { clientWidth, clientHeight } = document.documentElement;
+      const left = Math.max(4, Math.min(x + 14, clientWidth - width - 4));
+      const top = y - height - 14 < 4 ? Math.min(y + 20, clientHeight - height - 4) : y - height - 14;
       box.style.transform = `translate(${Math.round(left)}px, ${Math.round(top)}px)`;
     };
   }
@@ -50,26 +58,29 @@
   const tipRow = (name, text) =>
     element("div", "gk-tip-row", element("span", "", name), element("b", "", text));
 
-  /** Fit `bounds`, and again whenever the map changes size, until someone moves it. */
-  function keepFitted(map, bounds) {
-    const view = () => `${map.getCenter()} ${map.getZoom()}`;
-    let fitted;
-    let untouched = true;
-    const fit = () => {
-      const margin = Math.min(map.getSize().x, map.getSize().y) / 25;
-      if (margin) map.fitBounds(bounds, { padding: [margin, margin], animate: false });
-      fitted = view();
+  /**
+   * Show the lines of `describe(latlng, map)` for the place under the pointer or, for someone at
+   * the keyboard, under the cross in the middle. Returns `read(map, latlng)`; `read()` hides them.
+   */
+  function readout(maps, describe, clear = () => {}) {
+    const tips = new Map(maps.map((map) => [map, tooltip(map)]));
+    const read = (map, latlng) => {
+      clear();
+      for (const tip of tips.values()) tip();
+      if (map) tips.get(map)(map.latLngToContainerPoint(latlng), ...describe(latlng, map));
     };
-    fit();
-    map.on("resize", () => untouched && fit());
-    new ResizeObserver(() => {
-      untouched = view() === fitted;
-      map.invalidateSize({ animate: false });
-    }).observe(map.getContainer());
-  }
-
-  function basemap({ url, credit, zoom }) {
-    return L.tileLayer(url, { attribution: asHtml(credit), maxNativeZoom: zoom, maxZoom: 20 });
+    const readCentre = () => {
+      const map = maps.find((each) => each.getContainer().matches(".gk-keyboard :focus"));
+      if (map) read(map, map.getCenter());
+    };
+    for (const map of maps) {
+      map.on("mousemove click", ({ latlng }) => read(map, latlng));
+      map.on("mouseout movestart viewreset", () => read());
+      map.on("moveend", readCentre);
+      map.getContainer().addEventListener("focus", readCentre);
+      map.getContainer().addEventListener("blur", () => read());
+    }
+    return read;
   }
 
   function prepare(map) {
@@ -77,6 +88,30 @@
     map.attributionControl.setPrefix(false);
     // Above the basemap, and below the layers that users add.
     map.createPane("geoknn").style.zIndex = 350;
+    const ariaLabel = "Map. The arrow keys move it; plus and minus zoom.";
+    Object.assign(map.getContainer(), { role: "application", ariaLabel });
+    return map;
+  }
+
+  /** The reset button, and one for each far part. A report has no toolbar, so it gets a control. */
+  function connectButtons({ map, root, view, setup }) {
+    let reset = root.querySelector(".gk-reset");
+    if (!reset) {
+      reset = button("gk-reset", null, null, "Reset");
+      L.DomEvent.disableClickPropagation(reset);
+      Object.assign(L.control({ position: "topleft" }), { onAdd: () => reset }).addTo(map);
+    }
+    reset.onclick = () => {
+      root.dispatchEvent(new Event("reset"));
+      view.reset();
+    };
+    for (const { name, bounds } of setup.farParts) {
+      reset.before(button("gk-far", null, () => view.show(bounds), `To ${name}`));
+    }
+    const help = root.querySelector(".gk-help");
+    if (!help) return;
+    addEventListener("pointerdown", ({ target }) => (help.open &&= help.contains(target)));
+    addEventListener("keydown", ({ key }) => (help.open &&= key !== "Escape"));
   }
 
   // folium.Icon draws its glyphs with fonts from the network; offline it is a plain coloured pin.
@@ -92,26 +127,31 @@
   /** Set up `map`, then unpack `data` and hand it to the function that `setup.kind` names. */
   async function start(map, setup, addedLayers, data) {
     const root = map.getContainer().closest(".gk");
-    prepare(map);
-    keepFitted(map, setup.bounds);
-    const control = L.control.layers({}, {}, { collapsed: root.clientWidth < 640 }).addTo(map);
+    const view = new geoknn.View(prepare(map), root, setup.bounds);
+    for (const type of ["keydown", "pointerdown"]) {
+      addEventListener(type, () => root.classList.toggle("gk-keyboard", type === "keydown"), true);
+    }
+    const collapsed = root.clientWidth < 640 || innerHeight < 500;
+    const control = L.control.layers({}, {}, { collapsed });
+    const offer = (layer, name) => {
+      if (!control.getContainer()) control.addTo(map);
+      control.addOverlay(layer, asHtml(name));
+    };
     L.control.zoom({ position: "bottomright" }).addTo(map);
     L.control.scale({ maxWidth: 120 }).addTo(map);
-    const offer = (layer, name) => control.addOverlay(layer, asHtml(name));
-    const streets = basemap(setup.basemap);
-    streets.on("add remove", ({ type }) => root.classList.toggle("gk-on-tiles", type === "add"));
 
-    await geoknn.unpack(data);
-    geoknn.kinds[setup.kind]({ map, root, data, offer, streets, setup });
+    await Promise.all([data, setup].map(geoknn.unpack));
+    const page = { map, root, view, data, offer, setup };
+    connectButtons(page);
+    geoknn.kinds[setup.kind](page);
+    geoknn.addBackdrop(page);
     for (const { name, variable } of addedLayers) {
       if (window[variable]) offer(window[variable], name);
     }
-    offer(streets, setup.basemap.label);
-    if (setup.basemap.on) streets.addTo(map);
     root.classList.add("gk-ready");
   }
 
   geoknn.kinds ??= {};
-  Object.assign(geoknn, { element, toLatLng, toPlane, figure, percent, distance });
-  Object.assign(geoknn, { tooltip, tipRow, basemap, prepare, start });
+  Object.assign(geoknn, { element, button, asHtml, toLatLng, toPlane, figure, percent, distance });
+  Object.assign(geoknn, { tooltip, tipRow, readout, prepare, start });
 })();

@@ -1,4 +1,4 @@
-// Shapes, surfaces and dots, painted on canvases. Positions are Web Mercator metres.
+// Shapes and dots, painted on canvases. Positions are Web Mercator metres.
 (() => {
   "use strict";
   const WORLD_M = 2 * Math.PI * 6378137;
@@ -39,8 +39,9 @@
         const middle = this.map.containerPointToLayerPoint(this.map.getSize().divideBy(2));
         this.place(zoom, this.map.project(center, zoom).subtract(middle).round());
       };
+      const repaint = () => this.repaint();
       const movestart = () => clearTimeout(this.timer);
-      return { zoom: follow, viewreset: follow, moveend: rest, movestart, zoomanim };
+      return { zoom: follow, viewreset: follow, moveend: rest, movestart, zoomanim, repaint };
     },
     place(zoom, origin) {
       const scale = this.map.getZoomScale(zoom, this.zoom);
@@ -159,54 +160,34 @@
     }
   }
 
-  class Surface {
-    /** A `blocky` surface shows its cells; any other is interpolated between their centres. */
-    constructor(grid, blocky = false) {
-      Object.assign(this, grid, { blocky });
-    }
-
-    at(x, y) {
-      const { values, columns } = this;
-      const across = (x - this.west) / this.cell - 0.5;
-      const down = (this.north - y) / this.cell - 0.5;
-      if (!(across >= 0 && down >= 0 && across < columns - 1 && down < this.rows - 1)) return NaN;
-      if (this.blocky) return values[Math.round(down) * columns + Math.round(across)];
-      const i = (down | 0) * columns + (across | 0);
-      const [right, below] = [across - (across | 0), i + columns];
-      const upper = values[i] + right * (values[i + 1] - values[i]);
-      const lower = values[below] + right * (values[below + 1] - values[below]);
-      return upper + (down - (down | 0)) * (lower - upper);
-    }
-
-    /** Classes are told pixel by pixel, so their borders stay sharp at any zoom. */
-    paint(context, view, { breaks, colours }, mask) {
-      const palette = Uint32Array.from(colours, pixelOf);
-      const edges = Float64Array.of(-Infinity, ...breaks, Infinity);
-      const step = 1 / (view.scale * view.ratio);
-      paintPixels(context, (pixels, width, height) => {
-        const first = Math.max(0, Math.floor((this.west - view.west) / step));
-        const last = Math.min(width, (this.west + this.columns * this.cell - view.west) / step);
-        for (let row = 0, k = 0; row < height; row++) {
-          const y = view.north - (row + 0.5) * step;
-          for (let column = first; column < last; column++) {
-            const value = this.at(view.west + (column + 0.5) * step, y);
-            if (!Number.isFinite(value)) continue;
-            while (value >= edges[k + 1]) k++;
-            while (value < edges[k]) k--;
-            pixels[row * width + column] = palette[k];
-          }
-        }
-      });
-      if (!mask) return;
-      context.globalCompositeOperation = "destination-in";
-      context.fill(mask);
-      context.globalCompositeOperation = "source-over";
-    }
-  }
-
   class Dots {
     constructor({ x, y }) {
       Object.assign(this, { x, y });
+    }
+
+    /** Of the dots on one spot, show only that of the middle value, as top_of_stacks in layers.py. */
+    stack(values) {
+      const { x, y } = this;
+      const rank = (i) => (Number.isNaN(values[i]) ? Number.MAX_VALUE : values[i]);
+      const rows = Int32Array.from(x.keys()).filter((i) => !Number.isNaN(x[i]));
+      rows.sort((a, b) => x[a] - x[b] || y[a] - y[b] || rank(a) - rank(b) || a - b);
+      Object.assign(this, { stacks: new Map(), buried: new Uint8Array(x.length) });
+      for (let start = 0, end = 1; start < rows.length; start = end++) {
+        while (x[rows[end]] === x[rows[start]] && y[rows[end]] === y[rows[start]]) end++;
+        if (end - start < 2) continue;
+        const here = Array.from(rows.subarray(start, end));
+        const top = here[Math.max(0, here.filter((i) => !Number.isNaN(values[i])).length - 1) >> 1];
+        for (const i of here) {
+          this.stacks.set(i, here);
+          this.buried[i] = i !== top;
+        }
+      }
+      return this;
+    }
+
+    /** The dots on the same spot as dot `i`, by value. */
+    stackOf(i) {
+      return this.stacks?.get(i) ?? [i];
     }
 
     /** In a scattered order, so that a sorted file does not put one colour on top. */
@@ -216,18 +197,22 @@
       const stride = 1000003;
       for (let n = 0, i = 0; n < x.length; n++, i = (i + stride) % x.length) {
         const inView = x[i] >= west && x[i] <= east && y[i] >= south && y[i] <= north;
-        if (inView && wanted(i)) found.push(i);
+        if (inView && !this.buried?.[i] && wanted(i)) found.push(i);
       }
       return found;
     }
 
-    /** The nearest dot within `pixels` of a place on the map, or -1. */
+    /** The nearest dot of the colour that shows at a place, else of any within `pixels`, or -1. */
     at(map, latlng, pixels) {
       const point = geoknn.toPlane(latlng);
       let [best, least] = [-1, (pixels / pixelsPerMetre(map)) ** 2];
+      const squared = (i) => (this.x[i] - point.x) ** 2 + (this.y[i] - point.y) ** 2;
+      const { shown = [], reach, classOf } = this.painted ?? {};
+      const under = shown.filter((i) => squared(i) <= reach ** 2);
+      const alike = under.filter((i) => classOf(i) === classOf(under.at(-1)));
+      if (alike.length) return alike.reduce((a, b) => (squared(b) < squared(a) ? b : a));
       for (let i = 0; i < this.x.length; i++) {
-        const squared = (this.x[i] - point.x) ** 2 + (this.y[i] - point.y) ** 2;
-        if (squared < least) [best, least] = [i, squared];
+        if (squared(i) < least && !this.buried?.[i]) [best, least] = [i, squared(i)];
       }
       return best;
     }
@@ -239,6 +224,7 @@
     /** Dot `i` gets `colours[classOf(i)]`. The radius defaults to what the crowd allows. */
     paint(context, view, shown, colours, classOf, { radius, outline = "#fff" } = {}) {
       radius ??= Dots.radius(shown.length, view);
+      this.painted = { shown, reach: radius / view.scale, classOf };
       const left = (i) => (this.x[i] - view.west) * view.scale;
       const top = (i) => (view.north - this.y[i]) * view.scale;
       if (shown.length > MOST_OUTLINED_DOTS) {
@@ -290,7 +276,7 @@
       }
     }
 
-    /** As dot_radius in picture.py. */
+    /** As in Frame.dots, for pictures. */
     static radius(count, { width, height }) {
       return Math.max(1.1, Math.min(7, (0.16 * Math.min(width, height)) / Math.sqrt(count)));
     }
@@ -310,5 +296,5 @@
     return new Painting(paint, { className: "gk-ground" });
   }
 
-  Object.assign(geoknn, { Painting, Shapes, Surface, Dots, ground });
+  Object.assign(geoknn, { Painting, Shapes, Dots, ground, pixelOf, paintPixels });
 })();

@@ -27,9 +27,16 @@ var geoknn = geoknn || {};
   const forms = {
     fixed: (bytes, { step }) =>
       new Float64Array(words(bytes)).map((word) => (word === MISSING ? NaN : word * step)),
-    floating(bytes, { shift, origin }) {
-      const singles = new Float32Array(words(bytes).map((word) => word << shift).buffer);
+    floating(bytes, { shift, origin, columns }) {
+      const all = words(bytes);
+      for (let i = columns; columns && i < all.length; i++) all[i] += all[i - columns];
+      const singles = new Float32Array(all.map((word) => word << shift).buffer);
       return new Float64Array(singles).map((value) => value + origin);
+    },
+    async categories(planes, node) {
+      const [levels, n] = [await geoknn.unpack(node.levels), planes.length / 4];
+      const code = (i) => planes[i] | (planes[n + i] << 8) | (planes[2 * n + i] << 16);
+      return Array.from({ length: n }, (_, i) => levels[code(i)]);
     },
     texts: (bytes) => JSON.parse(new TextDecoder().decode(bytes)),
   };

@@ -1,0 +1,1 @@
+"""Maps as PNG, SVG and PDF, drawn with matplotlib: no browser is needed."""

@@ -1,0 +1,166 @@
+"""What a smoothing map can show: each variable on its colour scale, or the largest share."""
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from geoknn.arrays import Floats
+from geoknn.errors import InputError, LimitError, listed
+from geoknn.maps import colours
+from geoknn.maps.colours import Scale
+from geoknn.maps.layers import Legend
+from geoknn.maps.style import Style
+from geoknn.maps.units import Unit
+
+if TYPE_CHECKING:
+    from geoknn.smoothing.variables import Variable
+
+_LEAD_BREAKS = (0.1, 0.25, 0.5)
+_PALEST_TINT = 0.28
+
+
+@dataclass(frozen=True)
+class Theme:
+    """One choice of what to colour by. `variables` are positions among the smoother's."""
+
+    name: str
+    variables: list[int]
+    legend: Legend
+    scale: Scale  # for `code`, where there are several variables
+
+    def code(self, values: Floats) -> Floats:
+        """Reduce a row of values for each variable to one number, as smoothing.js does.
+
+        Of several shares, it is twice the position of the largest, plus its lead.
+        """
+        if len(values) == 1:
+            return values[0]
+        ordered = np.sort(values, axis=0)
+        lead = (ordered[-1] - ordered[-2]) * self.scale.unit.factor / 100
+        return 2 * np.argmax(values, axis=0) + np.minimum(lead, 1)
+
+    def classes(self, values: list[Floats]) -> NDArray[np.intp]:
+        """Classify from the values of all the smoother's variables."""
+        return self.scale.classes_of(self.code(np.array([values[i] for i in self.variables])))
+
+    def fills(self, values: list[Floats]) -> NDArray[np.str_]:
+        return np.array([*self.scale.colours, colours.NO_FIGURE])[self.classes(values)]
+
+    def marked(self, marks: dict[str, str]) -> Self:
+        return replace(self, legend=replace(self.legend, marks=marks))
+
+    def to_data(self) -> dict[str, Any]:
+        return {"name": self.name, "variables": self.variables, "scale": self.scale.to_data()}
+
+
+def figures_of(variable: "Variable") -> Floats:
+    """Return the districts' own figures on the scale of the surface, NaN where they have none."""
+    return np.where(
+        variable.filled, np.nan, variable.level if _is_count(variable) else variable.published
+    )
+
+
+def themes_by_scale(
+    variables: list["Variable"], style: Style, shared_scale: bool | None
+) -> list[list[Theme]]:
+    """Give each variable a theme, and gather those that share a scale."""
+    style.check_columns([variable.name for variable in variables])
+    groups: dict[Hashable, list[int]] = defaultdict(list)
+    for i, variable in enumerate(variables):
+        unit = _unit([variable], style, is_alone=len(variables) == 1)
+        symbol = unit.prefix + unit.suffix
+        # Without a unit, only a series such as rate2007, rate2008 is known to be one measure.
+        series = None if symbol or shared_scale else re.sub(r"\d+", "0", variable.name)
+        groups[i if shared_scale is False else (symbol, unit.factor, series)].append(i)
+    if shared_scale and len(groups) > 1:
+        firsts = [variables[group[0]].name for group in groups.values()]
+        raise InputError(
+            f"{listed(firsts)} are in different units, so they cannot share a scale. Leave out "
+            "`shared_scale=`, or give them one `unit=`."
+        )
+    themes = []
+    for group in groups.values():
+        members = [variables[i] for i in group]
+        unit = _unit(members, style, is_alone=len(variables) == 1)
+        scale = _scale(members, unit, style)
+        legend = Legend(_heading(members, unit, style, is_only=len(groups) == 1), scale)
+        themes.append([Theme(_name(variables[i], style), [i], legend, scale) for i in group])
+    return themes
+
+
+def winner_theme(themes: list[Theme], style: Style) -> Theme:
+    """Colour by the largest of the variables that are shares, more deeply for a greater lead."""
+    shares = [theme for theme in themes if theme.scale.unit.suffix == "%"]
+    if len(shares) < 2 or len({theme.scale.unit.factor for theme in shares}) > 1:
+        raise InputError(
+            "`winner=True` needs two or more shares of one whole, such as each party's votes over "
+            f"all votes; got {listed([theme.name for theme in themes])}. If these are "
+            "percentages, say so with `unit='%'`."
+        )
+    hues = colours.hues(style.palette, len(shares))
+    if len(hues) < len(shares):
+        raise LimitError(
+            f"A winner map has {len(hues)} colours, and there are {len(shares)} shares. Add the "
+            "smallest together, or list a colour for each with `palette=`."
+        )
+    steps = np.linspace(_PALEST_TINT, 1, len(_LEAD_BREAKS) + 1)
+    breaks = np.add.outer(2 * np.arange(len(shares)), [0, *_LEAD_BREAKS]).ravel()[1:]
+    tints = [colours.tint(hue, step) for hue in hues for step in steps]
+    scale = Scale(breaks, tints, [], shares[0].scale.unit)
+    ticks = [((i + 1) / len(steps), f"{100 * lead:g}") for i, lead in enumerate(_LEAD_BREAKS)]
+    greys = Scale(
+        np.array(_LEAD_BREAKS), [colours.tint("#55534e", s) for s in steps], ticks, Unit()
+    )
+    heading = style.legend_of(None) or "Largest share"
+    keys = {theme.name: hue for theme, hue in zip(shares, hues, strict=True)}
+    legend = Legend(f"{heading}, and its lead in points", greys, categories=keys)
+    return Theme("Largest share", [theme.variables[0] for theme in shares], legend, scale)
+
+
+def _is_count(variable: "Variable") -> bool:
+    return variable.kind == "count"
+
+
+def _unit(members: list["Variable"], style: Style, *, is_alone: bool) -> Unit:
+    first, figures = members[0], np.concatenate([figures_of(each) for each in members])
+    symbol = style.unit_of(first.name)
+    if _is_count(first):
+        symbol = "per km²"
+    elif first.is_share and not is_alone and isinstance(style.unit, str):
+        symbol = "%"  # one unit for several variables is meant for the others
+    elif symbol is None:
+        symbol = getattr(first, "unit", None)
+    return Unit.of(figures, first.name, symbol, is_ratio=first.kind in ("rate", "events"))
+
+
+def _scale(members: list["Variable"], unit: Unit, style: Style) -> Scale:
+    figures = np.concatenate([figures_of(each) for each in members])
+    return style.scale(figures, unit, colours.TEALS)
+
+
+def _name(variable: "Variable", style: Style) -> str:
+    given = style.legend_of(variable.name)
+    return given or (variable.name.partition("/")[0] if _denominator(variable) else variable.name)
+
+
+def _denominator(variable: "Variable") -> str | None:
+    return getattr(variable, "denominator", None) if variable.kind in ("rate", "events") else None
+
+
+def _heading(members: list["Variable"], unit: Unit, style: Style, *, is_only: bool) -> str:
+    """Word the legend. That of a rate says what it is a share of."""
+    first, is_alone = members[0], len(members) == 1
+    if given := (is_alone and style.legend_of(first.name)) or (is_only and style.legend_of(None)):
+        return given
+    name = _name(first, style) if is_alone else ""
+    wholes = {_denominator(each) for each in members}
+    if len(wholes) == 1 and (whole := wholes.pop()):
+        if unit.suffix == "%":
+            return f"{name} as a share of {whole}" if name else f"Share of {whole}"
+        return f"{name} {unit.caption or 'per'} {whole}".strip()
+    return name or ("" if unit.caption else "All on one scale")
