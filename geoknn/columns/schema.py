@@ -1,7 +1,7 @@
 """What each column of the sales means. It is settled once, and applied to every later table."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,9 +11,8 @@ from geoknn.arrays import Floats
 from geoknn.columns.column import ATTRIBUTE_ROLES, Column, Role
 from geoknn.columns.evidence import Evidence
 from geoknn.columns.keys import key_text
-from geoknn.columns.names import find_column, from_json
+from geoknn.columns.names import find_column
 from geoknn.columns.roles import Choices, assign_roles
-from geoknn.columns.spellings import Spelling
 from geoknn.errors import InputError
 
 SALES = "the sales"
@@ -111,20 +110,6 @@ class Schema:
         rows = [(c.role, c.spelling.unit or c.likely_unit or "", c.reason) for c in self.columns]
         index = pd.Index([c.name for c in self.columns], name="column", tupleize_cols=False)
         return pd.DataFrame(rows, index, ["role", "unit", "reason"])
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_dict(cls, saved: Mapping[str, Any]) -> Self:
-        columns = [
-            Column(**c | {"name": from_json(c["name"]), "spelling": Spelling(**c["spelling"])})
-            for c in saved["columns"]
-        ]
-        attributes, address = ([*map(from_json, saved[key])] for key in ("attributes", "address"))
-        return cls(
-            columns, attributes, from_json(saved["floor_area"]), saved["date_format"], address
-        )
 
 
 def describe(

@@ -71,7 +71,7 @@ class Appraisal:
             "nearest_comp_m": np.where(
                 ok, self._by_row(self._values.nearest_m), self._subjects.nearest_sale_m
             ),
-            "notes": self._subjects.notes.to_series(self._labels).array,
+            "notes": self._subjects.notes.to_series(self._labels).where(ok, "").array,
         }
         return pd.DataFrame(columns, index=self._labels)
 

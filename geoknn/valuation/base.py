@@ -15,7 +15,7 @@ from geoknn.columns.schema import Schema, columns_named
 from geoknn.errors import InputError
 from geoknn.neighbors.distance import MixedDistance
 from geoknn.partitions import is_dask_frame, map_partitions
-from geoknn.valuation import explanation, storage
+from geoknn.valuation import explanation
 from geoknn.valuation.appraisal import Appraisal
 from geoknn.valuation.comparables import Limits
 from geoknn.valuation.evaluation.area_index import Period, group_sales, index_table
@@ -24,6 +24,7 @@ from geoknn.valuation.intake.preparation import Intake, prepare_sales
 from geoknn.valuation.intake.sales import Sales, read_days, read_sales, to_dates
 from geoknn.valuation.intake.subjects import Subjects, read_subjects
 from geoknn.valuation.market_index import MarketIndex, read_index, yearly_rate
+from geoknn.valuation.model_file import storage
 
 Labels = Iterable[Hashable] | None
 

@@ -11,8 +11,6 @@ from geoknn.valuation.market_index import MarketIndex
 from geoknn.valuation.own_sales import OwnEvidence
 from geoknn.valuation.residual_model import ResidualModel
 
-PER_SALE = ("noise", "residual", "region")
-
 
 @dataclass(frozen=True)
 class Model:

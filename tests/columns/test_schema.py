@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from geoknn import InputError
-from geoknn.columns.schema import Schema, describe
+from geoknn.columns.schema import describe
 from geoknn.valuation.base import BaseValuer
 
 N = 600
@@ -142,7 +140,6 @@ def test_every_guess_can_be_overruled():
     assert schema.to_frame()["role"].tolist()[3:] == roles
     read = schema.read(pd.DataFrame({"rooms": 1, "grade": ["GOOD", "?!"], "age": [7, 8]}))
     np.testing.assert_array_equal(read[["grade", "age"]], [[3, np.nan], [np.nan, 8]])
-    assert Schema.from_dict(json.loads(json.dumps(schema.to_dict()))) == schema
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 import zipfile
+from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 from pandas.testing import assert_frame_equal, assert_series_equal
 
 import geoknn as gk
-from geoknn.valuation import storage
+from geoknn.valuation.model_file import format_2, storage
 
 MODELS = Path(__file__).parent / "models"
 
@@ -35,6 +36,7 @@ def rewrite(path, change):
     "options",
     [
         {"features": []},
+        {"ordinal": {"type": ["flat", "house"]}, "missing": {"3": [6]}, "categorical": ["rooms"]},
         {"date": "date", "id": "parcel", "as_of": "2021-09-30", "same": ["type"]},
         {"metric": gk.MixedDistance(geo=("lat", "lon"), ordinal={"type": ["flat", "house"]})},
     ],
@@ -50,10 +52,10 @@ def test_a_loaded_model_is_the_saved_one(town, tmp_path, options):
     loaded = gk.Valuer.load(tmp_path / "model")
     for before, after in zip(valuer.explain(X), loaded.explain(X), strict=True):
         assert_frame_equal(before, after, check_exact=True, check_dtype=False)
-    for name in ("sales_", "rejected_", "adjustment_rates_"):
+    for name in ("sales_", "set_aside_", "adjustment_rates_"):
         assert_frame_equal(getattr(valuer, name), getattr(loaded, name), check_dtype=False)
     assert_series_equal(valuer.market_index_, loaded.market_index_)
-    assert loaded.left_out_ == valuer.left_out_
+    assert loaded.schema_ == valuer.schema_
     assert repr(loaded.set_params(metric=None)) == repr(valuer.set_params(metric=None))
 
 
@@ -65,6 +67,36 @@ def test_a_file_of_format_1_is_fitted_again_from_its_sales():
     np.testing.assert_allclose(valuer.appraise(homes)[columns], homes[columns], rtol=0.08)
     assert len(valuer.sales_) + len(valuer.rejected_) == 500
     assert (valuer.id, valuer.features) == ("parcel", None)
+
+
+def test_format_1_keeps_its_sales_options_and_rejected_rows(tmp_path):
+    with pytest.warns(UserWarning, match="fitted again"):
+        valuer = gk.Valuer.load(MODELS / "format_1_options.geoknn")
+    for name in ("sales", "rejected"):
+        then = pd.read_parquet(MODELS / f"format_1_options_{name}.parquet")
+        now = getattr(valuer, f"{name}_")
+        assert_frame_equal(
+            now,
+            then.drop(columns="owner_address", errors="ignore"),
+            check_like=True,
+            check_dtype=False,
+        )
+    assert (valuer.same, valuer.max_distance_m, valuer.as_of) == (["type"], 3000, "2021-11-30")
+    assert valuer.metric.ordinal == {"finish": ["very plain", "well done"]}
+    assert valuer.left_out_["remarks"] == "free text or an identifier"
+    homes = valuer.sales_.assign(lat=valuer.sales_["lat"] + 1e-4)
+    assert np.median(np.abs(valuer.predict(homes) / homes["price"] - 1)) < 0.1
+    valuer.save(tmp_path / "anew")
+    np.testing.assert_array_equal(
+        gk.Valuer.load(tmp_path / "anew").predict(homes), valuer.predict(homes)
+    )
+
+
+def test_format_2_names_every_field():
+    for part in format_2.PARTS:
+        stored = {field for _, _, field in format_2.entries(part)}
+        beside = set(format_2.MODEL_COLUMNS) if part.__name__ == "Model" else set()
+        assert stored | beside == {field.name for field in fields(part)}, part
 
 
 def test_one_home_needs_no_heavy_library(saved):

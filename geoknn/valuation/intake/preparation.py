@@ -88,20 +88,20 @@ def prepare_sales(
     sales.where.refusals.add(np.flatnonzero(weight == 0), "no_weight", "its sample weight is 0")
     rows = _enough(sales, screen_records(sales, last_day))
     rows = _enough(sales, screen_prices(sales, rows, _encoding(sales, rows)))
-    return keep_sales(sales, rows, weight, metric=metric, same=same)
+    return keep_sales(sales, rows, weight, metric=metric, also=same)
 
 
 def keep_sales(
-    sales: Sales, rows: Ints, weight: Floats, *, metric: MixedDistance | None, same: list[Hashable]
+    sales: Sales, rows: Ints, weight: Floats, *, metric: MixedDistance | None, also: list[Hashable]
 ) -> Intake:
-    """The intake of the `rows` that have passed screening."""
+    """The intake of the `rows` that have passed screening, `also` with these columns."""
     encoding = _encoding(sales, rows)
     used = [term.name for term in encoding.attributes]
     schema = sales.schema.without(set(sales.schema.attributes) - set(used), "empty")
     if metric is not None:
         metric = _fit_metric(metric, sales, rows)
     naming = [name for name in (sales.id, *schema.address) if name is not None]
-    plain = [*naming, *same, *(metric.columns_ if metric else [])]
+    plain = [*naming, *also, *(metric.columns_ if metric else [])]
     columns = {name: storable(sales.table[name].iloc[rows]).array for name in plain}
     columns |= {name: schema[name].tidy(sales.table[name].iloc[rows]).array for name in used}
     kept = KeptSales(
