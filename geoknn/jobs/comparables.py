@@ -7,8 +7,11 @@ import numpy as np
 import pandas as pd
 
 from geoknn.addresses import address_columns
+from geoknn.columns.hints import suggests
 from geoknn.columns.keys import loose_keys
-from geoknn.columns.names import free_name
+from geoknn.columns.labels import IDENTIFIER
+from geoknn.columns.names import free_name, match_column
+from geoknn.columns.schema import Schema
 from geoknn.errors import InputError
 from geoknn.jobs.job import Job, counted, several
 from geoknn.jobs.pairing import Pairing
@@ -19,7 +22,7 @@ from geoknn.valuation.base import BaseValuer
 
 
 class NamedComparables:
-    """Gives a chunk's comparables. Of the sales it shows only what the model itself keeps."""
+    """Gives a chunk's comparables. Of a sale it shows only the attributes, id and address."""
 
     def __init__(
         self,
@@ -30,13 +33,15 @@ class NamedComparables:
         *,
         exact: bool,
     ) -> None:
-        self._labels, self._exact = list(labels) or _naming_columns(pairing), exact
+        self._labels, self._exact = list(labels) or _naming_columns(pairing, valuer.schema_), exact
         told = ["price", valuer.date, valuer.id]
         about = pd.DataFrame(valuer.sales_).drop(columns=told, errors="ignore")
         self._about_sales = about.add_prefix("sale_")
         if sales is not None:
             places = sales.places(about.index).drop(columns="sale").set_axis(about.index)
-            self._about_sales = pd.concat([places, self._about_sales], axis=1)
+            ids = _unnamed_id(sales, valuer).add_prefix("sale_")
+            ids = ids.take(sales.table.frame.index.get_indexer(about.index)).set_axis(about.index)
+            self._about_sales = pd.concat([places, ids, self._about_sales], axis=1)
 
     def __call__(self, answer: Answer) -> pd.DataFrame:
         comparables = answer.detail
@@ -84,10 +89,19 @@ def named_sales(job: Job, valuer: BaseValuer, names: Any) -> list[Hashable] | No
     return found
 
 
-def _naming_columns(pairing: Pairing) -> list[Hashable]:
+def _unnamed_id(sales: Sales, valuer: BaseValuer) -> pd.DataFrame:
+    """Without `id=`, the sales' first column if the schema takes it for an identifier."""
+    first = sales.table.original.iloc[:, :1]
+    is_id = valuer.id is None and valuer.schema_.left_out.get(first.columns[0]) == IDENTIFIER
+    return first if is_id and not suggests(first.columns[0], "personal") else first[[]]
+
+
+def _naming_columns(pairing: Pairing, schema: Schema) -> list[Hashable]:
     """The homes' id and address. Without an id, their first column if it serves nothing else."""
     homes = pairing.homes
-    first = [column for column in homes.original.columns[:1] if column in pairing.spare_columns()]
-    identifier = first if pairing.identifier is None else [pairing.identifier]
-    names = dict.fromkeys([*identifier, *address_columns(homes.frame)])
-    return [name for name in names if name in homes.original]
+    first = homes.original.columns[:1].intersection(pairing.spare_columns())
+    identifier = [name for name in first if not suggests(name, "personal")]
+    like_sales = [match_column(homes.frame.columns, name) for name in schema.address]
+    address = [name for name in like_sales if name is not None] or address_columns(homes.frame)
+    names = [*(identifier if pairing.identifier is None else [pairing.identifier]), *address]
+    return [name for name in dict.fromkeys(names) if name in homes.original]

@@ -2,6 +2,9 @@
 
 from collections.abc import Hashable, Iterable
 
+import pandas as pd
+
+from geoknn.columns.missing import is_declared
 from geoknn.columns.schema import Schema
 from geoknn.jobs.job import Job, counted
 
@@ -12,7 +15,7 @@ def say_attributes(job: Job, schema: Schema) -> None:
     job.say(f"Attributes: {names}.")
 
 
-def say_roles(job: Job, schema: Schema, *, are_chosen: bool) -> None:
+def say_roles(job: Job, schema: Schema, sales: pd.DataFrame, *, are_chosen: bool) -> None:
     """Name the attributes, every guess about them, and why each other column is left out."""
     say_attributes(job, schema)
     attributes = [schema[name] for name in schema.attributes]
@@ -26,9 +29,10 @@ def say_roles(job: Job, schema: Schema, *, are_chosen: bool) -> None:
         "Floor area": [] if schema.floor_area is None else [schema.floor_area],
         "Units": [f"{c.name} in {c.spelling.unit}" for c in attributes if c.spelling.unit],
         "Taken as unknown": [
-            f"{' and '.join(map(_spelt, c.missing))} in {c.name}"
+            f"{counted(n_cells, 'cell')} of {_spelt(code)} in {c.name}"
             for c in attributes
-            if c.missing and not job.missing_in(c.name)
+            for code in c.missing
+            if (n_cells := is_declared(sales[c.name], [code]).sum())
         ],
         "Taken at the number given": [
             f"{counted(c.spelling.n_bounds, 'bound')} in {c.name}"

@@ -207,7 +207,7 @@ def read_sales(
         read = keep_shared(job, read, pairing, table.name)
     table.require(read.schema.attributes)
     job.use(table, [price, valuer.date, valuer.id, *read.schema.attributes, *several(valuer.same)])
-    say_roles(job, read.schema, are_chosen=valuer.features is None)
+    say_roles(job, read.schema, X, are_chosen=valuer.features is None)
     if valuer.date is None and len(dated := X.select_dtypes(["datetime", "datetimetz"]).columns):
         job.say(f"No market trend is learned. If '{dated[0]}' dates the sales, give it as `date=`.")
     return Sales(job, table, X, y, valuer, read, annotate)

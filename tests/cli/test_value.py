@@ -122,7 +122,7 @@ def test_comparables_add_up_and_lead_to_the_rows_of_each_file(geoknn, sales, hom
     save(sales[:80], "a.csv")
     save(sales[80:].rename(columns=str.upper), "b.csv")
     command = ["value", "homes.csv", "--sales", "a.csv", "b.csv", "--price", "price"]
-    out = geoknn(*command, "--where", "area>=40", "--id", "parcel", "--comps", "comps.csv").table()
+    out = geoknn(*command, "--where", "area>=40", "--comps", "comps.csv").table()
     comps = pd.read_csv("comps.csv")
     logs = comps["weight"] * np.log(comps["adjusted_price"])
     np.testing.assert_allclose(np.exp(logs.groupby(comps["subject"]).sum()), out["value"], 1e-4)
@@ -132,7 +132,7 @@ def test_comparables_add_up_and_lead_to_the_rows_of_each_file(geoknn, sales, hom
     assert set(comps["sale_file"]) == {"a.csv", "b.csv"}
     for name, rows in comps.groupby("sale_file"):
         parcels = pd.read_csv(name).iloc[rows["sale_file_row"], 0]
-        assert rows["sale_id"].tolist() == parcels.tolist()
+        assert rows["sale_parcel"].tolist() == parcels.tolist()
 
 
 def test_own_sales_are_no_comparables_unless_asked_for(geoknn, model):
