@@ -1,13 +1,17 @@
-"""`geoknn inspect`: show how a file was understood."""
+"""`geoknn inspect`: show how a file or a model is understood."""
 
 import json
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 from geoknn.cli import console
-from geoknn.cli.options import Flag, Reading
+from geoknn.cli.flags import as_flags
+from geoknn.cli.options import Flag, Reading, SalesOptions, keywords
+
+_ROLE_KEYS = ("name", "role", "unit", "reason")
 
 
 def inspect(
@@ -15,27 +19,27 @@ def inspect(
     /,
     *,
     as_json: Annotated[Flag, Parameter(name="--json")] = False,
+    options: SalesOptions = SalesOptions(),
     reading: Reading = Reading(),
 ) -> None:
-    """Show how a file is understood: its rows, types, location, CRS and problems.
+    """Show how a file is understood: its layout, location, problems and each column's role.
 
-    It takes the same reading options as the other commands, so try them here first.
+    It takes the same options as 'geoknn fit', so try them here first. With --price, the roles are
+    the ones that fitting would give.
 
     Parameters
     ----------
     file
-        Any table that geoknn reads, or '-' for standard input.
+        Any table that geoknn reads, '-' for standard input, or a saved model.
     as_json
         Print the findings as JSON.
     """
-    from dataclasses import asdict
+    from geoknn import jobs
 
-    from geoknn.files.description import describe
-    from geoknn.files.reading import read_chunks
-
-    options = reading.read_options()
-    with read_chunks(file, options) as chunks:
-        found = asdict(describe(chunks, options))
+    found = asdict(jobs.inspect(file, **keywords(options, reading)))
+    found["problems"] = [as_flags(problem) for problem in found["problems"]]
+    for column in found["columns"]:
+        column["reason"] = as_flags(column["reason"])
     console.result(json.dumps(found, indent=2) if as_json else "\n".join(_lines(found)))
 
 
@@ -53,11 +57,17 @@ def _lines(found: dict[str, Any]) -> list[str]:
     columns = [
         [column["name"], column["type"], f"{column['missing']:,}", _values(column)]
         for column in found["columns"]
+        if column["type"] != "not kept"
     ]
+    roles = [[column[key] for key in _ROLE_KEYS] for column in found["columns"]]
+    is_priced = any(column["role"] == "price" for column in found["columns"])
     return [
         *_aligned([[f"{label[0].upper()}{label[1:]}:", text] for label, text in facts.items()]),
         "",
         *_aligned([["Column", "Type", "Missing", "Values"], *columns]),
+        "",
+        *_aligned([["Column", "Role", "Unit", "Reason"], *roles]),
+        *([] if is_priced else ["With --price, the prices have their say in these roles too."]),
         "",
         "Problems:" if found["problems"] else "No problems found.",
         *(f"- {problem}" for problem in found["problems"]),

@@ -42,6 +42,7 @@ class Placement:
             table,
             frame=with_location(table.frame, strict=strict, **self.named),
             located_by_options=len(self.named) > 1,
+            crs=self.named["crs"],
         )
         if has_geometry(table.frame):  # The outputs' geometry needs the CRS too.
             original, retyped = (
@@ -64,7 +65,8 @@ def find_placement(frame: Any, options: ReadOptions) -> Placement:
             raise InputError(f"Give both `{'=` and `'.join(pair)}=`, or neither.")
         labels = {key: match_column(frame.columns, name) for key, name in given.items()}
         if labels and None not in labels.values():
-            return Placement({**labels, "crs": crs})
+            is_meant = "x" in labels or (crs is not None and crs.is_geographic)
+            return Placement({**labels, "crs": crs if is_meant else None})
     by_crs = None if crs is None else {"crs": crs}
     if has_geometry(frame):
         return Placement(by_crs)

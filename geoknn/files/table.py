@@ -32,6 +32,7 @@ class Table:
     ambiguous: dict[str, str] = field(default_factory=dict)
     sources: list[tuple[str, int]] = field(default_factory=list)
     located_by_options: bool = False
+    crs: Any = None  # What `lat` and `lon` were converted from.
 
     def __len__(self) -> int:
         return len(self.frame)

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from geoknn.jobs.evaluation import backtest as backtest
     from geoknn.jobs.evaluation import ratios as ratios
     from geoknn.jobs.filters import pick_rows as pick_rows
+    from geoknn.jobs.inspection import inspect as inspect
     from geoknn.jobs.job import Result as Result
     from geoknn.jobs.joins import join as join
     from geoknn.jobs.markets import market as market
@@ -19,6 +20,7 @@ _MODULE_OF = {
     "Result": "job",
     "backtest": "evaluation",
     "fit": "sales",
+    "inspect": "inspection",
     "join": "joins",
     "load_sales": "sales",
     "market": "markets",

@@ -101,11 +101,17 @@ class Job:
             warnings.warn(text, stacklevel=2)
 
     def table(
-        self, data: Data | Sequence[Data], name: str = "the table", *, dates: Iterable[str] = ()
+        self,
+        data: Data | Sequence[Data | Table],
+        name: str = "the table",
+        *,
+        dates: Iterable[str] = (),
     ) -> Table:
         """A file or a frame whole, or several stacked. `name` is what messages call a frame."""
         tables = [
-            self._table_of(one, name)
+            one
+            if isinstance(one, Table)
+            else self._table_of(one, name)
             if isinstance(one, pd.DataFrame)
             else read_table(_path(one, name), self.reading, dates=tuple(dates))
             for one in several(data)

@@ -152,7 +152,7 @@ class Sales:
 
 def read_sales(
     job: Job,
-    sales: Data | Sequence[Data],
+    sales: Data | Sequence[Data | Table],
     options: dict[str, Any],
     *,
     geocoder: Geocoder | None = None,

@@ -1,6 +1,10 @@
 import json
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+import pytest
+
 SALES = "Spring\nzip;price;sold;lat;lon\n02134;350 000 €;3/4/2016;48,5;2,5\n98178;?;5/6/2016;;\n"
 
 
@@ -34,3 +38,49 @@ def test_options_settle_the_problems(geoknn):
 def test_a_misspelt_column_gets_the_nearest_name(refused):
     Path("sales.csv").write_text("north,east\n48.5,2.5\n")
     assert "Did you mean 'north'" in refused("inspect", "sales.csv", "--lat=nort", "--lon=east")
+
+
+def write_sales():
+    rng = np.random.default_rng(0)
+    area = rng.integers(50, 250, 200)
+    price = (area * 3000 * rng.lognormal(0, 0.1, 200)).round()
+    columns = {
+        "lat": rng.uniform(48, 48.1, 200),
+        "lon": rng.uniform(2, 2.1, 200),
+        "price": price,
+        "area": [f"{n} m²" for n in area],
+        "kind": rng.integers(1, 5, 200),
+        "state": rng.choice(["worn", "sound", "new"], 200),
+        "tax": price * 0.05,
+    }
+    pd.DataFrame(columns).to_csv("sales.csv", index=False)
+
+
+def roles(geoknn, *arguments):
+    found = json.loads(geoknn("inspect", *arguments, "--json").stdout)
+    return {c["name"]: (c["role"], c["unit"], c["reason"]) for c in found["columns"]}
+
+
+@pytest.mark.parametrize("priced", [[], ["--price", "price"]])
+def test_roles_are_shown_and_can_be_overruled(priced, geoknn, refused):
+    write_sales()
+    found = roles(geoknn, "sales.csv", *priced)
+    assert found["area"][:2] == ("quantity", "m2")
+    assert found["tax"][0] == ("unused" if priced else "quantity")
+    assert all(reason for _, _, reason in found.values())
+    flags = ["--ignore", "area", "--categorical", "kind", "--ordinal", "state=worn,sound,new"]
+    found = roles(geoknn, "sales.csv", *priced, *flags)
+    assert [found[name][0] for name in ("area", "kind", "state")] == [
+        "unused",
+        "category",
+        "ordinal",
+    ]
+    assert "Did you mean 'area'" in refused("inspect", "sales.csv", *priced, "--ignore", "arae")
+
+
+def test_a_model_shows_the_roles_that_its_sales_did(geoknn, refused):
+    write_sales()
+    geoknn("fit", "sales.csv", "--price", "price", "-o", "model")
+    assert roles(geoknn, "model") == roles(geoknn, "sales.csv", "--price", "price")
+    assert "valuation model" in geoknn("inspect", "model").stdout
+    assert "--ignore" in refused("inspect", "model", "--ignore", "area")

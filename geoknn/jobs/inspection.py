@@ -1,0 +1,265 @@
+"""How a file or a saved model is understood: its layout, its location and each column's role."""
+
+import zipfile
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from geoknn.columns.column import Role
+from geoknn.columns.names import find_column
+from geoknn.columns.schema import Schema, describe
+from geoknn.columns.spellings import recorded
+from geoknn.errors import InputError, LocationError
+from geoknn.files.formats import AnyPath
+from geoknn.files.options import ReadOptions
+from geoknn.files.placing import check_located
+from geoknn.files.table import Table
+from geoknn.jobs.job import Job, several
+from geoknn.jobs.pairing import Pair, listed_pairs
+from geoknn.locations import coordinate_columns, has_geometry, locate, location_columns
+
+_EXAMPLES = 3
+_TYPE_OF_KIND = {"i": "integer", "u": "integer", "f": "number", "b": "true/false", "M": "date"}
+_CHOICES = ("features", "ignore", "categorical", "ordinal", "deed", "address")
+
+
+@dataclass
+class ColumnDescription:
+    """Numbers and dates have a `least` and a `greatest`; other types have `examples`."""
+
+    name: str
+    type: str
+    missing: int = 0
+    least: Any = None
+    greatest: Any = None
+    examples: list[str] = field(default_factory=list)
+    role: str = ""
+    unit: str = ""
+    reason: str = ""
+
+    def add(self, values: pd.Series) -> None:
+        self.missing += int(values.isna().sum())
+        known: Any = values.dropna()
+        if not len(known):
+            return
+        if self.type in ("integer", "number", "date"):
+            ends = [known.min(), known.max()]
+            ends = [
+                str(end.date()) if self.type == "date" else np.array(end).item() for end in ends
+            ]
+            ends += [] if self.least is None else [self.least, self.greatest]
+            self.least, self.greatest = min(ends), max(ends)
+        elif len(self.examples) < _EXAMPLES:
+            cells = (known.geom_type if self.type == "geometry" else known).head(1000)
+            self.examples = list(dict.fromkeys([*self.examples, *map(str, cells)]))[:_EXAMPLES]
+
+
+@dataclass
+class Description:
+    """What `inspect` finds. `bounds` are west, south, east and north, in degrees."""
+
+    file: str
+    notes: dict[str, str]
+    columns: list[ColumnDescription]
+    problems: list[str]
+    rows: int = 0
+    location: str | None = None
+    crs: str | None = None
+    bounds: list[float] | None = None
+
+
+class _SilentJob(Job):
+    def say(self, text: str) -> None:
+        """Inspecting has no summary."""
+
+    def warn(self, text: str) -> None:
+        """The table's warnings are among the problems."""
+
+
+def inspect(file: AnyPath, **options: Any) -> Description:
+    """Describe a table or a saved model, as ``geoknn inspect`` does.
+
+    Parameters
+    ----------
+    file : path
+        A table in any format, or a model that `Valuer.save` wrote.
+    **options
+        Those of `load_sales`. With `price`, the roles are the ones that fitting would give.
+        Without it the file is streamed, and its first rows alone show the roles.
+
+    Returns
+    -------
+    Description
+        With `rows`, `location`, `crs`, `bounds`, `problems`, and `columns` that each have a
+        `name`, `type`, `role`, `unit` and `reason`.
+
+    Examples
+    --------
+    >>> import geoknn as gk
+    >>> found = gk.jobs.inspect("data/king_county_homes.csv", ignore=["view"])
+    >>> roles = {column.name: column.role for column in found.columns}
+    >>> found.rows, roles["sqft_living"], roles["zipcode"], roles["view"]
+    (2000, 'quantity', 'category', 'unused')
+    """
+    if _is_model(Path(file).expanduser()):
+        if options:
+            raise InputError(f"{file} is a fitted model, so `{min(options)}=` cannot apply to it.")
+        return _describe_model(file)
+    job = _SilentJob(options)
+    dates = [Pair.parse(str(date)).sales for date in several(options.get("date"))]
+    where = options.pop("where", ())
+    if options.get("price") is not None:
+        return _describe_sales(job, job.pick(job.table(file, dates=dates), where), options)
+    with job.chunks(file, dates=dates, where=where) as chunks:
+        found, first = _describe(chunks, job.reading)
+    _add_roles(found, _roles_without_prices(job, first, options))
+    return found
+
+
+def _is_model(path: Path) -> bool:
+    if not (path.is_file() and zipfile.is_zipfile(path)):
+        return path.suffix == ".geoknn"
+    with zipfile.ZipFile(path) as archive:
+        return "model.json" in archive.namelist()
+
+
+def _describe_model(file: AnyPath) -> Description:
+    from geoknn.valuation.base import BaseValuer
+
+    valuer = BaseValuer.load(file)
+    sales, notes = valuer.sales_, {"format": "valuation model", "price": valuer.price_name_}
+    found, _ = _describe([Table(str(file), sales, sales, sales, notes)], ReadOptions())
+    held = {column.name for column in found.columns}
+    names = (str(column.name) for column in valuer.schema_.columns)
+    found.columns += [ColumnDescription(name, "not kept") for name in names if name not in held]
+    _add_roles(found, valuer.schema_, price="price")
+    return found
+
+
+def _describe_sales(job: Job, table: Table, options: dict[str, Any]) -> Description:
+    from geoknn.jobs.sales import read_sales
+
+    found, _ = _describe([table], job.reading)
+    price = table.column(options["price"])
+    try:
+        schema = read_sales(job, [table], dict(options)).read.schema
+    except InputError as error:
+        schema = _roles_without_prices(job, table, options)
+        if found.location and str(error) not in found.problems:
+            found.problems.append(str(error))
+    _add_roles(found, schema, price=price)
+    return found
+
+
+def _roles_without_prices(job: Job, table: Table, options: dict[str, Any]) -> Schema:
+    frame = table.frame
+    given: dict[Hashable, Role] = dict.fromkeys(location_columns(frame), "location")
+    roles: tuple[Role, ...] = ("date", "id")
+    for role in roles:
+        if options.get(role) is not None:
+            name = Pair.parse(str(options[role]), frame.columns).sales
+            given[find_column(frame, name, table.name)] = role
+    choices = {name: options.get(name) for name in _CHOICES}
+    if choices["features"] is not None:
+        pairs = listed_pairs(choices["features"], frame.columns)
+        choices["features"] = [pair.sales for pair in pairs]
+    job.check_missing(frame.columns, table.name)
+    missing = {name: codes for name in frame if (codes := job.missing_in(name))}
+    return describe(frame, given, missing=missing, **choices)
+
+
+def _add_roles(found: Description, schema: Schema, price: Hashable = None) -> None:
+    roles = schema.to_frame().rename(index=str)
+    for column in found.columns:
+        if column.name == price:
+            column.role, column.reason = "price", "as given"
+        elif column.name in roles.index:
+            column.role, unit, column.reason = roles.loc[column.name]
+            column.unit = unit or column.unit
+        elif column.name in ("lat", "lon"):
+            column.role, column.reason = "location", "coordinates"
+
+
+def _describe(chunks: Iterable[Table], options: ReadOptions) -> tuple[Description, Table]:
+    """Go through a file's chunks, of which there is at least one. Also gives the first rows."""
+    troubles: Counter[str] = Counter()
+    for number, table in enumerate(chunks):
+        if number == 0:
+            check_located(table, options)
+            found, first = _opening(table, options), table
+        found.rows += len(table)
+        for column, (_, values) in zip(found.columns, table.frame.items(), strict=True):
+            column.add(values)
+        if found.location is not None:
+            troubles += _add_places(found, table, strict=number == 0)
+    found.problems += [f"{n:,} of the rows: {trouble}." for trouble, n in troubles.items()]
+    if not found.rows:
+        found.problems.append("The table has no rows.")
+    return found, first
+
+
+def _opening(table: Table, options: ReadOptions) -> Description:
+    frame: Any = table.frame
+    columns = [
+        ColumnDescription(
+            str(name),
+            "ambiguous" if name in table.ambiguous else _type(values.dtype),
+            unit=recorded(values).unit or "",
+        )
+        for name, values in frame.items()
+    ]
+    problems = [*table.ambiguous.values(), *table.warnings, *table.column_warnings.values()]
+    found = Description(table.name, table.notes, columns, problems)
+    pair = coordinate_columns(frame)
+    if has_geometry(frame):
+        found.location, found.crs = "geometry", _crs_name(frame.crs)
+    elif pair is None:
+        try:
+            locate(frame, table=table.name)
+        except LocationError as error:
+            found.problems.append(str(error))
+    else:
+        is_named = table.located_by_options
+        lat, lon = (options.lat, options.lon) if is_named else pair
+        found.location = f"latitude '{lat}', longitude '{lon}'"
+        if is_named and options.x is not None:
+            found.location = f"x '{options.x}', y '{options.y}'"
+        found.crs = _crs_name(table.crs) if table.crs else "EPSG:4326 (WGS 84)"
+    return found
+
+
+def _crs_name(crs: Any) -> str | None:
+    code = crs and crs.to_authority()
+    return f"{':'.join(code)} ({crs.name})" if code else crs and crs.name
+
+
+def _type(dtype: Any) -> str:
+    return "geometry" if dtype.name == "geometry" else _TYPE_OF_KIND.get(dtype.kind, "text")
+
+
+def _add_places(found: Description, table: Table, *, strict: bool) -> Counter[str]:
+    """Widen the bounds, and count what is wrong with the rows' locations."""
+    frame: Any = table.frame
+    try:
+        places = locate(frame, table=table.name, strict=strict)
+    except LocationError as error:
+        found.problems.append(str(error))
+        found.location = found.crs = None
+        return Counter()
+    ok = places.refusals.ok
+    troubles = Counter(places.refusals.to_frame(frame.index)["reason"][~ok])
+    troubles["latitude and longitude are both 0"] = int(
+        ((places.lat == 0) & (places.lon == 0)).sum()
+    )
+    if has_geometry(frame):
+        troubles["the shape is invalid"] = int((~frame.is_valid & frame.geometry.notna()).sum())
+    if ok.any():
+        corners = np.reshape(found.bounds or [], (-1, 2))
+        points = np.vstack([corners, np.column_stack([places.lon, places.lat])[ok]])
+        found.bounds = [*points.min(axis=0).tolist(), *points.max(axis=0).tolist()]
+    return troubles
