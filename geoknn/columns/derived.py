@@ -98,7 +98,7 @@ def _rises_with_price(column: Profile) -> bool:
 def _price_rates(columns: list[Profile]) -> list[Hashable]:
     """Columns that are the price over another one, in any unit, to within their own rounding."""
     columns = [column for column in columns if len(column.counts) >= 5]
-    if len(columns) < 2:
+    if len(columns) < 2 or np.isnan(columns[0].evidence.price).all():
         return []
     every = slice(None, None, len(columns[0].sampled) // _SAMPLE_ROWS + 1)
     price = columns[0].evidence.price[every]
