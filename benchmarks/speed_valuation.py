@@ -1,4 +1,5 @@
-"""`Valuer` beside five LightGBM fold models."""
+"""`Valuer` beside LightGBM fold models: with neighbour features for the fit, and the quicker
+plain ones for valuing."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -19,11 +20,12 @@ def cases(bench: Bench) -> Iterator[Case]:
     king_county = partial(_read, ROOT / "data" / "king_county_sales.csv")
     markets = {"King County": king_county, "50k synthetic": partial(_made_up, bench.size(50_000))}
     if bench.data:
-        for name in ("sacramento", "ames", "paris"):
-            markets[name.title()] = partial(_read, bench.data / "markets" / f"{name}.parquet")
+        for name in ("sacramento", "ames", "california", "lucas_county", "seattle", "paris"):
+            path = bench.data / "markets" / f"{name}.parquet"
+            markets[name.replace("_", " ").title()] = partial(_read, path)
     for name, sales in markets.items():
-        peers = {"LightGBM": partial(_fit, _lightgbm, sales)}
-        yield Case(f"Valuer.fit, {name}", partial(_fit, _geoknn, sales), peers, target=1 / 1.5)
+        peers = {"LightGBM, neighbours": partial(_fit, _neighbours, sales)}
+        yield Case(f"Valuer.fit, {name}", partial(_fit, _geoknn, sales), peers, target=2)
     for name, n in (("King County", 100_000), ("Paris", 100_000), ("King County", 100)):
         if name in markets:
             ours, peer = (partial(_value, f, markets[name], bench.size(n)) for f in _MODELS)
@@ -35,7 +37,7 @@ def _read(path: object) -> tuple["pd.DataFrame", "pd.Series"]:
     import geoknn as gk
 
     sales = gk.read(str(path))
-    return sales.drop(columns=["price", *sales.filter(like="test_")]), sales["price"]
+    return sales.drop(columns=["price", *sales.filter(regex="^test_|^parcel$")]), sales["price"]
 
 
 def _made_up(n: int) -> tuple["pd.DataFrame", "pd.Series"]:
@@ -53,6 +55,12 @@ def _lightgbm(X: "pd.DataFrame", price: "pd.Series") -> Callable:
     from benchmarks.valuation_peers import lightgbm_folds
 
     return lightgbm_folds(X, price)
+
+
+def _neighbours(X: "pd.DataFrame", price: "pd.Series") -> Callable:
+    from benchmarks.valuation_peers import lightgbm_neighbours
+
+    return lightgbm_neighbours(X, price)
 
 
 _MODELS = (_geoknn, _lightgbm)

@@ -1,9 +1,9 @@
 """Estimating and projecting the market index, as a Gaussian process over time.
 
-The index is the sum of a lasting trend, a passing one, a random walk and a seasonal wave. Many
-sizes of these parts are tried, and each counts by how well it would have predicted the index from
-its own past (its marginal likelihood). So only a trend that has held is carried forward, and it
-fades with the horizon. Regions depart from the index by a smaller process of the same kind.
+The index is the sum of a lasting trend, a passing one, a random walk, a seasonal wave and a slow
+cycle. Many sizes of these parts are tried, and each counts by how well it would have predicted the
+index from its own past (its marginal likelihood). So only a trend that has held is carried forward,
+and it fades with the horizon. Regions depart from the index by smaller trends of their own.
 """
 
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ from geoknn.valuation.market_index import YEAR_DAYS, MarketIndex
 
 # Monthly for three years, then yearly. After twenty years the projection is flat.
 _DAYS_AHEAD = np.r_[np.arange(1, 37) / 12, 4:21] * YEAR_DAYS
-_LEAST_WEIGHT = 0.002  # Sizes that are less likely than this, beside the best, are dropped.
+_MOST_AVERAGED = 20  # Of the sizes tried, the likeliest.
 
 
 class IndexFitter:
@@ -116,6 +116,7 @@ def _projected(knots: Floats, gram: Floats, moment: Floats) -> tuple[MarketIndex
         _trend(lag, tuning.PASSING_TREND_YEARS),
         np.abs(lag),
         2 * (1 - np.cos(2 * np.pi * lag)) + 0.3 * (1 - np.cos(4 * np.pi * lag)),
+        -2 * np.expm1(-((lag / tuning.CYCLE_YEARS) ** 2) / 2),
     ]
     parts = [_pinned(variogram, last) for variogram in variograms]
     seen = np.arange(last)
@@ -155,7 +156,8 @@ def _average(
         lower = np.linalg.cholesky(bordered)
         log_prior[i] -= np.log(lower.diagonal()[:-1]).sum() + lower[-1, :-1] @ lower[-1, :-1] / 2
     weights = np.exp(log_prior - log_prior.max())
-    weights[weights < _LEAST_WEIGHT] = 0
+    weights[np.argsort(-weights, kind="stable")[_MOST_AVERAGED:]] = 0
+    weights[weights < 1e-3] = 0
     weights /= weights.sum()
 
     prior_variances = np.array([part.diagonal() for part in parts])

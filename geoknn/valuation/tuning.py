@@ -22,13 +22,15 @@ MAX_INDEX_KNOTS = 120  # One a month, up to this many.
 PERIOD_DAYS = 91  # A sale's period reaches this far on either side.
 THIN_PERIOD_SALES = (8, 30)  # A period is thin under a tenth of the usual sales, within these.
 LASTING_TREND_YEARS = 6.0  # The times in which the two trends fall to 1 / e.
-PASSING_TREND_YEARS = 0.8
+PASSING_TREND_YEARS = 2.5
+CYCLE_YEARS = 2.5  # The length scale of the smooth swing from boom to bust.
 # The sizes tried for each part, with their prior weights.
 INDEX_SIZES = (
-    {0.005: 1, 0.04: 3, 0.1: 1, 0.35: 0.05},  # Lasting trend, a year.
-    {0.003: 1, 0.025: 2, 0.06: 2, 0.15: 0.5, 0.4: 0.02},  # Passing trend, a year.
-    {0.004: 2, 0.018: 1, 0.07: 0.05},  # Random walk, over a year.
-    {0.0: 1, 0.01: 2},  # Seasonal wave.
+    {0.0: 1, 0.03: 2, 0.3: 0.01},  # Lasting trend, a year.
+    {0.003: 1, 0.025: 1, 0.05: 2, 0.1: 1, 0.25: 0.1},  # Passing trend, a year.
+    {0.003: 2, 0.015: 0.5, 0.06: 0.03},  # Random walk, over a year.
+    {0.0: 1, 0.012: 1.5},  # Seasonal wave.
+    {0.0: 1, 0.12: 1},  # Cycle.
 )
 LEAST_DRIFT = 0.03  # A quiet past does not promise a smaller error in a year's projection.
 GIVEN_INDEX_NOISE = 0.003  # Of one value of the user's own index.
@@ -78,10 +80,10 @@ TREES = {  # In LightGBM's words. The target has a robust standard deviation of 
 N_OWN_SALES = 3  # The latest.
 QUICK_RESALE_YEARS = 1.2  # A home resold sooner has often been done up.
 # The log odds of an own sale where resales are too few to learn from, by the terms of its design.
-OWN_SALE_SLOPES = (0.0, 0.0, -0.5, -0.3, -2.0, -1.0, -0.4, -0.7)
+OWN_SALE_SLOPES = (1.0, 0.0, -0.3, -1.2, -2.8, -1.0, -1.0, -1.0)
 OWN_SALE_PRIOR = 1.0  # The precision of that prior.
-OWN_SALE_NARROWING = (0.1, -0.5)  # The prior of `OwnEvidence.narrowing`,
-OWN_SALE_NARROWING_PRIOR = (20.0, 3.0)  # and its precision.
+OWN_SALE_NARROWING = (0.05, -0.5)  # The prior of `OwnEvidence.narrowing`,
+OWN_SALE_NARROWING_PRIOR = (50.0, 100.0)  # and its precision.
 
 # Intervals
 SPREAD_RIDGE = 30.0  # The precision of the prior on each slope of the log spread.

@@ -39,7 +39,7 @@ def test_a_boom_or_a_bust_is_carried_forward(town, rate):
     "path",
     [
         lambda years, _: 0 * years,
-        lambda years, _: 0.1 * np.minimum(years, 2.5),
+        lambda years, _: 0.1 * np.minimum(years, 3),
         lambda years, _: -0.1 * np.abs(years - 3),
     ],
     ids=["flat", "levelled", "turned"],
