@@ -89,7 +89,7 @@ def value(
     rejected
         A table of the sales that were set aside, with the reasons.
     map
-        A map of the values, as .html or .png.
+        A map of the values, as .html, .png, .svg or .pdf.
     report
         A printable .html report, when HOMES has one home.
     label

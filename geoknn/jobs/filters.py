@@ -16,7 +16,6 @@ from geoknn.files.table import Table
 
 _CONDITION = re.compile(r"(.+?)(!=|<=|>=|==|=|<|>)(.*)", re.DOTALL)
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-_TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _DAY = re.compile(r"\d+([-/.])\d+\1\d+")
 
 
@@ -120,8 +119,6 @@ def _meets(cells: pd.Series, sign: str, text: str) -> Mask:
 def _equals(cells: pd.Series, text: str) -> pd.Series:
     if not text:
         return cells.isna()
-    if pd.api.types.is_bool_dtype(cells):
-        return cells == _TRUTHS.get(text.casefold(), text)
     if cells.dtype.kind == "M":
         return parse_dates(cells).dt.normalize() == _typed_like(cells, text)
     if pd.api.types.is_numeric_dtype(cells):

@@ -14,6 +14,8 @@ import pandas as pd
 
 import geoknn
 from geoknn.columns.names import find_column, match_column
+from geoknn.columns.numbers import holds_numbers, spelling_of, to_floats
+from geoknn.columns.spellings import record
 from geoknn.errors import InputError, listed
 from geoknn.files.atomic import Folder, Output, check_outputs, together
 from geoknn.files.formats import PIPE, AnyPath, is_stream
@@ -220,7 +222,16 @@ class Job:
             raise InputError(
                 f"Several columns of {name} are named {listed(repeated)}. Rename them."
             )
-        return table_of(frame, name, self.reading)
+        table = table_of(frame, name, self.reading)
+        if self.reading.decimal is None:
+            return table
+        typed = table.frame.copy(deep=False)
+        for column, cells in typed.select_dtypes(["object", "string"]).items():
+            if holds_numbers(cells) and cells.astype("string").str.contains("[.,]").any():
+                spelling = spelling_of(cells, decimal=self.reading.decimal)
+                typed[column] = to_floats(cells, spelling)
+                record(typed, {column: spelling})
+        return replace(table, frame=typed)
 
     def _picked(self, tables: Iterable[Table], where: RowFilter) -> Iterator[Table]:
         picked = (where.apply(self.noted(table)) for table in tables)
@@ -276,15 +287,15 @@ def several(given: Any) -> list[Any]:
     return [given] if is_one else list(given)
 
 
-def files_among(options: Mapping[str, Any]) -> list[AnyPath]:
-    """The files that these options name, which no output may replace."""
-    lists = (one if isinstance(one, list | tuple) else [one] for one in options.values())
-    given = [one for ones in lists for one in ones]
-    return [
-        one
-        for one in given
-        if isinstance(one, os.PathLike) or (isinstance(one, str) and _exists(one))
-    ]
+def files_among(options: object) -> list[AnyPath]:
+    """The files that these options name, at any depth. No output may replace them."""
+    if isinstance(options, Mapping):
+        options = list(options.values())
+    if isinstance(options, list | tuple):
+        return [path for option in options for path in files_among(option)]
+    if isinstance(options, os.PathLike) or (isinstance(options, str) and _exists(options)):
+        return [options]
+    return []
 
 
 def as_estimator(model: Any) -> Any:

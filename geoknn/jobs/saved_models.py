@@ -60,6 +60,7 @@ def open_model(job: Job, model: AnyPath | BaseValuer, options: dict[str, Any]) -
         )
     for option in given.keys() & _AT_VALUING:
         setattr(valuer, option, given[option])
+    valuer.date_format = job.reading.date_format or valuer.date_format
     return valuer
 
 

@@ -120,3 +120,19 @@ def test_bounds_and_codes_are_counted(tables):
         result = gk.jobs.smooth(sales.assign(income=income), value="income", missing=0)
     assert "has 1 bound" in str(result)
     assert result.table["value"].between(40_000, 250_000).all()
+
+
+def test_reading_options_apply_to_frames(tables, model):
+    sales, _ = tables
+    plain = sales[:3].assign(area=[61.5, 1.125, 80.25], sold="2023-04-03")
+    written = plain.assign(area=["61,500", "1,125", "80,250"], sold="04/03/2023")
+    found = gk.jobs.value(written, model=model, decimal="comma", date_format="%m/%d/%Y")
+    pd.testing.assert_series_equal(
+        found.table["value"], gk.jobs.value(plain, model=model).table["value"]
+    )
+
+
+def test_an_overlay_is_an_input(tables, model):
+    style = {"overlay": [{"places": "sales.csv"}]}
+    with pytest.raises(gk.InputError, match="overwrite the input"):
+        gk.jobs.value("homes.csv", model=model, output="sales.csv", map="map.html", style=style)
