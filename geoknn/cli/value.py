@@ -54,6 +54,7 @@ def value(
     rejected: OutputFile = None,
     map: OutputFile = None,
     report: OutputFile = None,
+    reports: Annotated[OutputFile, Parameter(metavar="FOLDER")] = None,
     label: Annotated[Columns, Parameter(group=MAPS, show_default=False)] = (),
     options: SalesOptions = SalesOptions(),
     geocoding: Geocoding = Geocoding(),
@@ -92,6 +93,8 @@ def value(
         A map of the values, as .html, .png, .svg or .pdf.
     report
         A printable .html report, when HOMES has one home.
+    reports
+        A folder for such a report on each home, with an index page.
     label
         Columns that name a home in the map, the report and --comps. By default, its address or id.
     """
@@ -111,6 +114,7 @@ def value(
         rejected=rejected,
         map=map,
         report=report,
+        reports=reports,
         label=label,
         style=style.keywords(),
         scheduler=scheduler,

@@ -14,7 +14,7 @@ from geoknn.jobs.rounding import rounded
 
 if TYPE_CHECKING:
     from geoknn.valuation.evaluation.audit import Audit
-    from geoknn.valuation.evaluation.backtest import Backtest
+    from geoknn.valuation.evaluation.outcome import Backtest
 
 # Enough for any ratio, share or COD.
 DECIMALS = 6
@@ -61,17 +61,17 @@ def backtest(
     'time'
     """
     from geoknn.jobs.sales import read_sales
-    from geoknn.valuation.evaluation.backtest import backtest
+    from geoknn.valuation.evaluation.backtest import backtest_sales
     from geoknn.valuation.evaluation.holdout import Plan
 
-    plan = {x.name: options.pop(x.name) for x in fields(Plan) if x.name in options}
+    plan = Plan(**{x.name: options.pop(x.name) for x in fields(Plan) if x.name in options})
     job, drawing = Job(options), Report(report, style)
     inputs = [*several(sales), *files_among(options), *drawing.inputs]
     with job.writing([output, drawing.output], inputs):
         loaded = read_sales(job, sales, options)
         columns = [name for name in map(loaded.table.column, several(by)) if name != loaded.y.name]
         with naming(loaded.table.name):
-            result = backtest(loaded.base, loaded.X, loaded.y, by=columns, level=level, **plan)
+            result = backtest_sales(loaded.base, loaded.read, loaded.X, plan, columns, level)
         if output:
             rows = result.predictions.astype({"price_band": "string"})
             rows = rows.drop(columns=["lat", "lon", "date", "price", "id"], errors="ignore")

@@ -77,7 +77,7 @@ def market(
     inputs = [*several(sales), model, areas, *files_among(options), *drawing.inputs]
     with job.writing([output, rates, drawing.output], inputs):
         groups = read_areas(job, areas, area_name) if by is None else by
-        needs_dates = groups is not None or not (rates or report)
+        needs_dates = groups is not None or output or not (rates or report)
         if model is not None:
             valuer = open_model(job, model, options)
         else:
@@ -97,8 +97,6 @@ def market(
             index = index.round(dict.fromkeys(["index", "low", "high"], DECIMALS))
             if output:
                 write(index, output)
-        elif output:
-            job.warn("The sales have no dates, so no index is written. Name them with `date=COL`.")
         if rates:
             table = valuer.adjustment_rates_.round({"factor": DECIMALS})
             write(table.astype({"attribute": str, "value": str}), rates)

@@ -46,6 +46,7 @@ def value(
     rejected: AnyPath | None = None,
     map: AnyPath | None = None,
     report: AnyPath | None = None,
+    reports: AnyPath | None = None,
     label: Names = (),
     style: Mapping[str, Any] | None = None,
     scheduler: str | None = None,
@@ -79,6 +80,8 @@ def value(
         Tables of each home's comparables, and of the sales that were set aside.
     map, report : path, optional
         A map of the values, and a printable report on a single home.
+    reports : path, optional
+        A folder for such a report on each of up to 10,000 homes, with an index page.
     label : str or sequence of str, optional
         The columns that name a home in those. By default, its id and address.
     style : dict, optional
@@ -106,10 +109,10 @@ def value(
     job = Job(options)
     output = as_folder(output, homes)
     comps = as_folder(comps, homes) if isinstance(output, Folder) else comps
-    outputs = [output, comps, rejected, (map, None), (report, None)]
+    outputs = [output, comps, rejected, (map, None), (report, None), reports and Folder(reports)]
     inputs = [homes, *several(sales), model, *files_among(options), *files_among(style or {})]
     with job.writing(outputs, inputs), ExitStack() as stack:
-        drawings = _Drawings(map, report, style or {})
+        drawings = _Drawings(map, report, reports, style or {})
         cluster = stack.enter_context(connect(scheduler))
         geocoder = Geocoder(job, options)
         fitted = None if model is None else open_model(job, model, options | {"rejected": rejected})
@@ -138,21 +141,22 @@ def value(
         if job.reading.date_format is None:
             pairing.read_dates_like(valuer.schema_, valuer.date)
         drawings.start(valuer, level, labels)
+        struck = named_sales(job, valuer, exclude)
         method = "explain" if comps or drawings.need_comparables(chunks) else "appraise"
-        call = Call(valuer, method, {"level": level, "exclude": named_sales(job, valuer, exclude)})
+        call = Call(valuer, method, {"level": level, "exclude": struck})
         finish = partial(_as_written, area=area, exact=exact)
         missing = {name: codes for name in valuer.features_ if (codes := job.missing_in(name))}
         steps = Steps("Valuing homes", geocoder, partial(_prepared, pairing, missing), call, finish)
         details = {}
         if comps:
             details[comps] = NamedComparables(valuer, pairing, labels, loaded, exact=exact)
-        watchers = [drawings.add] if map or report else []
+        watchers = [drawings.add] if map or report or reports else []
         table, tally = stream(
             chunks, steps, output, cluster=cluster, details=details, watchers=watchers
         )
         tally.say(job, "Valued", "home")
         _say_dates(job, tally.days, valuer)
-        drawings.save()
+        drawings.save(struck)
     return Result(valuer, table, dict(tally.counts), job.summary)
 
 
@@ -201,14 +205,19 @@ class _Drawings:
     """The map and the report, drawn from the chunks' own results, so no home is valued twice."""
 
     def __init__(
-        self, map: AnyPath | None, report: AnyPath | None, style: Mapping[str, Any]
+        self,
+        map: AnyPath | None,
+        report: AnyPath | None,
+        reports: AnyPath | None,
+        style: Mapping[str, Any],
     ) -> None:
         self._map, self._report, self._style = map, report, style
+        self._reports = reports
         self._valued: Any = None
-        if map or report:
+        if map or report or reports:
             from geoknn import maps
 
-            for path, is_report in ((map, False), (report, True)):
+            for path, is_report in ((map, False), (report, True), (reports and "index.html", True)):
                 if path:
                     maps.check(path, report=is_report, **style)
 
@@ -219,7 +228,7 @@ class _Drawings:
         self._check_one(len(homes.first) if homes.is_filtered else homes.n_rows)
 
     def start(self, valuer: BaseValuer, level: float, labels: Sequence[Hashable]) -> None:
-        if self._map or self._report:
+        if self._map or self._report or self._reports:
             from geoknn import maps
 
             self._valued = maps.ValuedHomes(valuer, level=level, label=list(labels) or None)
@@ -231,18 +240,26 @@ class _Drawings:
     def add(self, answer: Answer) -> None:
         self._valued.add(answer.frame, answer.results, answer.detail)
 
-    def save(self) -> None:
+    def save(self, struck: Any) -> None:
         if self._valued is not None:
             from geoknn import maps
 
             self._check_one(self._valued.count)
-            for path, draw in ((self._map, maps.values), (self._report, maps.home_report)):
-                if path:
-                    draw(self._valued.valuer, self._valued, **self._style).save(path)
+            valued = self._valued.valuer, self._valued
+            if self._map:
+                maps.values(*valued, **self._style).save(self._map)
+            if self._report:
+                maps.home_report(*valued, exclude=struck, **self._style).save(self._report)
+            if self._reports:
+                maps.home_reports(*valued, self._reports, exclude=struck, **self._style)
 
     def _check_one(self, n_homes: int) -> None:
+        if self._reports:
+            from geoknn.maps.reports.home import check_count
+
+            check_count(n_homes)
         if self._report and n_homes != 1:
             raise InputError(
                 f"`report=` is for one home, and {self._name} has {n_homes:,}. Pick one with "
-                "`where_homes=`, or use `map=`, where a click shows a home's comparables."
+                "`where_homes=`, or write a report on each with `reports=FOLDER`."
             )

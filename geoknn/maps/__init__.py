@@ -2,7 +2,7 @@
 
 from geoknn.maps.page import Page
 from geoknn.maps.reports.backtest import backtest_report
-from geoknn.maps.reports.home import home_report
+from geoknn.maps.reports.home import home_report, home_reports
 from geoknn.maps.reports.market import market_report
 from geoknn.maps.reports.ratios import ratio_report
 from geoknn.maps.smoothing_map import smoothing
@@ -18,6 +18,7 @@ __all__ = [
     "backtest_report",
     "check",
     "home_report",
+    "home_reports",
     "market_report",
     "ratio_report",
     "smoothing",

@@ -58,7 +58,7 @@ class ValuedHomes:
         self.label = label
         self.count = 0
         self.attributes = cards.main_attributes(valuer)
-        self.first_home = pd.DataFrame()
+        self._homes: list[pd.DataFrame] = []
         self._rows: list[pd.DataFrame] = []
         self._comparables: list[pd.DataFrame] | None = []
         self._naming: Naming | None = None
@@ -90,12 +90,11 @@ class ValuedHomes:
         if not len(homes):
             return
         if comparables is None or not self.wants_comparables(len(homes)):
-            self._comparables = None
+            self._comparables, self._homes = None, []
         elif self._comparables is not None:
             rows = comparables["subject_row"] + self.count
             self._comparables.append(comparables.assign(subject_row=rows))
-        if not self.count:
-            self.first_home = homes.iloc[:1].copy()
+            self._homes.append(homes.copy())
         self.count += len(homes)
 
         where = locate(homes, table="the homes", strict=False)
@@ -111,6 +110,10 @@ class ValuedHomes:
         texts = cards.attribute_texts(homes, self.attributes)
         attributes = {f"attribute_{i}": column for i, column in enumerate(texts)}
         self._rows.append(kept.assign(name=names, id=ids, **attributes))
+
+    def homes(self) -> pd.DataFrame:
+        """Return the homes as they were given, which are kept as long as comparables are."""
+        return pd.concat(self._homes)
 
     def rows(self) -> pd.DataFrame:
         """`lat`, `lon` and `value`; up to 250,000 homes also `name`, `id` and the appraisal."""

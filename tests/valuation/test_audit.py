@@ -87,6 +87,18 @@ def test_polygons_in_any_crs(sales):
     assert table.loc["west", ["n", "n_trimmed"]].sum() == (sales["lon"] < 8.05).sum()
 
 
+def test_numbers_go_by_fifths_unless_they_are_codes(sales):
+    codes = (sales["lat"].rank() // 12).astype(int) + 100
+    groups = audit(sales.assign(census_tract=codes, size=codes), by=["census_tract", "size"]).groups
+    assert [len(groups["census_tract"]), len(groups["size"])] == [codes.nunique(), 5]
+
+
+def test_a_few_stray_dates_are_pooled(sales):
+    sales.loc[:39, "date"] = pd.date_range("1950", periods=40, freq="YS")
+    months = list(audit(sales, date="date").groups["date"])
+    assert months[0].startswith("before 2020") and len(months) < 26
+
+
 def test_deciles_and_summaries(sales):
     result = audit(sales.assign(roll=400 * sales["price"] ** 0.5).drop(columns=["lat", "lon"]))
     assert len(result.deciles) == 10

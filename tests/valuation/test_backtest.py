@@ -192,8 +192,7 @@ def test_equal_prices_share_a_band():
 
 
 def split(sales, how, **options):
-    options = {"test_share": 0.2, "block_m": None, "seed": 0} | options
-    return hold_out(sales, Plan(how, folds=1, months_ahead=12, **options))[0]
+    return hold_out(sales, Plan(how, **options))[0]
 
 
 @pytest.mark.parametrize("how", ["time", "random", "blocks"])

@@ -8,6 +8,12 @@
     geoknn.ground(new Shapes(data.land), new Dots(data.sales)).addTo(map);
     const dots = new Dots(data.points);
     const sales = data.weights.map((weight, i) => ({ at: dots.latLng(i + 1), weight }));
+    const setAside = new Dots(data.setAside);
+    for (const i of setAside.x.keys()) {
+      const html = element("span", "gk-cross", "×");
+      const icon = L.divIcon({ html, className: "gk-mark", iconSize: [0, 0] });
+      L.marker(setAside.latLng(i), { icon, interactive: false, keyboard: false }).addTo(map);
+    }
     if (dots.x.length) geoknn.drawComparables(map, dots.latLng(0), sales, data.numbered);
   };
 
@@ -22,12 +28,9 @@
     };
     geoknn.ground(new Shapes(data.land)).addTo(map);
     new Painting(paint, { depth: 1, sharp: true }).addTo(map);
-    const tip = geoknn.tooltip(map);
-    map.on("mouseout movestart", () => tip());
-    map.on("mousemove click", ({ latlng, containerPoint }) => {
+    geoknn.readout([map], (latlng) => {
       const i = dots.at(map, latlng, 9);
-      if (i < 0) tip();
-      else tip(containerPoint, tipRow("Value against price", figure(errors[i], scale.unit, true)));
+      return i < 0 ? [] : [tipRow("Value against price", figure(errors[i], scale.unit, true))];
     });
   };
 
@@ -72,14 +75,12 @@
     geoknn.ground(new Shapes(data.land)).addTo(map);
     const painting = new Painting(paint, { depth: 1, sharp: true }).addTo(map);
     choice?.addEventListener("change", () => painting.repaint());
-    const tip = geoknn.tooltip(map);
-    map.on("mouseout movestart", () => tip());
-    map.on("mousemove click", ({ latlng, containerPoint }) => {
+    geoknn.readout([map], (latlng) => {
       const i = shapes.at(toPlane(latlng));
-      if (i < 0) return tip();
+      if (i < 0) return [];
       const { headers, facts } = current();
       const rows = headers.map((header, column) => tipRow(header, facts[i][column]));
-      tip(containerPoint, element("b", "", data.names[i]), ...rows);
+      return [element("b", "", data.names[i]), ...rows];
     });
   }
 

@@ -18,7 +18,7 @@ from geoknn.valuation.evaluation import text
 from geoknn.valuation.evaluation.ratio_study import NOT_MET, Standard
 
 if TYPE_CHECKING:
-    from geoknn.valuation.evaluation.backtest import Backtest
+    from geoknn.valuation.evaluation.outcome import Backtest
 
 _ERROR_BREAKS_PERCENT = (-20, -10, -5, 5, 10, 20)
 _MOST_MAPPED_ERRORS = 200_000

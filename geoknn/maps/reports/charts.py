@@ -120,6 +120,7 @@ def index_and_sales(table: pd.DataFrame) -> str:
         reach = max(high.max() - low.min(), 4)
         axes.set_ylim(low.min() - 0.4 * reach, low.min() + 1.05 * reach)
         days = when.diff().dt.days.bfill().fillna(30)
+        axes.set_yticks([y for y in axes.get_yticks() if -0.1 < (y - low.min()) / reach < 1.05])
         counts = axes.twinx()
         counts.bar(when, table["n"], -0.85 * days, align="edge", color=_GREY)
         counts.set(ylim=(0, 4.5 * table["n"].max()), yticks=[table["n"].max()], frame_on=False)
@@ -179,6 +180,7 @@ def ratio_spread(ratios: dict[Hashable, Floats]) -> str:
 def rates(table: pd.DataFrame, *, is_category: bool) -> str:
     """One attribute's effect on price: a curve, or bars for the levels at either extreme."""
     with _chart("", "", (2.3, 1.55)) as axes:
+        is_category |= len(table) == 2
         if is_category:
             table = table.sort_values("factor", kind="stable")
             if len(table) > _MOST_LEVELS:
@@ -188,6 +190,7 @@ def rates(table: pd.DataFrame, *, is_category: bool) -> str:
             axes.barh(np.arange(len(table)), table["factor"] - 1, 0.7, color=_BLUE)
             short = [name if len(name) <= 16 else f"{name[:15]}…" for name in names]
             axes.set_yticks(np.arange(len(table)), short, size=6.5)
+            axes.margins(y=max(0.6 - 0.12 * len(table), 0.03))
             axes.grid(visible=False, axis="y")
             effect = axes.xaxis
         else:

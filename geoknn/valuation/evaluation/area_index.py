@@ -72,14 +72,17 @@ def index_table(
     excess = _over_neighbours(sales, day, parts["level"].to_numpy())
 
     whole = Trends.fit(day, excess + parts["log_index"].to_numpy(), np.zeros(len(day), int), 1)
-    shift, variance = np.zeros((len(groups), len(days))), whole.change(days, days[-1])[1]
+    overall = np.log(valuer.market_index_at(dates).to_numpy())
+    overall -= overall[-1]
+    seen, variance = whole.change(days, days[-1])
+    # The interval also allows for any gap between the valuer's index and what the sales show.
+    shift, variance = np.zeros((len(groups), len(days))), variance + (overall - seen) ** 2
     rows = np.concatenate(list(groups.values()))
     group = np.repeat(np.arange(len(groups)), [len(members) for members in groups.values()])
     if not np.array_equal(rows, np.arange(len(day))) or len(groups) > 1:
         shift, own = Trends.fit(day[rows], excess[rows], group, len(groups)).change(days, days[-1])
         variance = variance + own
-    overall = valuer.market_index_at(dates).to_numpy()
-    index = overall / overall[-1] * np.exp(shift)
+    index = np.exp(overall + shift)
     margin = np.exp(NormalDist().inv_cdf((1 + confidence) / 2) * np.sqrt(variance))
     cell = group * len(days) + np.searchsorted(days, day[rows])
     return pd.DataFrame(

@@ -1,14 +1,13 @@
 """How well a valuer would have done on sales that it had not seen."""
 
-import json
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from geoknn import progress
 from geoknn.arrays import Ints
 from geoknn.columns.categories import is_blank
 from geoknn.columns.names import find_column
@@ -17,11 +16,11 @@ from geoknn.locations import Locations
 from geoknn.refusals import OK, Refusals
 from geoknn.search.index import GeoIndex
 from geoknn.valuation.base import BaseValuer, check_level
-from geoknn.valuation.evaluation import text
 from geoknn.valuation.evaluation.figures import Scorer
 from geoknn.valuation.evaluation.groups import bands, by_column, by_label
 from geoknn.valuation.evaluation.holdout import Holdout, Plan, Split, hold_out, months_after
-from geoknn.valuation.evaluation.ratio_study import Standard, against_standard
+from geoknn.valuation.evaluation.outcome import Backtest
+from geoknn.valuation.evaluation.ratio_study import against_standard
 from geoknn.valuation.intake.preparation import prepare_sales
 from geoknn.valuation.intake.sales import SALES, Sales, to_dates
 
@@ -30,129 +29,6 @@ _LEVELS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 _NOMINAL_STATUS = "odd_price"
 # Sorting by price puts bargains first and overpayments last, which bends these in any band.
 _NOT_FOR_PRICE_BANDS = "^prb|verdict$"
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Backtest:
-    """The outcome of `backtest`. Print it for a summary. Shares are fractions: 0.08 is 8%.
-
-    All the figures but `nominal` are of market sales.
-
-    Attributes
-    ----------
-    split, description : str
-        "time", "rolling", "random" or "blocks"; and the same in a sentence.
-    cutoff : pandas.Timestamp or None
-        The first day of the test sales, in a split in time; the last such day if it rolls.
-    level : float
-        The level of the range from `low` to `high`.
-    n_train : int
-        The number of sales that `valuer` was given.
-    set_aside : pandas.DataFrame
-        The sales that took no part, with their `row`, `status` and `reason`.
-    valuer : Valuer
-        The valuer, fitted on the (last) training part.
-    predictions : pandas.DataFrame
-        Each test sale: `lat`, `lon`, any `date`, `price`, the appraisal's columns, `error`
-        (value / price - 1), `baseline`, `nominal` and `price_band`; forward in time, also
-        `cutoff` and `months_ahead`. A rolling split values a sale once for each cut-off.
-    overall : pandas.DataFrame
-        The figures of geoknn and of the baseline, a row each.
-    nominal : pandas.Series
-        For test sales at nominal or other non-market prices: `n`, `median_price`, `median_value`.
-    by_price, by_months_ahead, by_cutoff : pandas.DataFrame
-        The figures of each fifth of the prices; and, forward in time, of each month and cut-off.
-    by : dict of pandas.DataFrame
-        For each column asked for, the figures of each of its values.
-    coverage : pandas.Series
-        For each of several levels, the share of prices inside that range.
-    ratio_study : pandas.DataFrame
-        Median ratio, COD, PRD and PRB with their intervals, beside the IAAO ranges.
-    """
-
-    split: str
-    description: str
-    cutoff: pd.Timestamp | None
-    level: float
-    n_train: int
-    set_aside: pd.DataFrame
-    valuer: BaseValuer
-    predictions: pd.DataFrame
-    overall: pd.DataFrame
-    nominal: pd.Series
-    by_price: pd.DataFrame
-    by_months_ahead: pd.DataFrame
-    by_cutoff: pd.DataFrame
-    by: dict[Hashable, pd.DataFrame]
-    coverage: pd.Series
-    ratio_study: pd.DataFrame
-
-    @property
-    def n_test(self) -> int:
-        """The number of rows of `predictions`."""
-        return len(self.predictions)
-
-    @property
-    def breakdowns(self) -> list[tuple[str, pd.DataFrame]]:
-        """Each table of groups that has more to say than `overall`, with its name."""
-        in_time = [("months ahead", self.by_months_ahead), ("cut-off", self.by_cutoff)]
-        return [
-            *((name, table) for name, table in in_time if len(table) > 1),
-            ("price", self.by_price),
-            *((str(name), table) for name, table in self.by.items()),
-        ]
-
-    @property
-    def left_out(self) -> list[str]:
-        """Which sales the figures leave out, in sentences."""
-        sentences = []
-        if counts := self._set_aside_counts():
-            reasons = ", ".join(f"{count:,} {status}" for status, count in counts.items())
-            sentences.append(f"Set aside before the split: {reasons}.")
-        n, price, value = self.nominal
-        if n:
-            valued = "" if np.isnan(value) else f" and a median value of {value:,.0f}"
-            sentences.append(
-                f"The figures are of market sales. Apart from them: {n:,.0f} at nominal or other "
-                f"non-market prices, with a median price of {price:,.0f}{valued}."
-            )
-        return sentences
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return the figures as plain values that `json.dumps` takes; None where undefined."""
-        ours, baseline = _records(self.overall).values()
-        tables = ("ratio_study", "coverage", "by_price", "by_months_ahead", "by_cutoff")
-        return {
-            "split": self.split,
-            "description": self.description,
-            "cutoff": None if self.cutoff is None else f"{self.cutoff:%Y-%m-%d}",
-            "level": self.level,
-            "n_train": self.n_train,
-            "n_test": self.n_test,
-            "set_aside": self._set_aside_counts(),
-            "features": [str(name) for name in self.valuer.features_],
-            "overall": ours,
-            "baseline": baseline,
-            "nominal": _records(self.nominal) | {"n": int(self.nominal["n"])},
-            **{name: _records(getattr(self, name)) for name in tables},
-            "by": {str(name): _records(table) for name, table in self.by.items()},
-        }
-
-    def __repr__(self) -> str:
-        heading = [self.description, f"The range is the {100 * self.level:g}% range."]
-        overall = text.formatted(self.overall).drop(columns="Standard").T
-        for name, row in self.ratio_study.to_dict("index").items():
-            overall.loc[text.header(str(name)), ["Interval", "IAAO range"]] = [
-                text.span(str(name), row["low"], row["high"]),
-                f"{text.span(str(name), row['iaao_low'], row['iaao_high'])}: {row['verdict']}",
-            ]
-        parts = ["\n".join(heading + self.left_out), text.as_lines(overall.fillna(""))]
-        parts.append(text.key(Standard()))
-        parts += [f"By {name}\n{text.as_lines(text.formatted(x))}" for name, x in self.breakdowns]
-        return "\n\n".join(parts)
-
-    def _set_aside_counts(self) -> dict[str, int]:
-        return {str(status): len(rows) for status, rows in self.set_aside.groupby("status")}
 
 
 def backtest(
@@ -217,8 +93,20 @@ def backtest(
     if not isinstance(valuer, BaseValuer):
         raise InputError(f"A backtest takes a gk.Valuer first; got {type(valuer).__name__}.")
     plan = Plan(split, test_share, block_m, folds, months_ahead, seed)
+    columns = [by] if isinstance(by, str) else by
+    return backtest_sales(valuer, valuer.read_sales(X, y), X, plan, columns, level)
+
+
+def backtest_sales(
+    valuer: BaseValuer,
+    read: Sales,
+    X: pd.DataFrame,
+    plan: Plan,
+    by: Sequence[Hashable],
+    level: float,
+) -> Backtest:
+    """Do `backtest` on `X` as `valuer` has `read` it, so all folds have the same attributes."""
     check_level(level)
-    read = valuer.read_sales(X, y)
     sales, verdicts = _facts(read), _screened(valuer, read)
     sales["nominal"] = (verdicts["status"] == _NOMINAL_STATUS).to_numpy()
     usable = np.flatnonzero(verdicts["status"].isin([OK, _NOMINAL_STATUS]))
@@ -230,16 +118,17 @@ def backtest(
     if read.date is not None:
         X = X.copy()
         X[read.date] = sales["date"].array
-    groups = {
-        name: by_column(X[find_column(X, name, SALES)], tested[market])
-        for name in ([by] if isinstance(by, str) else by)
-    }
+    groups = {name: by_column(X[find_column(X, name, SALES)], tested[market]) for name in by}
 
-    levels = sorted({*_LEVELS, level})
-    fitted, valued, is_inside = zip(
-        *(_fit_and_value(valuer, read, X, sales, usable, part, level, levels) for part in parts),
-        strict=True,
-    )
+    valued, is_inside = [], []
+    with progress.task("Backtesting", len(parts)) as advance:
+        for part in parts:
+            fitted = _fit(valuer, read, usable, part)
+            test = usable[part.test]
+            rows, inside = _value(fitted, X.iloc[test], sales.iloc[test], part, level)
+            valued.append(rows)
+            is_inside.append(inside)
+            advance(1)
     rows = pd.concat(valued)
     rows["price_band"] = bands(rows["price"].mask(rows["nominal"].to_numpy()))
     judged, apart = rows.iloc[market], rows[rows["nominal"].to_numpy()]
@@ -267,7 +156,7 @@ def backtest(
         level=level,
         n_train=int(last.train.sum()),
         set_aside=verdicts[~verdicts["status"].isin([OK, _NOMINAL_STATUS]).to_numpy()],
-        valuer=fitted[-1],
+        valuer=fitted,
         predictions=rows,
         overall=overall,
         nominal=pd.Series(
@@ -310,25 +199,20 @@ def _take(read: Sales, rows: Ints) -> Sales:
     return replace(read, table=table, where=where, price=price, day=day)
 
 
-def _fit_and_value(
-    valuer: BaseValuer,
-    read: Sales,
-    X: pd.DataFrame,
-    sales: pd.DataFrame,
-    usable: Ints,
-    part: Holdout,
-    level: float,
-    levels: list[float],
-) -> tuple[BaseValuer, pd.DataFrame, pd.DataFrame]:
-    """The fitted valuer, its predictions, and at each level 1 if the range holds the price."""
-    train, test = usable[part.train], usable[part.test]
+def _fit(valuer: BaseValuer, read: Sales, usable: Ints, part: Holdout) -> BaseValuer:
     try:
-        fitted = replace(valuer, as_of=None).fit_sales(_take(read, train))
+        return replace(valuer, as_of=None).fit_sales(_take(read, usable[part.train]))
     except InputError as error:
-        held = len(usable) - len(train)
+        held = (~part.train).sum()
         raise type(error)(f"With {held:,} sales held back for the test: {error}") from error
-    appraisal, facts = fitted.appraisal(X.iloc[test], strict=False), sales.iloc[test]
-    tables = {each: appraisal.table(each) for each in levels}
+
+
+def _value(
+    fitted: BaseValuer, homes: pd.DataFrame, facts: pd.DataFrame, part: Holdout, level: float
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The predictions; and at each level, 1 where the range holds the price and 0 where not."""
+    appraisal = fitted.appraisal(homes, strict=False)
+    tables = {each: appraisal.table(each) for each in sorted({*_LEVELS, level})}
     rows = pd.concat([facts.drop(columns="nominal"), tables[level]], axis=1)
     rows["error"] = (rows["value"] - rows["price"]) / rows["price"]
     rows["baseline"] = _nearest_sales(fitted, facts)
@@ -340,7 +224,7 @@ def _fit_and_value(
         each: np.where(x["low"].isna(), np.nan, (x["low"] <= price) & (price <= x["high"]))
         for each, x in tables.items()
     }
-    return fitted, rows, pd.DataFrame(is_inside)
+    return rows, pd.DataFrame(is_inside)
 
 
 def _nearest_sales(fitted: BaseValuer, homes: pd.DataFrame) -> np.ndarray:
@@ -350,8 +234,3 @@ def _nearest_sales(fitted: BaseValuer, homes: pd.DataFrame) -> np.ndarray:
     index = GeoIndex(lat=known["lat"], lon=known["lon"])
     near = index.query(lat=homes["lat"], lon=homes["lon"], k=_BASELINE_K, n_jobs=fitted.n_jobs)
     return np.asarray(np.exp(np.log(known["price"].to_numpy())[near.index].mean(axis=1)))
-
-
-def _records(table: pd.DataFrame | pd.Series) -> dict[str, Any]:
-    named = table.set_axis([str(label) for label in table.index])
-    return dict(json.loads(named.to_json(orient="index", double_precision=12)))

@@ -41,12 +41,12 @@ def by_label(column: pd.Series) -> Groups:
     return {[*names, MISSING][code]: rows for code, rows in _positions(codes).items()}
 
 
-def by_column(column: pd.Series, rows: Any = slice(None), *, is_quantity: bool = True) -> Groups:
+def by_column(column: pd.Series, rows: Any = slice(None)) -> Groups:
     """Group `rows` as `by_label` does, but dates by month or year and a quantity by fifths."""
     if pd.api.types.is_datetime64_any_dtype(column):
         return _by_period(column.iloc[rows].dt.tz_localize(None))
     is_numeric = pd.api.types.is_numeric_dtype(column)
-    if is_quantity and is_numeric and column.nunique() > _MOST_NUMBERS_UNBANDED:
+    if is_numeric and column.nunique() > _MOST_NUMBERS_UNBANDED and _is_quantity(column):
         return by_label(pd.Series(bands(column.iloc[rows].astype(np.float64))))
     return by_label(column.iloc[rows])
 
@@ -91,6 +91,13 @@ def bands(numbers: pd.Series, count: int = 5) -> "pd.Categorical[str]":
     style = ",.12g" if numbers.abs().max() >= 10_000 else ".12g"  # No commas in years.
     labels = [f"{low:{style}} to {high:{style}}" for low, high in spans.to_numpy()]
     return pd.Categorical.from_codes(codes, categories=pd.Index(labels), ordered=True)
+
+
+def _is_quantity(column: pd.Series) -> bool:
+    """Whether these numbers measure something, unlike those of tracts or postcodes."""
+    from geoknn.columns.schema import describe
+
+    return describe(column.to_frame()).columns[0].role == "quantity"
 
 
 def _by_period(dates: pd.Series) -> Groups:

@@ -36,12 +36,12 @@ class Holdout:
 class Plan:
     """How to split the sales; `backtest` documents the fields."""
 
-    split: Split
-    test_share: float
-    block_m: float | None
-    folds: int
-    months_ahead: int
-    seed: int
+    split: Split = "auto"
+    test_share: float = 0.2
+    block_m: float | None = None
+    folds: int = 4
+    months_ahead: int = 12
+    seed: int = 0
 
     def __post_init__(self) -> None:
         if self.split not in get_args(Split):

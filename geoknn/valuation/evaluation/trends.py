@@ -4,8 +4,8 @@ Each group's trend is a level, a steady drift and a random walk:
 
     cov(f(s), f(t)) = level + drift * s * t + walk * (|s| + |t| - |s - t|) / 2
 
-with time in years. The variances `drift` and `walk` are shared by the groups and fitted by
-maximum likelihood, so a group with few sales gets a nearly flat trend.
+with time in years. The variances `drift` and `walk` are shared by the groups, and averaged
+over candidates by their likelihood. So a group with few sales gets a nearly flat trend.
 """
 
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ _WINSOR_SIGMAS = 2.5
 # The variances are learned from the groups with the most sales.
 _MOST_GROUPS_LEARNED = 64
 # Candidate standard deviations in log price: of a year's drift, and of a year's random walk.
-_DRIFTS = (0.003, 0.01, 0.02, 0.04, 0.1)
+_DRIFTS = (0.004, 0.008, 0.015, 0.03, 0.06, 0.12)
 _WALKS = (0.003, 0.008, 0.015, 0.03, 0.06, 0.12)
 _LEVEL_VARIANCE = 10.0
 
@@ -67,9 +67,13 @@ class Trends:
         noise = variance[:, None] / np.maximum(counts, 1e-8)
 
         largest = np.argsort(-counts.sum(axis=1), kind="stable")[:_MOST_GROUPS_LEARNED]
-        candidates = [cls(origin, years, means, noise, d**2, w**2) for d in _DRIFTS for w in _WALKS]
+        candidates = [(drift**2, walk**2) for drift in _DRIFTS for walk in _WALKS]
         with threadpool_limits(1, "blas"):
-            return min(candidates, key=lambda trends: trends._deviance(largest))
+            deviance = np.array(
+                [cls(origin, years, means, noise, *pair)._deviance(largest) for pair in candidates]
+            )
+        likelihood = np.exp((deviance.min() - deviance) / 2)
+        return cls(origin, years, means, noise, *np.average(candidates, 0, likelihood))
 
     def change(self, days: Floats, since: float) -> tuple[Floats, Floats]:
         """Return each group's change from the day `since` to each of `days`, and its variance."""
