@@ -1,5 +1,7 @@
-"""Each page's `sh` and `python` examples run, in order, in a folder that has the samples."""
+"""The examples of each page and each docstring run, in a folder that has the samples."""
 
+import doctest
+import importlib
 import re
 import shutil
 import subprocess
@@ -9,7 +11,12 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+MODULES = [
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+    for path in sorted(ROOT.glob("geoknn/**/*.py"))
+    if ">>> " in path.read_text("utf-8")
+]
 
 
 def examples(page: Path) -> list[tuple[str, str]]:
@@ -24,6 +31,18 @@ def test_examples_run(page: Path, tmp_path: Path) -> None:
         for kind, code in examples(page)
     ]
     subprocess.run([sys.executable, "-c", "\n".join(script)], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("module", MODULES)
+def test_docstring_examples_run(
+    module: str, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    shutil.copytree(ROOT / "data", tmp_path / "data")
+    monkeypatch.chdir(tmp_path)
+    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    results = doctest.testmod(importlib.import_module(module), optionflags=flags, verbose=False)
+    assert results.attempted
+    assert not results.failed
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

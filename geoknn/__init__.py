@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from geoknn import jobs as jobs
     from geoknn import maps as maps
-    from geoknn.addresses import AddressBook as AddressBook
+    from geoknn.addresses.book import AddressBook as AddressBook
     from geoknn.errors import GeoKNNError as GeoKNNError
     from geoknn.errors import InputError as InputError
     from geoknn.files import read as read
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from geoknn.valuation.valuer import Valuer as Valuer
 
 _MODULE_OF = {
-    "AddressBook": "addresses",
+    "AddressBook": "addresses.book",
     "GeoIndex": "search.index",
     "GeoKNNError": "errors",
     "InputError": "errors",

@@ -10,7 +10,24 @@ class Parameters:
     """For a dataclass whose fields are its constructor's arguments; declare it `repr=False`."""
 
     def get_params(self: Any, deep: bool = True) -> dict[str, Any]:
-        """The arguments; with `deep`, also those of an argument, such as `metric__p`."""
+        """Give the constructor's arguments.
+
+        Parameters
+        ----------
+        deep : bool, default True
+            Also give the arguments of an argument, under names such as `metric__p`.
+
+        Returns
+        -------
+        dict
+            The value of each argument.
+
+        Examples
+        --------
+        >>> import geoknn as gk
+        >>> gk.MixedDistance(p=1).get_params()["p"]
+        1
+        """
         params = {field.name: getattr(self, field.name) for field in fields(self)}
         for name, value in list(params.items()):
             if deep and isinstance(value, Parameters):
@@ -18,7 +35,24 @@ class Parameters:
         return params
 
     def set_params(self, **params: Any) -> Self:
-        """Change arguments, as scikit-learn's searches do."""
+        """Change arguments, as scikit-learn's searches do.
+
+        Parameters
+        ----------
+        **params : object
+            New values, by name.
+
+        Returns
+        -------
+        object
+            This object.
+
+        Examples
+        --------
+        >>> import geoknn as gk
+        >>> gk.MixedDistance().set_params(p=1)
+        MixedDistance(p=1)
+        """
         for name in sorted(params):
             if name not in (known := self.get_params()):
                 kind = type(self).__name__

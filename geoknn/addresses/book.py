@@ -74,6 +74,8 @@ class AddressBook:
 
     Examples
     --------
+    >>> import geoknn as gk
+    >>> import pandas as pd
     >>> rows = pd.DataFrame({"address": ["12 Clinton Ave"], "lat": [40.69], "lon": [-73.97]})
     >>> book = gk.AddressBook(rows)
     >>> book.match(["12 clinton avenue", "14 Clinton Ave"])["status"].tolist()
@@ -140,6 +142,8 @@ class AddressBook:
 
         Examples
         --------
+        >>> import geoknn as gk
+        >>> import pandas as pd
         >>> rows = pd.DataFrame({"address": ["12 Clinton Ave"], "lat": [40.69], "lon": [-73.97]})
         >>> found = gk.AddressBook(rows).match("12 Clifton Ave")
         >>> found.loc[0, "notes"]
@@ -185,6 +189,8 @@ class AddressBook:
 
         Examples
         --------
+        >>> import geoknn as gk
+        >>> import pandas as pd
         >>> rows = pd.DataFrame({"address": ["12 Clinton Ave"], "lat": [40.69], "lon": [-73.97]})
         >>> homes = pd.DataFrame({"address": ["12 Clinton Av, Apt 3"], "rooms": [4]})
         >>> gk.AddressBook(rows).locate(homes).frame

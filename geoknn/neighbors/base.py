@@ -26,27 +26,7 @@ from geoknn.search.index import check_k
 
 
 class KNNEstimator(BaseEstimator, ABC):
-    """Options of every k-NN estimator.
-
-    Parameters
-    ----------
-    k : int or "auto"
-        Rows tied at the k-th place share it. "auto" takes the k with the least leave-one-out error.
-    max_k : int, optional
-        The largest k that "auto" scores. By default 24, or 100 if the best is near the end of that.
-    metric : "haversine", a MixedDistance, or a name or function that scikit-learn knows
-        "haversine" is metres between the rows' locations, given in degrees.
-    kernel : "uniform", "inverse_distance", "gaussian" or "bisquare"
-    learn_scales : bool
-        Fit the weights and ordinal scores of the MixedDistance to the target. A Minkowski metric
-        is taken as `MixedDistance(p=p)`.
-    algorithm : "auto", "brute", "kd_tree" or "ball_tree"
-        Changes the speed, never the answer. So does `leaf_size`, for scikit-learn's trees.
-    p, metric_params
-        For metric="minkowski" and scikit-learn's other metrics.
-    n_jobs : int, optional
-        Threads; all cores by default.
-    """
+    """The options of every k-NN estimator, which `KNNRegressor` describes."""
 
     k: int | str
     metric: Any
@@ -83,10 +63,33 @@ class KNNEstimator(BaseEstimator, ABC):
     def kneighbors(
         self, X: Any = None, k: int | None = None, *, return_distance: bool = True
     ) -> tuple[Floats, Ints] | Ints:
-        """Distances to the k nearest fitted rows and their positions, each (rows, k).
+        """Find the fitted rows that are nearest to each row.
 
-        Without `X`, those of each fitted row but itself. The rows' contents settle ties. Where
-        there is no neighbour, as for a refused row, the distance is NaN and the position -1.
+        The rows' contents settle ties. Where there is no neighbour, as for a refused row, the
+        distance is NaN and the position -1.
+
+        Parameters
+        ----------
+        X : pandas.DataFrame, geopandas.GeoDataFrame or array_like, optional
+            The rows to search from. By default each fitted row, which does not find itself.
+        k : int, optional
+            The number of neighbours; by default the estimator's.
+        return_distance : bool, default True
+            If False, only the positions are returned.
+
+        Returns
+        -------
+        distance : numpy.ndarray of shape (rows, k)
+            Distances, nearest first.
+        position : numpy.ndarray of shape (rows, k)
+            The neighbours' positions among the fitted rows.
+
+        Examples
+        --------
+        >>> import geoknn as gk
+        >>> model = gk.KNNRegressor(k=2).fit([[0], [1], [4]], [10, 20, 60])
+        >>> model.kneighbors([[3]])
+        (array([[1., 2.]]), array([[2, 1]]))
         """
         check_is_fitted(self)
         neighbourhoods, own_k = self._neighbourhoods()
@@ -98,7 +101,25 @@ class KNNEstimator(BaseEstimator, ABC):
         return found if return_distance else found[1]
 
     def refusals(self, X: Any) -> pd.DataFrame:
-        """The `status` of each row of `X`, "ok" if it has neighbours, and the `reason` if not."""
+        """Tell which rows have no neighbours, and why.
+
+        Parameters
+        ----------
+        X : pandas.DataFrame, geopandas.GeoDataFrame or array_like
+            Rows with the fitted columns.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The `status` of each row, "ok" if it has neighbours, and the `reason` if not.
+
+        Examples
+        --------
+        >>> import geoknn as gk
+        >>> model = gk.KNNRegressor(k=1, metric="haversine").fit([[48.9, 2.4]], [10])
+        >>> model.refusals([[48.8, 2.3], [None, 2.3]])["status"].tolist()
+        ['ok', 'no_location']
+        """
         check_is_fitted(self)
         frame = self._frame(X)
         refusals = self._encode(frame)[1]

@@ -35,22 +35,33 @@ class MixedDistance(Parameters):
 
     Parameters
     ----------
-    geo : (latitude, longitude) column names, or True to find the location in the table
-        Great-circle distance. Its name in `weights` and `scales` is "geo".
-    numeric : column names
-    ordinal : {column: levels in order} or {column: {level: score}}
-    categorical : column names
-        The difference is 0 for a match and 1 otherwise. Case and spacing do not matter.
-    vectors : {group name: column names}
-        The difference is one minus the cosine.
-    weights : {name: weight}, 1 by default; 0 leaves a term out
-    scaling : "standard", "minmax" or "robust"
+    geo : (str, str) or True, optional
+        The latitude and longitude columns, or True to find the location in the table. The
+        difference is the great-circle distance. Its name in `weights` and `scales` is "geo".
+    numeric : list of str, optional
+        Columns of numbers or dates. The columns of an array are named by position.
+    ordinal : dict, optional
+        For each column, its levels in order or a score for each level.
+    categorical : list of str, optional
+        Columns whose difference is 0 for a match and 1 otherwise, whatever the case and spacing.
+    vectors : dict, optional
+        For each group's name, its columns. The difference is one minus the cosine.
+    weights : dict, optional
+        A weight for each column or group: 1 by default, and 0 leaves it out.
+    scaling : {"standard", "minmax", "robust"}, default "standard"
         Scales are the fitted rows' standard deviation, range or interquartile range.
-    scales : {name: scale}
-        A scale in the column's own unit (metres for "geo"), or another scaling for that column.
-    p : a positive number, "manhattan", "euclidean" or "chebyshev"
+    scales : dict, optional
+        For any column, a scale in its own unit (metres for "geo"), or another scaling.
+    p : float or {"manhattan", "euclidean", "chebyshev"}, default 2
+        The power of the norm.
 
-    Columns of an array are named by position.
+    Examples
+    --------
+    >>> import geoknn as gk
+    >>> sales = gk.read("data/king_county_sales.csv")
+    >>> distance = gk.MixedDistance(geo=True, numeric=["sqft_living"], scales={"geo": 500})
+    >>> distance.fit(sales).scales_.round().to_dict()
+    {'sqft_living': 921.0, 'geo': 500.0}
     """
 
     geo: Sequence[Hashable] | bool | None = None
@@ -64,7 +75,28 @@ class MixedDistance(Parameters):
     p: float | str = 2
 
     def fit(self, X: Any, y: Any = None) -> Self:  # noqa: ARG002
-        """Take the scales and categories from the rows of `X`."""
+        """Take the scales and categories from a table.
+
+        Parameters
+        ----------
+        X : pandas.DataFrame, geopandas.GeoDataFrame or array_like
+            The rows.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        MixedDistance
+            This distance, fitted.
+
+        Examples
+        --------
+        >>> import geoknn as gk
+        >>> import pandas as pd
+        >>> homes = pd.DataFrame({"area": [60, 80, 140], "kind": ["flat", "flat", "house"]})
+        >>> gk.MixedDistance(scaling="minmax").fit(homes).scales_.to_dict()
+        {'area': 80.0, 'kind': 1.0}
+        """
         frame = as_frame(X)
         if len(frame) == 0:
             raise InputError("The table has no rows to take scales from.")
@@ -92,29 +124,25 @@ class MixedDistance(Parameters):
         return self
 
     def fitted(self, X: Any) -> Self:
-        """A fitted copy; this distance is left as it is."""
+        """Fit a copy, and leave this distance as it is.
+
+        Parameters
+        ----------
+        X : pandas.DataFrame, geopandas.GeoDataFrame or array_like
+            The rows.
+
+        Returns
+        -------
+        MixedDistance
+            The fitted copy.
+
+        Examples
+        --------
+        >>> import geoknn as gk
+        >>> gk.MixedDistance(scaling="minmax").fitted([[60], [140]]).scales_.tolist()
+        [80.0]
+        """
         return replace(self).fit(X)
-
-    @classmethod
-    def from_terms(cls, fitted: Sequence[Term], p: float) -> Self:
-        """The fitted distance of these terms. Its arguments fix the scales, for clones."""
-
-        def of(term_type: type[Term]) -> list[Any]:
-            return [term for term in fitted if isinstance(term, term_type)]
-
-        distance = cls(
-            geo=next((tuple(term.columns) or True for term in of(terms.Place)), None),
-            numeric=[term.name for term in of(terms.Number)] or None,
-            ordinal={t.name: dict(zip(t.levels, t.scores, strict=True)) for t in of(terms.Ordinal)}
-            or None,
-            categorical=[term.name for term in of(terms.Category)] or None,
-            vectors={term.name: term.columns for term in of(terms.Vector)} or None,
-            weights={term.name: term.weight for term in fitted},
-            scales={term.name: term.scale for term in fitted},
-            p=p,
-        )
-        distance.terms_, distance.p_ = list(fitted), p
-        return distance
 
     def _spelt_out(self, frame: pd.DataFrame) -> Self:
         """This distance or, if it names no column, one that names all those of `frame`."""
@@ -196,9 +224,25 @@ class MixedDistance(Parameters):
         return WeightedNorm.of(kinds, widths, weights, units, self.p_)
 
     def encode(self, X: Any, refusals: Refusals | None = None) -> Floats:
-        """The rows of `X` as points for `search`, with NaN for gaps.
+        """Turn rows into the points that `search` takes.
 
-        A cell that makes no sense is a gap, and its row is added to `refusals`.
+        Parameters
+        ----------
+        X : pandas.DataFrame, geopandas.GeoDataFrame or array_like
+            Rows with the fitted columns. A cell that makes no sense is a gap.
+        refusals : geoknn.refusals.Refusals, optional
+            Gets a status and a reason for the rows of such cells.
+
+        Returns
+        -------
+        numpy.ndarray
+            A row of numbers for each row, with NaN for gaps.
+
+        Examples
+        --------
+        >>> import geoknn as gk
+        >>> gk.MixedDistance().fit([[60, "flat"], [140, "house"]]).encode([[80, "House"]])
+        array([[80.,  1.]])
         """
         frame = as_frame(X)
         refusals = Refusals(len(frame)) if refusals is None else refusals
@@ -207,11 +251,50 @@ class MixedDistance(Parameters):
         )
 
     def search(self, points: Floats) -> BoxTree:
-        """An exact search among encoded rows."""
+        """Index encoded rows for exact search.
+
+        Parameters
+        ----------
+        points : numpy.ndarray
+            Rows from `encode`.
+
+        Returns
+        -------
+        BoxTree
+            Its `query(points, k)` gives the distances and positions of the k nearest.
+
+        Examples
+        --------
+        >>> import geoknn as gk
+        >>> distance = gk.MixedDistance(scaling="minmax").fit([[60], [80], [140]])
+        >>> tree = distance.search(distance.encode([[60], [140]]))
+        >>> tree.query(distance.encode([[120]]), 1)
+        (array([[0.25]]), array([[1]]))
+        """
         return BoxTree(points, self.norm)
 
     def pairwise(self, X: Any, Y: Any = None) -> Floats:
-        """Distances from each row of `X` to each of `Y` (or `X`); NaN if they share no column."""
+        """Measure from each row of one table to each row of another.
+
+        Parameters
+        ----------
+        X, Y : pandas.DataFrame, geopandas.GeoDataFrame or array_like
+            Rows with the fitted columns. `Y` is `X` by default.
+
+        Returns
+        -------
+        numpy.ndarray of shape (rows of X, rows of Y)
+            NaN where two rows share no column.
+
+        Examples
+        --------
+        >>> import geoknn as gk
+        >>> import pandas as pd
+        >>> homes = pd.DataFrame({"area": [60, 80, 140], "kind": ["flat", "flat", "house"]})
+        >>> distance = gk.MixedDistance(scales={"area": 20}).fit(homes)
+        >>> distance.pairwise(homes[:1], homes).round(2)
+        array([[0.  , 1.  , 4.12]])
+        """
         left = as_frame(X)
         both = left if Y is None else pd.concat([left, as_frame(Y)], ignore_index=True)
         points, norm = self._with_categories_of(both).encode(both), self.norm
@@ -240,19 +323,70 @@ class MixedDistance(Parameters):
         return widened
 
     def to_dict(self) -> dict[str, Any]:
-        """The arguments and whatever was fitted, in types that JSON holds."""
+        """Describe the arguments and whatever was fitted, in types that JSON holds.
+
+        Returns
+        -------
+        dict
+            What `from_dict` takes.
+
+        Examples
+        --------
+        >>> import geoknn as gk
+        >>> gk.MixedDistance(p=1).to_dict()["arguments"]["p"]
+        1
+        """
         fitted = [{"type": type(t).__name__, **asdict(t)} for t in getattr(self, "terms_", [])]
         arguments = {name: _to_json(value) for name, value in self.get_params().items()}
         return {"arguments": arguments, "terms": _to_json(fitted)}
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Self:
-        """The distance that `to_dict` described."""
+        """Rebuild a distance.
+
+        Parameters
+        ----------
+        saved : dict
+            What `to_dict` gave.
+
+        Returns
+        -------
+        MixedDistance
+            The same distance, fitted if that one was.
+
+        Examples
+        --------
+        >>> import geoknn as gk
+        >>> distance = gk.MixedDistance(scaling="minmax").fit([[60], [80], [140]])
+        >>> gk.MixedDistance.from_dict(distance.to_dict()).scales_.tolist()
+        [80.0]
+        """
         distance = cls(**{name: _from_json(value) for name, value in saved["arguments"].items()})
         if fitted := _from_json(saved["terms"]):
             distance.terms_ = [terms.TERM_TYPES[term.pop("type")](**term) for term in fitted]
             distance.p_ = check_p(distance.p)
         return distance
+
+
+def distance_of_terms(fitted: Sequence[Term], p: float) -> MixedDistance:
+    """The fitted distance of these terms. Its arguments fix the scales, for clones."""
+
+    def of(term_type: type[Term]) -> list[Any]:
+        return [term for term in fitted if isinstance(term, term_type)]
+
+    distance = MixedDistance(
+        geo=next((tuple(term.columns) or True for term in of(terms.Place)), None),
+        numeric=[term.name for term in of(terms.Number)] or None,
+        ordinal={t.name: dict(zip(t.levels, t.scores, strict=True)) for t in of(terms.Ordinal)}
+        or None,
+        categorical=[term.name for term in of(terms.Category)] or None,
+        vectors={term.name: term.columns for term in of(terms.Vector)} or None,
+        weights={term.name: term.weight for term in fitted},
+        scales={term.name: term.scale for term in fitted},
+        p=p,
+    )
+    distance.terms_, distance.p_ = list(fitted), p
+    return distance
 
 
 def as_frame(X: Any) -> pd.DataFrame:

@@ -107,21 +107,56 @@ class _Predictor(MultiOutputMixin, KNNEstimator):
 
 
 class KNNRegressor(RegressorMixin, _Predictor):
-    """The weighted mean or, with `statistic="median"`, median of the k nearest rows' targets.
+    """Predicts the weighted mean or median of the k nearest rows' targets.
 
-    The other options are those of `geoknn.neighbors.base.KNNEstimator`.
+    Parameters
+    ----------
+    k : int or "auto", default 5
+        The number of neighbours. Rows tied at the k-th place share it. "auto" takes the k with the
+        least leave-one-out error.
+    metric : str, MixedDistance or callable, default "euclidean"
+        "haversine" is metres between the rows' locations. Other names are scikit-learn's.
+    kernel : {"uniform", "inverse_distance", "gaussian", "bisquare"}, default "uniform"
+        How a neighbour's weight falls with its distance.
+    statistic : {"mean", "median"}, default "mean"
+        How the neighbours' numbers are combined.
+    learn_scales : bool, default False
+        Fit the weights and ordinal scores of the `MixedDistance` to the target. A Minkowski metric
+        is taken as `MixedDistance(p=p)`.
+    max_k : int, optional
+        The largest k that "auto" scores. By default 24, or 100 if the best is near the end of that.
+    algorithm : {"auto", "brute", "kd_tree", "ball_tree"}, default "auto"
+        Changes the speed, never the answer.
+    leaf_size : int, default 30
+        For the metrics that scikit-learn's trees search.
+    p : float, default 2
+        The power of `metric="minkowski"`.
+    metric_params : dict, optional
+        Arguments of scikit-learn's other metrics.
+    n_jobs : int, optional
+        The number of threads; all cores by default.
 
     Attributes
     ----------
     k_ : int
-    k_curve_ : Series, with k="auto"
-        Leave-one-out RMSE by k, or mean absolute error for the median. Several targets are
-        standardised and their errors added.
-    metric_
+        The k in use.
+    k_curve_ : pandas.Series
+        With `k="auto"`, the leave-one-out RMSE by k, or the mean absolute error for the median.
+        Several targets are standardised and their errors added.
+    metric_ : str, MixedDistance or callable
         The metric as fitted. A learned one holds its weights and scores as arguments.
-    importances_ : Series, with learn_scales
-        Each column's or group's share of the distance. `feature_importances_` is the same as an
-        array over the columns of X.
+    importances_ : pandas.Series
+        With `learn_scales`, each column's or group's share of the distance.
+    feature_importances_ : numpy.ndarray
+        The same, over the columns of `X`.
+
+    Examples
+    --------
+    >>> import geoknn as gk
+    >>> sales = gk.read("data/king_county_sales.csv")
+    >>> model = gk.KNNRegressor(k=10, metric="haversine").fit(sales, sales["price"])
+    >>> model.predict([[47.61, -122.3]]).round(-4)
+    array([540000.])
     """
 
     statistic: str
@@ -144,7 +179,28 @@ class KNNRegressor(RegressorMixin, _Predictor):
         self._store(locals())
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Keep the rows of `X`, with one or more targets each. A row of weight 0 is ignored."""
+        """Keep the rows to predict from.
+
+        Parameters
+        ----------
+        X : pandas.DataFrame, geopandas.GeoDataFrame or array_like
+            The rows' columns, as the metric reads them.
+        y : array_like of shape (rows,) or (rows, targets)
+            The numbers to predict.
+        sample_weight : array_like, optional
+            A weight for each row, which multiplies the kernel. A row of weight 0 is ignored.
+
+        Returns
+        -------
+        KNNRegressor
+            This estimator, fitted.
+
+        Examples
+        --------
+        >>> import geoknn as gk
+        >>> gk.KNNRegressor(k="auto").fit([[0], [1], [8], [9]], [1, 1, 5, 5]).k_
+        1
+        """
         self._check_options()
         frame = self._frame(X, fitting=True)
         try:
@@ -158,22 +214,78 @@ class KNNRegressor(RegressorMixin, _Predictor):
         return self._fit(frame, values, weight, units, self.statistic)
 
     def predict(self, X: Any) -> Floats:
-        """A value for each row and target, NaN for a row that `refusals` explains.
+        """Predict the targets of each row.
 
-        With None, each fitted row's value from the other rows.
+        Parameters
+        ----------
+        X : pandas.DataFrame, geopandas.GeoDataFrame or array_like or None
+            With None, each fitted row is predicted from the others.
+
+        Returns
+        -------
+        numpy.ndarray of shape (rows,) or (rows, targets)
+            NaN for a row that `refusals` explains.
+
+        Examples
+        --------
+        >>> import geoknn as gk
+        >>> model = gk.KNNRegressor(k=2).fit([[0], [1], [4]], [10, 20, 60])
+        >>> model.predict([[0.4], [3]])
+        array([15., 40.])
         """
         values = self._averages(X)
         return values[:, 0] if self._is_flat else values
 
 
 class KNNClassifier(ClassifierMixin, _Predictor):
-    """The weighted vote of the k nearest rows. A tied vote goes to the first of `classes_`.
+    """Predicts the weighted vote of the k nearest rows.
 
-    Options and attributes are as for `KNNRegressor`. `k_curve_` is the root of the Brier score.
+    Parameters
+    ----------
+    k, metric, kernel, learn_scales, max_k : optional
+        As for `KNNRegressor`.
+    algorithm, leaf_size, p, metric_params, n_jobs : optional
+        As for `KNNRegressor`.
+
+    Attributes
+    ----------
+    classes_ : numpy.ndarray
+        The labels, sorted; a list of arrays for several targets. A tied vote goes to the first.
+    k_, k_curve_, metric_, importances_, feature_importances_
+        As for `KNNRegressor`. The curve is the root of the Brier score.
+
+    Examples
+    --------
+    >>> import geoknn as gk
+    >>> sales = gk.read("data/king_county_sales.csv")
+    >>> model = gk.KNNClassifier(metric="haversine").fit(sales, sales["zipcode"].astype(str))
+    >>> model.predict([[47.61, -122.3]]).tolist()
+    ['98122']
     """
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Keep the rows of `X`, with one or more labels each. A row of weight 0 is ignored."""
+        """Keep the rows to predict from.
+
+        Parameters
+        ----------
+        X : pandas.DataFrame, geopandas.GeoDataFrame or array_like
+            The rows' columns, as the metric reads them.
+        y : array_like of shape (rows,) or (rows, targets)
+            The labels to predict.
+        sample_weight : array_like, optional
+            A weight for each row, which multiplies the kernel. A row of weight 0 is ignored.
+
+        Returns
+        -------
+        KNNClassifier
+            This estimator, fitted.
+
+        Examples
+        --------
+        >>> import geoknn as gk
+        >>> gk.KNNClassifier(k=1).fit([[0], [9]], [2, 1]).classes_
+        array([1, 2])
+        """
         self._check_options()
         frame = self._frame(X, fitting=True)
         labels = self._targets(y, len(frame))
@@ -193,15 +305,48 @@ class KNNClassifier(ClassifierMixin, _Predictor):
         return self._fit(frame, votes.astype(np.float64), weight, np.ones(1), "mean")
 
     def predict_proba(self, X: Any) -> Floats | list[Floats]:
-        """Each class's share of the vote, (rows, classes); a list for several targets.
+        """Give each class's share of the vote.
 
-        With None, each fitted row's from the other rows. NaN for a refused row.
+        Parameters
+        ----------
+        X : pandas.DataFrame, geopandas.GeoDataFrame or array_like or None
+            With None, each fitted row gets the vote of the others.
+
+        Returns
+        -------
+        numpy.ndarray of shape (rows, classes)
+            NaN for a refused row. For several targets, a list of such arrays.
+
+        Examples
+        --------
+        >>> import geoknn as gk
+        >>> model = gk.KNNClassifier(k=3).fit([[0], [1], [2], [9]], ["a", "a", "b", "b"])
+        >>> model.predict_proba([[0.5]]).round(2)
+        array([[0.67, 0.33]])
         """
         shares = self._shares(X)
         return shares[0] if len(shares) == 1 else shares
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The winning class of each row and target, NaN for a row that `refusals` explains."""
+        """Predict the class of each row.
+
+        Parameters
+        ----------
+        X : pandas.DataFrame, geopandas.GeoDataFrame or array_like or None
+            With None, each fitted row gets the vote of the others.
+
+        Returns
+        -------
+        numpy.ndarray of shape (rows,) or (rows, targets)
+            NaN for a row that `refusals` explains.
+
+        Examples
+        --------
+        >>> import geoknn as gk
+        >>> model = gk.KNNClassifier(k=3).fit([[0], [1], [2], [9]], ["a", "a", "b", "b"])
+        >>> model.predict([[0.5], [8]]).tolist()
+        ['a', 'b']
+        """
         shares = self._shares(X)
         winners = [share.round(12).argmax(axis=1) for share in shares]
         labels = np.column_stack([c[won] for c, won in zip(self._classes, winners, strict=True)])

@@ -18,7 +18,7 @@ from geoknn.errors import InputError, listed
 from geoknn.locations import location_columns
 from geoknn.neighbors import spaces, terms
 from geoknn.neighbors.base import KNNEstimator
-from geoknn.neighbors.distance import MixedDistance
+from geoknn.neighbors.distance import MixedDistance, distance_of_terms
 from geoknn.neighbors.estimators import KNNClassifier, KNNRegressor
 from geoknn.neighbors.neighbourhoods import Neighbourhoods, statistic_named
 from geoknn.neighbors.scaling import centre_and_scale
@@ -32,20 +32,35 @@ _MOST_LEVELS = 100
 class KNNImputer(OneToOneFeatureMixin, TransformerMixin, KNNEstimator):
     """Fills each gap from the k nearest fitted rows that have that column.
 
-    Numbers get the `statistic`, "mean" or "median"; categories and ordinal levels get the vote.
-    With metric="haversine" the neighbours are those on the ground. Minkowski metrics and a
-    MixedDistance use the columns that both rows have; in other metrics a gap counts as its column's
-    mean. A row that shares no column with any is filled from all. One that cannot be placed keeps
-    its gaps, and `refusals` says why.
+    Numbers get the `statistic`; categories and ordinal levels get the vote. With
+    `metric="haversine"` the neighbours are those on the ground. Minkowski metrics and a
+    `MixedDistance` use the columns that both rows have; in other metrics a gap counts as its
+    column's mean. A row that shares no column with any is filled from all. One that cannot be
+    placed keeps its gaps, and `refusals` says why.
 
-    `columns` are the ones to fill: by default all but the location, dates, and text with more than
-    100 levels. The other options are those of `geoknn.neighbors.base.KNNEstimator`; `k="auto"` and
-    `learn_scales` are settled for each column.
+    Parameters
+    ----------
+    columns : list of str, optional
+        The columns to fill. By default all but the location, dates, and text with over 100 levels.
+    statistic : {"mean", "median"}, default "mean"
+        How the neighbours' numbers are combined.
+    k, metric, kernel, learn_scales, max_k : optional
+        As for `KNNRegressor`. `k="auto"` and `learn_scales` are settled for each column.
+    algorithm, leaf_size, p, metric_params, n_jobs : optional
+        As for `KNNRegressor`.
 
     Attributes
     ----------
     k_ : dict
         The k for each column that will be filled.
+
+    Examples
+    --------
+    >>> import geoknn as gk
+    >>> blocks = gk.read("data/california.csv")
+    >>> imputer = gk.KNNImputer(metric="haversine", columns=["total_bedrooms"])
+    >>> int(imputer.fit_transform(blocks)["total_bedrooms"].isna().sum())
+    0
     """
 
     columns: Sequence[Hashable] | None
@@ -70,7 +85,28 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, KNNEstimator):
         self._store(locals())
 
     def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:  # noqa: ARG002
-        """Keep the rows of `X` to fill from. A row of weight 0 is ignored."""
+        """Keep the rows to fill from.
+
+        Parameters
+        ----------
+        X : pandas.DataFrame, geopandas.GeoDataFrame or array_like
+            Rows, which may have gaps.
+        y : None
+            Ignored.
+        sample_weight : array_like, optional
+            A weight for each row, which multiplies the kernel. A row of weight 0 is ignored.
+
+        Returns
+        -------
+        KNNImputer
+            This estimator, fitted.
+
+        Examples
+        --------
+        >>> import geoknn as gk
+        >>> gk.KNNImputer(k=2).fit([[1, 10], [2, 20], [9, 90]]).k_
+        {0: 2, 1: 2}
+        """
         self._check_options()
         statistic_named(self.statistic)
         self._rows = self._frame(X, fitting=True).copy()
@@ -91,7 +127,25 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, KNNEstimator):
         return self
 
     def transform(self, X: Any) -> Any:
-        """A filled copy of `X`: a frame for a frame, and otherwise an array."""
+        """Fill the gaps of a table.
+
+        Parameters
+        ----------
+        X : pandas.DataFrame, geopandas.GeoDataFrame or array_like
+            Rows with the fitted columns.
+
+        Returns
+        -------
+        pandas.DataFrame or numpy.ndarray
+            A filled copy: a frame for a frame, and otherwise an array.
+
+        Examples
+        --------
+        >>> import geoknn as gk
+        >>> imputer = gk.KNNImputer(k=2).fit([[1, 10], [2, 20], [9, 90]])
+        >>> imputer.transform([[1.4, float("nan")]])
+        array([[ 1.4, 15. ]])
+        """
         check_is_fitted(self, "k_")
         frame = self._frame(X)
         is_placed = self._encode(frame)[1].ok
@@ -177,14 +231,14 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, KNNEstimator):
         if own is None:
             is_mixed = isinstance(self.metric_, MixedDistance)
             return (
-                MixedDistance.from_terms(self.metric_.terms_, self.metric_.p_)
+                distance_of_terms(self.metric_.terms_, self.metric_.p_)
                 if is_mixed
                 else self.metric_
             )
         kept = [term for term in self.metric_.terms_ if term is not own]
         if isinstance(own, terms.Vector) and len(own.columns) > 2:
             kept.append(replace(own, columns=[c for c in self._labels(own) if c != name]))
-        return MixedDistance.from_terms(kept, self.metric_.p_) if kept else None
+        return distance_of_terms(kept, self.metric_.p_) if kept else None
 
     def _donors(self, name: Hashable) -> NDArray[np.bool_]:
         return ~is_blank(self._rows[name]) & (self._weight > 0)

@@ -12,7 +12,7 @@ import pandas as pd
 from geoknn import progress
 from geoknn.arrays import Floats, Ints, content_ranks
 from geoknn.neighbors.adam import Adam
-from geoknn.neighbors.distance import MixedDistance
+from geoknn.neighbors.distance import MixedDistance, distance_of_terms
 from geoknn.neighbors.norm import WeightedNorm
 from geoknn.neighbors.scaling import centre_and_scale
 from geoknn.neighbors.sites import Sites
@@ -184,7 +184,7 @@ def learn_distance(
                 rate = _RATE * min(1, 2 * (1 - done / _ROUNDS))
                 adam.step(gradient / (usual_error or 1) + prior, rate)
             advance(1)
-    return MixedDistance.from_terms(problem.terms(adam.parameters), distance.p_)
+    return distance_of_terms(problem.terms(adam.parameters), distance.p_)
 
 
 def importances(distance: MixedDistance, points: Floats) -> pd.Series:

@@ -105,6 +105,7 @@ class GeoIndex:
 
     Examples
     --------
+    >>> import geoknn as gk
     >>> cities = gk.GeoIndex(lat=[48.857, 51.507, 52.52], lon=[2.352, -0.128, 13.405])
     >>> cities.query(lat=50.85, lon=4.35).index
     array([[0]])
@@ -145,6 +146,7 @@ class GeoIndex:
 
         Examples
         --------
+        >>> import geoknn as gk
         >>> cities = gk.GeoIndex(lat=[48.857, 51.507, 52.52], lon=[2.352, -0.128, 13.405])
         >>> near = cities.query(lat=50.85, lon=4.35, k=2)
         >>> near.index, (near.distance_m / 1000).round()
@@ -214,6 +216,7 @@ class GeoIndex:
 
         Examples
         --------
+        >>> import geoknn as gk
         >>> cities = gk.GeoIndex(lat=[48.857, 51.507, 52.52], lon=[2.352, -0.128, 13.405])
         >>> within = cities.query_radius(lat=[50.85, 52.4], lon=[4.35, 13.07], radius_m=400_000)
         >>> within.row, within.index
@@ -263,6 +266,7 @@ class GeoIndex:
 
         Examples
         --------
+        >>> import geoknn as gk
         >>> cities = gk.GeoIndex(lat=[48.857, 51.507, 52.52], lon=[2.352, -0.128, 13.405])
         >>> cities.count_within(lat=[50.85, 52.4], lon=[4.35, 13.07], radius_m=400_000)
         array([2, 1])

@@ -60,6 +60,8 @@ def knn_join(
 
     Examples
     --------
+    >>> import geoknn as gk
+    >>> import pandas as pd
     >>> homes = pd.DataFrame({"lat": [42.36, 42.30], "lon": [-71.06, -70.80]})
     >>> tracts = gk.read("data/boston_tracts.geojson")
     >>> gk.knn_join(homes, tracts)[["town", "distance_m"]].round()
