@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.harness import OURS, Bench, Case, Timing, all_cases, measure
+from geoknn.errors import listed
 from geoknn.search.pool import thread_count
 
 _HEADER = "| Work | geoknn | Peers | Times as fast | Target |\n|---|---|---|---|---|"
@@ -16,7 +17,8 @@ _HEADER = "| Work | geoknn | Peers | Times as fast | Target |\n|---|---|---|---|
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--data", type=Path, metavar="DIR", help="holds markets/ and published/")
-    parser.add_argument("--only", default="", metavar="NAME", help="text in a part's or job's name")
+    parser.add_argument("--only", nargs="+", default=[""], metavar="TEXT", help="in a job's name")
+    parser.add_argument("--list", action="store_true", help="name the jobs, and time nothing")
     parser.add_argument("--quick", action="store_true", help="small inputs, to try the scripts")
     parser.add_argument("--cpu", action="store_true", help="compare CPU time, on a busy machine")
     options = parser.parse_args()
@@ -26,13 +28,17 @@ def main() -> int:
     failed = False
     with tempfile.TemporaryDirectory(prefix="geoknn-benchmarks-") as scratch:
         bench = Bench(options.data and options.data.resolve(), options.quick, Path(scratch))
+        if options.list:
+            for part, case in all_cases(bench):
+                print(f"{part}: {case.name}{' (on request)' * case.on_request}")
+            return 0
         chosen = [
             (part, case)
             for part, case in all_cases(bench)
-            if _is_chosen(options.only.lower(), part, case)
+            if any(_is_chosen(text.lower(), part, case) for text in options.only)
         ]
         if not chosen:
-            parser.error(f"--only: nothing is named like '{options.only}'")
+            parser.error(f"--only: nothing is named like {listed(options.only)}; see --list")
         print(f"{_conditions(options)}\n\n{_HEADER}", flush=True)
         for part, case in chosen:
             try:

@@ -2,18 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from geoknn.addresses import AddressBook, address_columns
+import geoknn as gk
+from geoknn.addresses import address_columns
 from geoknn.columns.names import match_column
 from geoknn.errors import InputError, LocationError, listed
 from geoknn.files.reading import read_table
 from geoknn.files.table import Table
 from geoknn.jobs.job import Data, Job, counted, several
 from geoknn.locations import coordinate_columns, has_geometry, locate
+
+if TYPE_CHECKING:
+    from geoknn.addresses.book import AddressBook
 
 Annotate = Callable[[pd.DataFrame], pd.DataFrame]
 
@@ -27,7 +31,7 @@ class Geocoder:
         book_columns = several(options.pop("book_columns", None))
         if book is None and (self._columns or book_columns):
             raise InputError("Address columns are named, but no book. Give one with `addresses=`.")
-        if book is not None and not isinstance(book, AddressBook):
+        if book is not None and not isinstance(book, gk.AddressBook):
             book = index_book(job, read_book(job, book, book_columns), book_columns)
         self._book: AddressBook | None = book
 
@@ -74,9 +78,9 @@ def read_book(job: Job, book: Data, columns: Sequence[str], keep: Sequence[str] 
     return job.noted(read_table(book, job.reading, keep=used))
 
 
-def index_book(job: Job, table: Table, columns: Sequence[str]) -> AddressBook:
+def index_book(job: Job, table: Table, columns: Sequence[str]) -> "AddressBook":
     """The book in `table`, once the summary says how much of it can be matched."""
-    book = AddressBook(table.frame, columns=columns, table=table.name)
+    book = gk.AddressBook(table.frame, columns=columns, table=table.name)
     text = f"Read {counted(len(book), 'address', 'addresses')} from {table.name}"
     if unusable := len(table.frame) - len(book):
         text += f", leaving out {unusable:,} with no number, street or location"
