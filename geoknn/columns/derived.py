@@ -17,9 +17,10 @@ APPRAISAL = "another valuation of the home, such as an assessor's"
 
 _SAMPLE_ROWS = 1_000
 _LEAST_ROWS = 10
+_LEAST_AMOUNTS = 30  # A column with fewer distinct values is a count or a grade.
 _SAME_ORDER = 0.9995
 _BRACKET_GAP = 0.05  # Prices on the two sides of a bracket's edge are closer than this.
-_ROUNDED_SHARE = 0.9
+_ROUNDED_SHARE = 0.75  # Of the rows: some rates are stale, or from another area.
 # An amount is another valuation if it follows the price this well and is about as large.
 _APPRAISAL_CORRELATION = 0.6
 _APPRAISAL_RATIO = 1.7
@@ -31,15 +32,21 @@ def leaks(columns: list[Profile], quantities: list[Profile]) -> dict[Hashable, s
 
     What belongs to a zone, such as its income or its usual price, is honest however strong.
     """
-    found = {column.name: FROM_PRICE for column in columns if _brackets_price(column)}
+    found = {c.name: FROM_PRICE for c in columns if _restates(c, c.evidence.price)}
     amounts = [q for q in quantities if q.name not in found and q.cells.dtype.kind not in "mM"]
-    found |= {q.name: FROM_PRICE for q in amounts if _rises_with_price(q)}
-    amounts = [q for q in amounts if q.name not in found and not q.is_zonal]
+    amounts = [q for q in amounts if not q.is_zonal]
     found |= dict.fromkeys(_price_rates(amounts), FROM_PRICE)
     for appraisal in [q for q in amounts if q.name not in found and _is_appraisal(q)]:
         others = [q for q in quantities if q is not appraisal and q.cells.dtype.kind not in "mM"]
         found = dict.fromkeys([appraisal.name, *_parts_of(appraisal, others)], APPRAISAL) | found
     return found
+
+
+def rate_leaks(columns: list[Profile], area: Profile) -> dict[Hashable, str]:
+    """The columns that restate the price per unit of floor area, as its logarithm or bands do."""
+    rate = area.evidence.price / area.positive
+    found = (c for c in columns if _brackets(c, rate) or (not c.is_zonal and _restates(c, rate)))
+    return {column.name: FROM_PRICE for column in found}
 
 
 def named_leak(column: Profile, *, may_be_area: bool) -> str:
@@ -49,7 +56,8 @@ def named_leak(column: Profile, *, may_be_area: bool) -> str:
         return ""
     if suggests(column.name, "amount") and (is_large or is_money(column.spelling.unit or "")):
         return APPRAISAL
-    if suggests(column.name, "price") and len(column.counts) >= _LEAST_ROWS and not may_be_area:
+    is_amount = len(column.counts) >= _LEAST_AMOUNTS and not column.is_years
+    if suggests(column.name, "price") and is_amount and not may_be_area:
         return APPRAISAL if is_large else FROM_PRICE
     return ""
 
@@ -77,9 +85,13 @@ def twins(columns: list[Profile]) -> dict[Hashable, str]:
     return found
 
 
-def _brackets_price(column: Profile) -> bool:
+def _restates(column: Profile, price: Floats) -> bool:
+    return _brackets(column, price) or (column.is_numeric and _has_order_of(column, price))
+
+
+def _brackets(column: Profile, price: Floats) -> bool:
     """Whether the levels cut the prices into ranges that touch. Rents and sales do not touch."""
-    levels, price = column.levels[column.evidence.rows], column.evidence.price
+    levels = np.where(np.isnan(price), -1, column.levels[column.evidence.rows])
     order = np.lexsort([levels, price])
     levels, price = levels[order][levels[order] >= 0], price[order][levels[order] >= 0]
     n_levels, cuts = len(pd.unique(levels)), np.flatnonzero(np.diff(levels))
@@ -90,9 +102,10 @@ def _brackets_price(column: Profile) -> bool:
     )
 
 
-def _rises_with_price(column: Profile) -> bool:
-    is_varied = len(np.unique(column.positive[np.isfinite(column.positive)])) >= _LEAST_ROWS
-    return is_varied and abs(column.evidence.correlation(column.positive)) > _SAME_ORDER
+def _has_order_of(column: Profile, price: Floats) -> bool:
+    values = np.where(np.isnan(price) | (column.sampled == 0), np.nan, column.sampled)
+    is_varied = len(np.unique(values[np.isfinite(values)])) >= _LEAST_ROWS
+    return is_varied and abs(column.evidence.correlation(values, price)) > _SAME_ORDER
 
 
 def _price_rates(columns: list[Profile]) -> list[Hashable]:

@@ -37,13 +37,16 @@ class Evidence:
         self.usual_price = float(np.median(self.price)) if len(rows) else np.nan
         self._cell = np.arange(len(rows)) // _CELL_ROWS
 
-    def correlation(self, values: Floats, *, local: bool = False) -> float:
-        """The rank correlation with the price; if `local`, among neighbours only."""
+    def correlation(
+        self, values: Floats, price: Floats | None = None, *, local: bool = False
+    ) -> float:
+        """The rank correlation with the price, or another one; if `local`, among neighbours."""
+        price = self.price if price is None else price
         known = np.isfinite(values)
         if known.sum() < 3:
             return 0.0
         cell = self._cell[known] if local else np.zeros(known.sum(), int)
-        x, y = (_centred(_ranks(column[known]), cell) for column in (values, self.price))
+        x, y = (_centred(_ranks(column[known]), cell) for column in (values, price))
         return float(x @ y / (np.sqrt((x @ x) * (y @ y)) + 1e-300))
 
     def moves_price(self, values: Floats, *, local: bool = False) -> bool:
@@ -56,7 +59,7 @@ class Evidence:
 
         Unlike sales, these are independent where each value is a zone's.
         """
-        means = pd.Series(np.log(self.price)).groupby(values).mean().to_numpy(np.float64)
+        means = np.asarray(pd.Series(np.log(self.price)).groupby(values).mean(), np.float64)
         if len(means) < 3 or np.ptp(means) == 0:
             return False
         strength = abs(np.corrcoef(np.arange(len(means), dtype=float), _ranks(means))[0, 1])

@@ -34,9 +34,10 @@ def is_code(column: Profile) -> bool:
     if column.is_whole and (_is_serial(column) or _is_narrow(column)):
         return True
     name = column.name
-    is_named = is_identifier_name(name) or any(
-        suggests(name, meaning) for meaning in ("zone", "code", "row label")
-    )
+    is_named = suggests(name, "zone") or suggests(name, "row label") or is_identifier_name(name)
+    if len(column.counts) <= _FEW_LEVELS:  # As a quantity, each of a few values has its own rate.
+        is_named = suggests(name, "zone") and column.is_zonal
+    is_named |= suggests(name, "code") and len(column.counts) > _FEW_LEVELS
     if not is_named or suggests(name, "storey") or column.is_years:
         return False
     if column.is_zonal:

@@ -23,7 +23,11 @@ _SPARSE_SHARE = 0.05
 _ZONES = 0.7  # The coherence of levels that are parts of the map.
 _FLOOR_AREAS = (12, 8_000)  # The typical one, from studios in m² to mansions in square feet.
 _AREA_CORRELATION = 0.25
-_AREA_TIE = 0.15  # Within this of the best correlation, the name picks the floor area.
+_SURE_AREA = 0.5
+# Within this of the best correlation, the name picks the floor area. A tax follows prices better
+# than any area does, so beside a name that says tax, one that says area needs less.
+_AREA_TIE = 0.05
+_LEAK_TIE = 0.25
 _LARGEST_M2, _SMALLEST_SQFT = 300, 450  # Of a market's typical floor area.
 _MOST_WORDS = 150
 
@@ -80,12 +84,14 @@ def assign_roles(
     usable = [profile for name, profile in profiles.items() if name not in reasons]
     quantities = [profile for profile in usable if kinds[profile.name][0] == "quantity"]
     reasons |= derived.leaks(usable, quantities)
-    area = _floor_area([q for q in quantities if q.name not in reasons])
+    sizes = _sizes([q for q in quantities if q.name not in reasons])
     for profile in quantities:
-        may_be_area = area is profile and evidence.correlation(profile.positive, local=True) > 0.5
-        if why := derived.named_leak(profile, may_be_area=may_be_area):
+        is_area = _floor_area(sizes, tie=_LEAK_TIE) is profile and sizes[profile] > _SURE_AREA
+        if why := derived.named_leak(profile, may_be_area=is_area):
             reasons.setdefault(profile.name, why)
-    area = None if area is None or area.name in reasons else area
+    area = _floor_area({q: r for q, r in sizes.items() if q.name not in reasons}, tie=_AREA_TIE)
+    if area is not None:
+        reasons = derived.rate_leaks([p for p in usable if p is not area], area) | reasons
     if choices.features is None:
         is_labels = {name: kinds[name][0] == "category" or suggests(name, "code") for name in kinds}
         reasons |= derived.twins([p for p in usable if is_labels[p.name] and p.name not in reasons])
@@ -155,9 +161,9 @@ def _is_paperwork(column: Profile) -> bool:
     return bool(np.quantile(before, 0.75) < 2 * 365 or column.counts.max() > column.n_filled / 2)
 
 
-def _floor_area(quantities: list[Profile]) -> Profile | None:
-    """The size that best tells the prices of neighbours apart."""
-    sizes = {
+def _sizes(quantities: list[Profile]) -> dict[Profile, float]:
+    """The columns that could be the floor area, and how well each tells neighbours' prices."""
+    return {
         column: column.evidence.correlation(column.positive, local=True)
         for column in quantities
         if _FLOOR_AREAS[0] <= column.typical <= _FLOOR_AREAS[1]
@@ -166,9 +172,12 @@ def _floor_area(quantities: list[Profile]) -> Profile | None:
         and not column.is_years
         and (column.spelling.unit is None or is_area(column.spelling.unit))
     }
+
+
+def _floor_area(sizes: dict[Profile, float], *, tie: float) -> Profile | None:
     named = {column: r for column, r in sizes.items() if suggests(column.name, "floor area")}
     best = max(sizes.values(), default=0.0)
-    if named and max(named.values()) > best - _AREA_TIE:
+    if named and max(named.values()) > best - tie:
         return max(named, key=named.__getitem__)
     return max(sizes, key=sizes.__getitem__) if best > _AREA_CORRELATION else None
 

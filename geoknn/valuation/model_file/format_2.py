@@ -149,7 +149,7 @@ MODEL_COLUMNS = ("noise", "residual", "region")
 def entries(part: type) -> list[tuple[str, Any, str]]:
     """Each stored name of a part, with its type and its field."""
     return [
-        (name, *entry) if isinstance(entry, tuple) else (name, entry, name)
+        (name, entry[0], entry[1]) if isinstance(entry, tuple) else (name, entry, name)
         for name, entry in PARTS[part].items()
     ]
 
