@@ -44,9 +44,9 @@ class Shapes:
     shape_ends: NDArray[np.intp]  # into ring_ends
 
     @classmethod
-    def of(cls, shapes: Geometries, most_vertices: int = _MOST_VERTICES) -> Self:
+    def of(cls, shapes: Geometries) -> Self:
         """Flatten shapely geometries: either all polygons or all lines."""
-        parts, shape_of_part = shapely.get_parts(thinned(shapes, most_vertices), return_index=True)
+        parts, shape_of_part = shapely.get_parts(thinned(shapes), return_index=True)
         is_drawn = ~shapely.is_empty(parts)
         rings, shape_of_ring = parts[is_drawn], shape_of_part[is_drawn]
         if (shapely.get_dimensions(rings) == 2).any():

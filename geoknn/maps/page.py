@@ -138,7 +138,7 @@ class Page(folium.Map):
         'NAD83 / Massachusetts Mainland'
         """
         from geoknn.maps.drawing import house_style
-        from geoknn.maps.pictures.sheet import Content, Sheet
+        from geoknn.maps.pictures import sheet
 
         if self._blocks is None:
             raise InputError("A report is a page, not a figure. Save it as .html, and print that.")
@@ -148,7 +148,7 @@ class Page(folium.Map):
         parts = self._blocks, self._towns, self._overlays
         paper = replace(self._style, **options).paper()
         with house_style(quiet=True):
-            return Sheet(Content(text["title"], text["subtitle"], notes, *parts), paper).figure
+            return sheet.draw(sheet.Content(text["title"], text["subtitle"], notes, *parts), paper)
 
     def save(self, outfile: Any, close_file: bool = True, **options: Any) -> None:
         """Write a page (.html) or a picture (.png, .svg or .pdf), whole or not at all.

@@ -1,5 +1,6 @@
 """The published figures and the smoothed surface, side by side."""
 
+import re
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
@@ -90,7 +91,7 @@ def smoothing(
     groups = themes_by_scale(variables, style, shared_scale)
     themes = _in_order(groups)
     if winner:
-        groups = [[winner_theme(themes, style)], *groups]
+        groups = [[winner_theme(themes, variables, style)], *groups]
 
     figures = [figures_of(variable) for variable in variables]
     plane = smoothed.plane_of(smoother)
@@ -263,7 +264,8 @@ def _default_title(themes: list[Theme]) -> str:
         title = f"{first.name} and {others[0].name}"
     elif not others:
         title = first.name if first.variables[1:] else first.legend.heading
-    return (title[:1].upper() + title[1:]).replace("_", " ")
+    # Words joined by underscores are parted, but a code such as C11_POP stays as it is.
+    return re.sub("(?<=[a-z])_(?=[a-z])", " ", title[:1].upper() + title[1:])
 
 
 def _subtitle(style: Style, count: int, noun: str, shown: list[str]) -> str:

@@ -20,8 +20,9 @@ from geoknn.maps.units import Unit
 if TYPE_CHECKING:
     from geoknn.smoothing.variables import Variable
 
-_LEAD_BREAKS = (0.1, 0.25, 0.5)
-_PALEST_TINT = 0.28
+# In points. A winner map takes those whose middle is nearest to the districts' median lead.
+_LEAD_BREAKS = ((2, 5, 10), (5, 10, 20), (10, 20, 40))
+_PALEST_TINT, _GREY = 0.3, "#55534e"
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ def themes_by_scale(
     return themes
 
 
-def winner_theme(themes: list[Theme], style: Style) -> Theme:
+def winner_theme(themes: list[Theme], variables: list["Variable"], style: Style) -> Theme:
     """Colour by the largest of the variables that are shares, more deeply for a greater lead."""
     shares = [theme for theme in themes if theme.scale.unit.suffix == "%"]
     if len(shares) < 2 or len({theme.scale.unit.factor for theme in shares}) > 1:
@@ -108,18 +109,19 @@ def winner_theme(themes: list[Theme], style: Style) -> Theme:
             f"A winner map has {len(hues)} colours, and there are {len(shares)} shares. Add the "
             "smallest together, or list a colour for each with `palette=`."
         )
-    steps = np.linspace(_PALEST_TINT, 1, len(_LEAD_BREAKS) + 1)
-    breaks = np.add.outer(2 * np.arange(len(shares)), [0, *_LEAD_BREAKS]).ravel()[1:]
-    tints = [colours.tint(hue, step) for hue in hues for step in steps]
-    scale = Scale(breaks, tints, [], shares[0].scale.unit)
-    ticks = [((i + 1) / len(steps), f"{100 * lead:g}") for i, lead in enumerate(_LEAD_BREAKS)]
-    greys = Scale(
-        np.array(_LEAD_BREAKS), [colours.tint("#55534e", s) for s in steps], ticks, Unit()
-    )
+    unit, rows = shares[0].scale.unit, [theme.variables[0] for theme in shares]
+    ordered = np.sort([figures_of(variables[i]) for i in rows], axis=0)
+    usual = np.median(np.nan_to_num(ordered[-1] - ordered[-2])) * unit.factor
+    points = np.array(min(_LEAD_BREAKS, key=lambda breaks: abs(breaks[1] - usual)))
+    steps = np.linspace(_PALEST_TINT, 1, len(points) + 1)
+    breaks = np.add.outer(2 * np.arange(len(shares)), [0, *points / 100]).ravel()[1:]
+    scale = Scale(breaks, [colours.tint(hue, step) for hue in hues for step in steps], [], unit)
+    ticks = [((i + 1) / len(steps), str(lead)) for i, lead in enumerate(points)]
+    greys = Scale(points, [colours.tint(_GREY, step) for step in steps], ticks, Unit())
     heading = style.legend_of(None) or "Largest share"
     keys = {theme.name: hue for theme, hue in zip(shares, hues, strict=True)}
     legend = Legend(f"{heading}, and its lead in points", greys, categories=keys)
-    return Theme("Largest share", [theme.variables[0] for theme in shares], legend, scale)
+    return Theme("Largest share", rows, legend, scale)
 
 
 def _is_count(variable: "Variable") -> bool:

@@ -49,7 +49,8 @@
       const isSheet = card.width > 0.8 * map.width;
       const left = isSheet || !card.width ? 0 : card.right - map.left;
       const bottom = isSheet ? Math.max(0, map.bottom - card.top) : 0;
-      return { paddingTopLeft: [30 + left, 30], paddingBottomRight: [30, 24 + bottom] };
+      const menu = this.root.querySelector(".leaflet-control-layers").offsetWidth;
+      return { paddingTopLeft: [30 + left, 30], paddingBottomRight: [24 + menu, 24 + bottom] };
     }
 
     valueOf(home) {

@@ -132,9 +132,10 @@
       addEventListener(type, () => root.classList.toggle("gk-keyboard", type === "keydown"), true);
     }
     const collapsed = root.clientWidth < 640 || innerHeight < 500;
-    const control = L.control.layers({}, {}, { collapsed });
+    const control = L.control.layers({}, {}, { collapsed }).addTo(map);
+    control.getContainer().hidden = true;
     const offer = (layer, name) => {
-      if (!control.getContainer()) control.addTo(map);
+      control.getContainer().hidden = false;
       control.addOverlay(layer, asHtml(name));
     };
     L.control.zoom({ position: "bottomright" }).addTo(map);

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from os import PathLike
 from pathlib import Path
@@ -23,11 +23,49 @@ _CHARACTERS_NAMED = 8
 
 
 @dataclass(frozen=True)
+class Font:
+    """Type of one size, which can measure text."""
+
+    families: tuple[str, ...]
+    size: float
+    weight: str
+
+    @property
+    def leading(self) -> float:
+        return 1.25 * self.size
+
+    def width(self, text: str) -> float:
+        return self.size * _ems(text, self.families, self.weight)
+
+    def fitting(self, text: str, width: float) -> Self:
+        """Shrink the type, if one line of `text` would be wider than `width`."""
+        return replace(self, size=self.size * min(1, width / max(self.width(text), 1)))
+
+    def wrapped(self, text: str, width: float) -> list[str]:
+        """Break text into lines no wider than `width`: between words, or else within one."""
+        lines, rest = [], " ".join(text.split())
+        while rest:
+            end = len(rest)
+            while end > 1 and (used := self.width(rest[:end])) > width:
+                end = max(1, min(end - 1, int(end * width / used) + 1))
+            if end < len(rest) and " " in rest[: end + 1]:
+                end = rest.rindex(" ", 0, end + 1)
+            lines.append(rest[:end])
+            rest = rest[end:].lstrip()
+        return lines
+
+    def properties(self, zoom: float) -> dict[str, Any]:
+        """Describe the font to matplotlib, which is not to read formulas between dollar signs."""
+        font = {"family": list(self.families), "size": self.size * zoom, "weight": self.weight}
+        return font | {"parse_math": False}
+
+
+@dataclass(frozen=True)
 class Fonts:
     """Font families in order: each character is set in the first that has it."""
 
-    body: list[str]
-    headline: list[str]
+    text_families: tuple[str, ...]
+    headline_families: tuple[str, ...]
 
     @classmethod
     def covering(cls, texts: Iterable[str], chosen_file: str | None) -> Self:
@@ -53,38 +91,20 @@ class Fonts:
             )
         # An SVG names the generic family last, for machines that have none of the others.
         return cls(
-            [*dict.fromkeys(families), "sans-serif"], [*dict.fromkeys(headline + families), "serif"]
+            (*dict.fromkeys(families), "sans-serif"), (*dict.fromkeys(headline + families), "serif")
         )
 
-    def style(
-        self, size: float, weight: str = "normal", *, headline: bool = False
-    ) -> dict[str, Any]:
-        return {"family": self.headline if headline else self.body, "size": size, "weight": weight}
+    def body(self, size: float, weight: str = "normal") -> Font:
+        return Font(self.text_families, size, weight)
 
-
-def text_width(text: str, style: dict[str, Any]) -> float:
-    """Measure one line, in the unit of the style's size."""
-    return style["size"] * _ems(text, tuple(style["family"]), style["weight"]) if text else 0
+    def headline(self, size: float) -> Font:
+        return Font(self.headline_families, size, "bold")
 
 
 @lru_cache(maxsize=4096)
 def _ems(text: str, families: tuple[str, ...], weight: str) -> float:
     font = FontProperties(family=list(families), size=1, weight=weight)
-    return text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]
-
-
-def wrapped(text: str, style: dict[str, Any], width: float) -> list[str]:
-    """Break text into lines no wider than `width`: between words, or else within one."""
-    lines, rest = [], " ".join(text.split())
-    while rest:
-        end = len(rest)
-        while end > 1 and (used := text_width(rest[:end], style)) > width:
-            end = max(1, min(end - 1, int(end * width / used) + 1))
-        if end < len(rest) and " " in rest[: end + 1]:
-            end = rest.rindex(" ", 0, end + 1)
-        lines.append(rest[:end])
-        rest = rest[end:].lstrip()
-    return lines
+    return text_to_path.get_text_width_height_descent(text, font, ismath=False)[0] if text else 0
 
 
 def font_file(font: str | PathLike[str]) -> str:

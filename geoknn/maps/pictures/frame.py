@@ -7,6 +7,7 @@ from typing import Any
 import contourpy
 import numpy as np
 import pandas as pd
+import shapely
 from matplotlib import patheffects
 from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
@@ -17,10 +18,10 @@ from numpy.typing import NDArray
 from geoknn.arrays import Floats, Mask
 from geoknn.maps.colours import EDGE, HATCH, LAND, Scale, round_step
 from geoknn.maps.drawing import INK, QUIET
-from geoknn.maps.layers import top_of_stacks
+from geoknn.maps.layers import Shapes, top_of_stacks
 from geoknn.maps.mercator import Box, Geometries, Grid
 from geoknn.maps.overlays import CASING, PENS, Overlay
-from geoknn.maps.pictures.fonts import Fonts, text_width
+from geoknn.maps.pictures.fonts import Font, Fonts
 from geoknn.maps.pictures.projection import Projection
 from geoknn.maps.surface import Surface
 
@@ -113,13 +114,18 @@ class Frame:
     ) -> PathCollection:
         """For each level and colour in turn, fill the part of `mask` that reaches the level."""
         x, y = grid.centres(np.arange(grid.rows), np.arange(grid.columns))
-        tracer = contourpy.contour_generator(x, y, values, fill_type="ChunkCombinedCode")
+        tracer = contourpy.contour_generator(x, y, values, fill_type="ChunkCombinedOffset")
         paths, colours = [], []
         for level, colour in steps:
             found: Any = tracer.filled(level - 1e-9 * abs(level), np.inf)
-            (vertices,), (codes,) = found
+            (vertices,), (offsets,) = found
             if vertices is not None:
-                paths.append(Path(self.projection.points(*vertices.T), codes))
+                ring = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+                rings = shapely.linestrings(vertices, indices=ring)
+                plain = shapely.simplify(rings, grid.cell / 8, preserve_topology=False)
+                plain = plain[shapely.length(plain) > 0]
+                flat = Shapes.of(shapely.segmentize(plain, 16 * grid.cell))
+                paths.append(self.projection.flat_path(flat, is_closed=True))
                 colours.append(colour)
         drawn = self._draw(paths, 1, facecolors=colours)
         drawn.set_clip_path(self.projection.path(mask)[0], self.axes.transData)
@@ -156,7 +162,7 @@ class Frame:
     def labels(self, x: Floats, y: Floats, texts: Sequence[str]) -> None:
         """Write a figure above each of a few dots."""
         for (left, up), text in zip(self.projection.points(x, y) / self.unit, texts, strict=True):
-            self._label(text, left, up + 12, self.fonts.style(9, "bold"), clearance=0)
+            self._label(text, left, up + 12, self.fonts.body(9, "bold"), clearance=0)
 
     def overlay(self, overlay: Overlay) -> None:
         pen, path = PENS[overlay.kind], self.projection.path(overlay.shapes)[0]
@@ -180,9 +186,9 @@ class Frame:
             if not (room or is_own):
                 break
             has_dot = is_wide or is_own
-            style = self.fonts.style(sizes[0] if sizes and not is_own else 7.5, "bold")
+            font = self.fonts.body(sizes[0] if sizes and not is_own else 7.5, "bold")
             is_placed = any(
-                self._label(name, left, up + rise, style, clearance=1 if is_own else 12)
+                self._label(name, left, up + rise, font, clearance=1 if is_own else 12)
                 for rise in ((7, -7) if has_dot else (0,))
             )
             if is_own or (is_placed and has_dot):
@@ -203,31 +209,29 @@ class Frame:
         self.axes.plot(*corners, color=QUIET, linewidth=0.7 * self.zoom, zorder=6)
         label = f"{metres:g} m" if metres < 1000 else f"{metres / 1000:,g} km"
         middle, up = (start + length / 2) / self.unit, shown.south / self.unit + 12
-        self._write(label, middle, up, self.fonts.style(8), QUIET)
+        self._write(label, middle, up, self.fonts.body(8), QUIET)
 
-    def _label(
-        self, text: str, left: float, up: float, style: dict[str, Any], *, clearance: float
-    ) -> bool:
+    def _label(self, text: str, left: float, up: float, font: Font, *, clearance: float) -> bool:
         """Write text about a place in points, unless it would crowd another or leave the frame."""
         if any(box.grown(clearance).holds(left, up) for box in self._taken):
             return False
-        half, shown = text_width(text, style) / 2 + 1, Box(*np.divide(self.shown, self.unit))
+        half, shown = font.width(text) / 2 + 1, Box(*np.divide(self.shown, self.unit))
         moved = min(max(left, shown.west + half), shown.east - half)
-        box = Box(moved - half, up - style["size"] / 2, moved + half, up + style["size"] / 2)
+        box = Box(moved - half, up - font.size / 2, moved + half, up + font.size / 2)
         is_crowded = any(box.grown(clearance).meets(other) for other in self._taken)
         if is_crowded or not shown.holds(np.array(box[::2]), np.array(box[1::2])).all():
             return False
-        self._write(text, moved, up, style, INK)
+        self._write(text, moved, up, font, INK)
         self._taken.append(box)
         return True
 
-    def _write(self, text: str, left: float, up: float, style: dict[str, Any], colour: str) -> None:
+    def _write(self, text: str, left: float, up: float, font: Font, colour: str) -> None:
         # A path effect turns text into outlines, so the halo is drawn apart from the live text.
         halo = patheffects.Stroke(linewidth=2.2 * self.zoom, foreground=(1, 1, 1, 0.9))
-        font = style | {"size": style["size"] * self.zoom, "ha": "center", "parse_math": False}
-        place = left * self.unit, (up - 0.35 * style["size"]) * self.unit
-        self.axes.text(*place, text, font, color="white", path_effects=[halo], zorder=5)
-        self.axes.text(*place, text, font, color=colour, zorder=6)
+        style = font.properties(self.zoom) | {"ha": "center"}
+        place = left * self.unit, (up - 0.35 * font.size) * self.unit
+        self.axes.text(*place, text, style, color="white", path_effects=[halo], zorder=5)
+        self.axes.text(*place, text, style, color=colour, zorder=6)
 
     def _holds(self, x: Floats, y: Floats) -> Mask:
         return self.projection.window.holds(x, y) & self.shown.holds(

@@ -13,7 +13,7 @@ from geoknn.maps.layers import Shapes
 from geoknn.maps.mercator import Box, Geometries, to_degrees
 from geoknn.maps.regions import Region
 
-_MOST_VERTICES = 150_000
+_DETAIL = 1 / 10_000  # of the region's width: a hundredth of a millimetre in a column
 # Degrees of longitude. From the first a cone fits the middle latitudes; from the second, the world.
 _CONIC_FROM, _WORLD_FROM = 15, 150
 _LEAST_VIEW_M = 300
@@ -48,16 +48,21 @@ class Projection:
     def path(self, shapes: Geometries) -> tuple[Path, Ints]:
         """Return one path of all the `shapes`, and the shape that each vertex belongs to."""
         if id(shapes) not in self._paths:
-            cut = shapely.segmentize(shapely.clip_by_rect(shapes, *self.window), self._step)
-            flat = Shapes.of(cut, _MOST_VERTICES)
-            codes = np.full(len(flat.x), Path.LINETO)
-            codes[np.append(0, flat.ring_ends)[:-1]] = Path.MOVETO
-            if (shapely.get_dimensions(shapes) == 2).any():
-                codes[flat.ring_ends - 1] = Path.CLOSEPOLY
+            cut = shapely.clip_by_rect(shapes, *self.window)
+            plain = shapely.simplify(cut, _DETAIL * self.box.size, preserve_topology=False)
+            flat = Shapes.of(
+                shapely.segmentize(np.where(shapely.is_empty(plain), cut, plain), self._step)
+            )
             sizes = np.diff(np.append(0, flat.ring_ends)[flat.shape_ends], prepend=0)
-            owner = np.repeat(np.arange(len(shapes)), sizes)
-            self._paths[id(shapes)] = shapes, Path(self.points(flat.x, flat.y), codes), owner
+            path = self.flat_path(flat, is_closed=(shapely.get_dimensions(shapes) == 2).any())
+            self._paths[id(shapes)] = shapes, path, np.repeat(np.arange(len(shapes)), sizes)
         return self._paths[id(shapes)][1:]
+
+    def flat_path(self, flat: Shapes, *, is_closed: Any) -> Path:
+        codes = np.full(len(flat.x), Path.LINETO)
+        codes[np.append(0, flat.ring_ends)[:-1]] = Path.MOVETO
+        codes[flat.ring_ends - 1] = Path.CLOSEPOLY if is_closed else Path.LINETO
+        return Path(self.points(flat.x, flat.y), codes)
 
     def metres_per_unit(self) -> float:
         """Measure the scale from west to east at the middle of the region."""
