@@ -44,9 +44,7 @@ def headlines(status: pd.Series) -> list[str]:
 def main_attributes(valuer: "Valuer") -> list[Hashable]:
     """Return the attributes that can move a price the most: the floor area, then the strongest."""
     rates, area = valuer.adjustment_rates_, valuer.schema_.floor_area
-    spans = (
-        np.log(rates["factor"].astype(float)).groupby(rates["attribute"], sort=False).agg(np.ptp)
-    )
+    spans = rates["factor"].map(np.log).groupby(rates["attribute"], sort=False).agg(np.ptp)
     ranked = sorted(valuer.features_, key=lambda name: (name != area, -spans.get(name, 0)))
     return ranked[:_MAIN_ATTRIBUTES]
 

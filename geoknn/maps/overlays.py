@@ -118,7 +118,10 @@ def _read(kind: str | None, source: Any) -> Iterator[Overlay]:
 
 def _in_degrees(frame: Any, title: str) -> Geometries:
     where = locate(frame, table=f"the overlay '{title}'")
-    if not has_geometry(frame):
-        return np.where(np.isfinite(where.lat), shapely.points(where.lon, where.lat), None)
-    geometry = frame.geometry if frame.crs is None else frame.geometry.to_crs(4326)
-    return np.where(np.isfinite(where.lat), np.array(geometry.array, dtype=object), None)
+    if has_geometry(frame):
+        geometry = frame.geometry if frame.crs is None else frame.geometry.to_crs(4326)
+        shapes = np.array(geometry.array, dtype=object)
+    else:
+        shapes = np.asarray(shapely.points(where.lon, where.lat))
+    shapes[np.isnan(where.lat)] = None
+    return shapes

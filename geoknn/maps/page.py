@@ -36,7 +36,7 @@ _COMMENT_OR_INDENT = re.compile(r"^\s*(?://.*\n|/\*(?s:.*?)\*/\n)?\s*", re.MULTI
 _LEAST_BACKDROP_M = 30_000
 _NO_TOWNS = pd.DataFrame({"name": [], "x": [], "y": []})
 # Text stays text in both formats, and a file has no date, so it is the same on every run.
-_LIVE_TEXT = {"svg.fonttype": "none", "pdf.fonttype": 42}
+_LIVE_TEXT: Any = {"svg.fonttype": "none", "pdf.fonttype": 42}
 _NO_DATE = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
@@ -47,6 +47,7 @@ class Page(folium.Map):
 
     Examples
     --------
+    >>> import geoknn as gk
     >>> import folium
     >>> tracts = gk.read("data/boston_tracts.geojson")
     >>> page = gk.maps.smoothing(gk.Smoother().fit(tracts, tracts["home_value"]), cells=100)
@@ -131,6 +132,7 @@ class Page(folium.Map):
 
         Examples
         --------
+        >>> import geoknn as gk
         >>> tracts = gk.read("data/boston_tracts.geojson")
         >>> page = gk.maps.smoothing(gk.Smoother().fit(tracts, tracts["home_value"]), cells=100)
         >>> axes = page.figure(size="7x4in", projection="EPSG:26986").axes[1]
@@ -164,6 +166,7 @@ class Page(folium.Map):
 
         Examples
         --------
+        >>> import geoknn as gk
         >>> import pathlib, tempfile
         >>> tracts = gk.read("data/boston_tracts.geojson")
         >>> page = gk.maps.smoothing(gk.Smoother().fit(tracts, tracts["home_value"]), cells=100)

@@ -76,6 +76,7 @@ def smoothing(
 
     Examples
     --------
+    >>> import geoknn as gk
     >>> tracts = gk.read("data/boston_tracts.geojson")
     >>> smoother = gk.Smoother().fit(tracts, tracts["home_value"], tracts["population"])
     >>> page = gk.maps.smoothing(smoother, panels="smoothed", unit="$", cells=200)
@@ -108,7 +109,7 @@ def smoothing(
     groups = [[theme.marked(scene.marks(group, shown)) for theme in group] for group in groups]
     themes, printed = _in_order(groups), groups[:1] if winner else groups
     parts = regions.split(scene.outline)
-    text = {
+    text: dict[str, Any] = {
         "title": style.title or _default_title(_in_order(printed)),
         "subtitle": _subtitle(style, len(districts.x), noun, shown),
         "panels": {name: headings[name] if shown[1:] else "" for name in shown},

@@ -45,6 +45,7 @@ class PictureOptions(TypedDict, total=False):
 
     Examples
     --------
+    >>> import geoknn as gk
     >>> column: gk.maps.PictureOptions = {"size": "90mm", "projection": "EPSG:2154"}
     >>> gk.maps.check("column.pdf", **column)
     """
@@ -83,6 +84,7 @@ class StyleOptions(PictureOptions, total=False):
 
     Examples
     --------
+    >>> import geoknn as gk
     >>> house: gk.maps.StyleOptions = {"palette": "cividis", "source": "The census"}
     >>> gk.maps.check("map.html", **house)
     """
@@ -151,8 +153,9 @@ class Style:
         )
 
     def unit_of(self, name: str) -> str | None:
-        units = self.unit if isinstance(self.unit, Mapping) else {None: self.unit}
-        return units.get(name, units.get(None))
+        if isinstance(self.unit, Mapping):
+            return self.unit.get(name, self.unit.get(None))
+        return self.unit
 
     def legend_of(self, name: str | None) -> str | None:
         """Return the words for one column or, with None, for the whole legend."""
@@ -213,6 +216,7 @@ def check(path: str | PathLike[str], *, report: bool = False, **options: Any) ->
 
     Examples
     --------
+    >>> import geoknn as gk
     >>> gk.maps.check("map.jpg")
     Traceback (most recent call last):
     geoknn.errors.InputError: Cannot save a map as 'map.jpg'. End the name with .html, .png, .svg

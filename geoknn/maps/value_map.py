@@ -74,6 +74,7 @@ def values(
 
     Examples
     --------
+    >>> import geoknn as gk
     >>> sales = gk.read("data/king_county_sales.csv")[:500]
     >>> homes = gk.read("data/king_county_homes.csv")[:20]
     >>> valuer = gk.Valuer(date="date").fit(sales.drop(columns="price"), sales["price"])

@@ -64,5 +64,5 @@ class Canvas:
         self.figure.add_artist(Line2D(x, y, transform=self._transform, **pen))
 
     def box(self, left: float, top: float, width: float, height: float, **pen: Any) -> None:
-        pen = {"linewidth": 0, "transform": self._transform} | pen
+        pen = {"linewidth": 0, "transform": self._transform, **pen}
         self.figure.add_artist(Rectangle((left, top), width, height, **pen))

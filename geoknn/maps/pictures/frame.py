@@ -137,8 +137,10 @@ class Frame:
         # As Dots.radius in painting.js: dots shrink as they crowd the map.
         radius = min(max(0.2 * math.sqrt(self.area / max(len(rows), 1)), 0.6), 5) * self.zoom
         colours, which = np.unique(fills[rows], return_inverse=True)
+        across, up = self.projection.points(x[rows], y[rows]).T
         self.axes.scatter(
-            *self.projection.points(x[rows], y[rows]).T,
+            across,
+            up,
             s=(2 * radius) ** 2,
             c=to_rgba_array(colours.tolist())[which],
             edgecolors="white",
@@ -192,7 +194,10 @@ class Frame:
                 for rise in ((7, -7) if has_dot else (0,))
             )
             if is_own or (is_placed and has_dot):
-                dot = {"markersize": 3.4 * self.zoom, "markeredgewidth": 0.6 * self.zoom}
+                dot: dict[str, Any] = {
+                    "markersize": 3.4 * self.zoom,
+                    "markeredgewidth": 0.6 * self.zoom,
+                }
                 place = left * self.unit, up * self.unit
                 self.axes.plot(*place, "o", color=INK, markeredgecolor="white", zorder=5, **dot)
             if is_placed and not is_own:
@@ -242,8 +247,8 @@ class Frame:
         self, x: Floats, y: Floats, marker: str, size: float, width: float, **pen: Any
     ) -> None:
         shown = self._holds(x, y)
-        sizes = {"markersize": size * self.zoom, "markeredgewidth": width * self.zoom}
-        self.axes.plot(*self.projection.points(x[shown], y[shown]).T, marker, **sizes, **pen)
+        pen |= {"markersize": size * self.zoom, "markeredgewidth": width * self.zoom}
+        self.axes.plot(*self.projection.points(x[shown], y[shown]).T, marker, **pen)
 
     def _some(self, shapes: Geometries, chosen: Mask) -> Path:
         whole, owner = self.projection.path(shapes)
