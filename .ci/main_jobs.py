@@ -6,13 +6,18 @@ from pathlib import Path
 import geoknn as gk
 
 assert "site-packages" in gk.__file__, f"{gk.__file__} is not an installed copy"
+SALES = "data/king_county_sales.csv --price price --date date"
 for command in (
-    "value data/king_county_homes.csv --sales data/king_county_sales.csv --price price "
-    "--date date -o values.csv --map values.html",
+    f"inspect {SALES}",
+    f"fit {SALES} -o county.geoknn",
+    "value data/king_county_homes.csv --model county.geoknn -o values.csv --map values.html",
+    f"backtest {SALES} --where zipcode=98103 --report backtest.html",
     "smooth data/boston_tracts.geojson --value home_value --population population "
     "--at data/boston_tracts.geojson -o tracts.csv --raster tracts.tif --map tracts.html",
+    "smooth data/boston_tracts.geojson --count population --map tracts.png",
+    "near tracts.csv data/boston_tracts.geojson -o near.parquet",
 ):
-    subprocess.run(["geoknn", *command.split()], check=True)
+    subprocess.run(["geoknn", *command.split()], check=True, stdout=subprocess.DEVNULL)
 
 homes, tracts = gk.read("values.csv"), gk.read("tracts.csv")
 assert len(homes) == 2000
@@ -20,3 +25,14 @@ assert (homes["value"] / homes["sold_for"] - 1).abs().fillna(1).median() < 0.09
 assert (tracts["value"] / tracts["home_value"] - 1).abs().fillna(1).median() < 0.03
 for page in ("values.html", "tracts.html"):
     assert "L.map(" in Path(page).read_text(encoding="utf-8")
+assert (gk.read("near.parquet")["distance_m"] < 1).all()
+
+for suffix in ("xlsx", "parquet", "gpkg", "geojson", "fgb", "zip"):
+    gk.write(homes[["home", "value", "lat", "long"]], f"copy.{suffix}")
+    assert gk.read(f"copy.{suffix}")["home"].equals(homes["home"]), suffix
+Path("western.csv").write_text("town,price\nCréteil,350 000 €\n", "cp1252")
+assert gk.read("western.csv").iloc[0].tolist() == ["Créteil", 350_000]
+
+places = homes.dropna(subset="value")[["lat", "long", "value"]]
+nearest = gk.KNNRegressor(k=1, metric="haversine").fit(places[["lat", "long"]], places["value"])
+assert nearest.score(places[["lat", "long"]], places["value"]) > 0.95

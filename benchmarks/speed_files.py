@@ -12,9 +12,13 @@ Work = Callable[[], object]
 
 def cases(bench: Bench) -> Iterator[Case]:
     n = bench.size(1_000_000)
-    for rows in (1, n):
-        peers = {"pandas": partial(_read, bench, rows, "pandas")}
-        yield Case(f"Read CSV, rows: {rows:,}", partial(_read, bench, rows, "geoknn"), peers)
+    for rows, target in ((1, None), (n, 0.5)):
+        peers = {
+            side: partial(_read, bench, rows, side) for side in ("pandas", "pandas, dates as text")
+        }
+        yield Case(
+            f"Read CSV, rows: {rows:,}", partial(_read, bench, rows, "geoknn"), peers, target
+        )
     peers = {"pandas": partial(_write, bench, n, "pandas")}
     yield Case(f"Write CSV, {n:,} rows", partial(_write, bench, n, "geoknn"), peers, target=2)
     peers = {"pandas": partial(_copy_with_pandas, bench, n)}
@@ -33,7 +37,9 @@ def _read(bench: Bench, rows: int, side: str) -> Work:
     from geoknn.files import read
 
     path = _sales_file(bench, rows)
-    return partial(read, path) if side == "geoknn" else partial(pd.read_csv, path, parse_dates=[3])
+    if side == "geoknn":
+        return partial(read, path)
+    return partial(pd.read_csv, path, parse_dates=[3] if side == "pandas" else None)
 
 
 def _write(bench: Bench, rows: int, side: str) -> Work:

@@ -35,7 +35,7 @@ def parse_shapes(cells: pd.Series, crs: Any = None) -> Any:
 
     is_binary = pd.api.types.infer_dtype(cells) == "bytes"
     text = (cells.map(bytes.hex, na_action="ignore") if is_binary else cells).astype("string")
-    bare = text.str.replace(rf"(?i){_SRID}|^(\\x|0x)", "", regex=True)
+    bare: Any = text.str.replace(rf"(?i){_SRID}|^(\\x|0x)", "", regex=True)
     is_hex = bare.str.startswith("0").to_numpy(bool, na_value=False)
     spelt = bare.to_numpy(object, na_value=None)
     shapes = shapely.from_wkt(np.where(is_hex, None, spelt), on_invalid="ignore")

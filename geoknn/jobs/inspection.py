@@ -174,7 +174,7 @@ def _roles_without_prices(job: Job, table: Table, options: dict[str, Any]) -> Sc
 
 
 def _add_roles(found: Description, schema: Schema, price: Hashable = None) -> None:
-    roles = schema.to_frame().rename(index=str)
+    roles: Any = schema.to_frame().rename(index=str)
     for column in found.columns:
         if column.name == price:
             column.role, column.reason = "price", "as given"

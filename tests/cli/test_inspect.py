@@ -51,7 +51,7 @@ def write_sales():
         "area": [f"{n} m²" for n in area],
         "kind": rng.integers(1, 5, 200),
         "state": rng.choice(["worn", "sound", "new"], 200),
-        "tax": price * 0.05,
+        "outlay": price * 0.05,
     }
     pd.DataFrame(columns).to_csv("sales.csv", index=False)
 
@@ -66,7 +66,7 @@ def test_roles_are_shown_and_can_be_overruled(priced, geoknn, refused):
     write_sales()
     found = roles(geoknn, "sales.csv", *priced)
     assert found["area"][:2] == ("quantity", "m2")
-    assert found["tax"][0] == ("unused" if priced else "quantity")
+    assert found["outlay"][0] == ("unused" if priced else "quantity")
     assert all(reason for _, _, reason in found.values())
     flags = ["--ignore", "area", "--categorical", "kind", "--ordinal", "state=worn,sound,new"]
     found = roles(geoknn, "sales.csv", *priced, *flags)
