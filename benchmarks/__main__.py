@@ -1,13 +1,14 @@
 """Time geoknn beside its peers, and print a Markdown table."""
 
 import argparse
+import compileall
 import platform
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.harness import OURS, Bench, Case, Timing, all_cases, measure
+from benchmarks.harness import OURS, ROOT, Bench, Case, Timing, all_cases, measure
 from geoknn.errors import listed
 from geoknn.search.pool import thread_count
 
@@ -25,6 +26,7 @@ def main() -> int:
     if options.data and not options.data.is_dir():
         parser.error(f"--data: {options.data} is not a folder")
 
+    compileall.compile_dir(ROOT / "geoknn", quiet=1)  # As installing does, and did for the peers.
     failed = False
     with tempfile.TemporaryDirectory(prefix="geoknn-benchmarks-") as scratch:
         bench = Bench(options.data and options.data.resolve(), options.quick, Path(scratch))

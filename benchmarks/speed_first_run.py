@@ -1,7 +1,10 @@
 """The first command after installing, which compiles, beside a later run of the same."""
 
+import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
 
 from benchmarks.harness import GEOKNN, ROOT, Bench, Case
 
@@ -23,7 +26,16 @@ def cases(bench: Bench) -> Iterator[Case]:
     ):
         yield Case(
             f"The first `geoknn {words[0]}` after installing",
-            lambda words=words: [sys.executable, "-c", _UNCOMPILED, bench.scratch, *words],
-            {"a later run": lambda words=words: [*GEOKNN, *words]},
+            partial(_first, bench, words),
+            {"a later run": partial(_later, words)},
             target=1 / 2.5,
         )
+
+
+def _first(bench: Bench, words: Sequence[Any]) -> list[object]:
+    return [sys.executable, "-c", _UNCOMPILED, bench.scratch, *words]
+
+
+def _later(words: Sequence[Any]) -> list[object]:
+    subprocess.run([*GEOKNN, *words], check=True)
+    return [*GEOKNN, *words]

@@ -32,7 +32,7 @@ def kernel(function: F) -> F:
 
 
 def lean_kernel(function: F) -> F:
-    """As `kernel`, and faster, for a function that neither makes nor returns an array."""
+    """As `kernel`, and faster, for a function that makes no array and calls only lean ones."""
     return _cached(function, **_NO_ALLOCATION)
 
 
@@ -49,6 +49,7 @@ def inlined(function: F) -> F:
 def _cached(function: F, **options: Any) -> F:
     compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
     if not numba.config.DISABLE_JIT and (cache := _writable_cache(function)):
+        cache.allocates = options.get("_nrt", True)
         compiled._cache = cache  # As `cache=True` does, with numba's own class.
     return compiled
 
@@ -56,9 +57,13 @@ def _cached(function: F, **options: Any) -> F:
 class _Cache(FunctionCache):
     """numba's cache, except that a damaged file or a full disk only means compiling again."""
 
+    allocates = True
+
     def load_overload(self, signature: Any, context: Any) -> Any:
-        # numba would first import its whole compiler and scipy.linalg: a third of a short command.
-        rtsys.initialize(context)
+        # numba would first import its whole compiler and scipy.linalg, and build its allocator.
+        # That is over a third of a short command.
+        if self.allocates:
+            rtsys.initialize(context)
         try:
             return self._load_overload(signature, context)
         except Exception:  # Unpickling a damaged file can raise anything.
