@@ -5,11 +5,28 @@ from difflib import get_close_matches
 
 
 class GeoKNNError(Exception):
-    """Base of every error that geoknn raises on purpose."""
+    """Base of every error that geoknn raises on purpose.
+
+    Examples
+    --------
+    >>> import geoknn as gk
+    >>> issubclass(gk.InputError, gk.GeoKNNError)
+    True
+    """
 
 
 class InputError(GeoKNNError, ValueError):
-    """The data or an option cannot be used as given."""
+    """The data or an option cannot be used as given. It is a `ValueError` too.
+
+    Examples
+    --------
+    >>> import geoknn as gk
+    >>> try:
+    ...     gk.read("data/golf.csv", columns=["nothing"])
+    ... except gk.InputError as error:
+    ...     print(str(error).partition(" in ")[0])
+    No column 'nothing'
+    """
 
 
 class LocationError(InputError):

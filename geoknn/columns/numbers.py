@@ -22,6 +22,7 @@ from geoknn.errors import InputError
 _OTHER_UNIT_RATIO = 3.0
 _OTHER_UNIT_ERRORS = 2.5
 _LEAST_AMOUNT = 10_000  # Among bare numbers this large, `1.2m` is money and no length.
+_HUNDREDS = 100
 _BARE = ""
 
 
@@ -123,6 +124,7 @@ class NumberTally:
     sizes: dict[str, Floats] = field(default_factory=lambda: defaultdict(lambda: np.zeros(4)))
     dashed: set[float] = field(default_factory=set)
     least: float = np.inf  # Of the cells without a trailing dash.
+    least_sure: float = np.inf  # In size, of the cells that are not doubtful.
     n_dashed: int = 0
     n_bounds: int = 0
     is_flagged: bool = False
@@ -135,10 +137,7 @@ class NumberTally:
         self.marks |= {mark for mark, proves in proofs.items() if proves.any()}
         if self.doubtful is None and readings.is_ambiguous.any():
             self.doubtful = readings.text[readings.is_ambiguous.argmax()].as_py()
-        # Sizes need only be rough. An open mark is taken for thousands, as it most often is.
-        values = np.where(readings.point < 0, -1, 1) * np.fmax(
-            np.abs(readings.point), np.abs(readings.comma)
-        )
+        values = readings.under(".")  # Sizes need only be rough.
         counts, is_number = readings.counts, readings.is_number
         for unit in set(readings.unit[is_number]):
             cells = is_number & (readings.is_bare if unit == _BARE else readings.unit == unit)
@@ -146,6 +145,8 @@ class NumberTally:
         dashed = is_number & readings.has_dash
         self.dashed |= set(np.unique(values[dashed])[:2].tolist())
         self.least = min(self.least, values[is_number & ~dashed].min(initial=np.inf))
+        sure = np.abs(values[is_number & ~readings.is_ambiguous])
+        self.least_sure = min(self.least_sure, sure.min(initial=np.inf))
         self.n_dashed += int(counts[dashed].sum())
         self.n_bounds += int(counts[is_number & readings.is_bound].sum())
         self.is_flagged |= bool(readings.is_flagged[is_number].any())
@@ -155,6 +156,7 @@ class NumberTally:
     def add_plain(self, values: Floats) -> None:
         """Take in numbers that were written as programs write them."""
         self.least = min(self.least, values.min(initial=np.inf))
+        self.least_sure = min(self.least_sure, np.abs(values).min(initial=np.inf))
         self._add_sizes(values, np.ones(len(values)), _BARE)
 
     def _add_sizes(self, values: Floats, counts: Any, unit: str) -> None:
@@ -179,6 +181,7 @@ class NumberTally:
 
     def spelling(self, place: str, mark: str | None, *, money: bool = False) -> Spelling:
         """The verdict, given the decimal `mark`. An `InputError` names `place` if there is none."""
+        mark = mark or self._mark_by_size
         if self.doubtful and not mark:
             raise InputError(
                 f"{place} has '{self.doubtful}', where the mark could be for thousands or for "
@@ -202,6 +205,14 @@ class NumberTally:
             m_is_million=m_is_million,
             n_bounds=n_bounds,
         )
+
+    @property
+    def _mark_by_size(self) -> str | None:
+        """A comma is for thousands in a bound, which is round, and among hundreds and more."""
+        if self.doubtful is None or "," not in self.doubtful or self.marks:
+            return None
+        is_bound = self.doubtful.endswith(("00+", "00-"))
+        return "." if is_bound or _HUNDREDS <= self.least_sure < np.inf else None
 
     @property
     def _dash_is_minus(self) -> bool:

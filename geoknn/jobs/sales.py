@@ -22,6 +22,7 @@ from geoknn.jobs.pairing import Pair, Pairing, keep_shared, listed_pairs
 from geoknn.jobs.roles import say_roles
 from geoknn.jobs.tally import Tally
 from geoknn.refusals import OK
+from geoknn.valuation import steps
 from geoknn.valuation.base import BaseValuer
 from geoknn.valuation.intake import sales as intake
 
@@ -122,7 +123,7 @@ class Sales:
     def fit(self, rejected: AnyPath | None = None) -> tuple[BaseValuer, Tally]:
         """Fit the valuer, say what it set aside, and list that in `rejected`."""
         with naming(self.table.name):
-            valuer = copy.copy(self.base).fit_sales(self.read)
+            valuer = steps.with_fit(copy.copy(self.base), self.read)
         rows = np.sort(valuer.rejected_["row"].to_numpy())
         verdicts = valuer.rejected_.set_index("row")[["status", "reason"]]
         verdicts = verdicts.reindex(range(len(self.X))).fillna({"status": OK, "reason": ""})
@@ -200,7 +201,7 @@ def read_sales(
     valuer.missing = {name: codes for name in X if (codes := job.missing_in(name))} or None
     job.check_missing(table.frame.columns, table.name)
     with naming(table.name):
-        read = valuer.read_sales(X, y)
+        read = steps.read(valuer, X, y)
     if pairing:
         insisted = [table.column(name) for name in several(valuer.monotonic)]
         pairing.require([*several(valuer.same), *insisted], table.name)

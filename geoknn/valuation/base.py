@@ -1,179 +1,329 @@
-"""Fitting, valuing, saving and loading: what `Valuer` and the command line share."""
+"""The methods of `Valuer`, without scikit-learn, so that the command line starts quickly."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
-from numbers import Real
+from collections.abc import Hashable
+from dataclasses import fields
 from os import PathLike
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
+from numpy.typing import ArrayLike
 
-from geoknn.arrays import Floats, Mask
-from geoknn.columns.schema import Schema, columns_named
-from geoknn.errors import InputError
-from geoknn.neighbors.distance import MixedDistance
+from geoknn.arrays import Floats
+from geoknn.columns.schema import Schema
 from geoknn.partitions import is_dask_frame, map_partitions
-from geoknn.valuation import explanation
-from geoknn.valuation.appraisal import Appraisal
-from geoknn.valuation.comparables import Limits
+from geoknn.valuation import explanation, steps
 from geoknn.valuation.evaluation.area_index import Period, group_sales, index_table
-from geoknn.valuation.fitted import Fitted, given_index
-from geoknn.valuation.intake.preparation import Intake, prepare_sales
-from geoknn.valuation.intake.sales import Sales, read_days, read_sales, to_dates
-from geoknn.valuation.intake.subjects import Subjects, read_subjects
-from geoknn.valuation.market_index import MarketIndex, read_index, yearly_rate
+from geoknn.valuation.fitted import Fitted
+from geoknn.valuation.intake.sales import read_days, to_dates
+from geoknn.valuation.market_index import read_index
 from geoknn.valuation.model_file import storage
+from geoknn.valuation.steps import Labels, Options, check_level
 
-Labels = Iterable[Hashable] | None
+Homes = pd.DataFrame | pd.Series
+_SAVED_OPTIONS = [field.name for field in fields(Options) if field.name not in ("metric", "n_jobs")]
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class BaseValuer:
-    """The options and methods of `Valuer`, which documents them, without scikit-learn."""
+class BaseValuer(Options):
+    """All of `Valuer` that needs no scikit-learn."""
 
-    date: Hashable | None = None
-    features: Sequence[Hashable] | None = None
-    id: Hashable | None = None
-    ignore: Sequence[Hashable] | None = None
-    categorical: Sequence[Hashable] | None = None
-    ordinal: Mapping[Hashable, Sequence[Any]] | None = None
-    deed: Hashable | None = None
-    address: Hashable | Sequence[Hashable] | None = None
-    missing: Sequence[Any] | Mapping[Hashable, Sequence[Any]] | None = None
-    as_of: Any = None
-    trend: float | bool | str = "auto"
-    market_index: pd.Series | Mapping[Any, float] | None = None
-    monotonic: Mapping[Hashable, int] | None = None
-    metric: MixedDistance | None = None
-    max_comparables: int | None = None
-    max_adjustment: float | None = None
-    max_distance_m: float | None = None
-    max_age_days: float | None = None
-    same: Sequence[Hashable] | None = None
-    own_sales: bool = False
-    date_format: str | None = None
-    n_jobs: int | None = None
+    fitted_: Fitted
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from the sales `X` and their prices `y`. Doubtful sales go to `rejected_`.
+    def fit(self, X: pd.DataFrame, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn from sales. Doubtful ones go to `rejected_`.
 
-        A sale's price is trusted in proportion to its `sample_weight`.
+        Parameters
+        ----------
+        X : pandas.DataFrame or geopandas.GeoDataFrame
+            The sales, with a location. `columns_` tells what is made of the other columns.
+        y : array-like
+            Their prices, as numbers or as text such as "$450K".
+        sample_weight : array-like, optional
+            How far each price is trusted, 0 or more.
+
+        Returns
+        -------
+        Valuer
+            This valuer.
+
+        Examples
+        --------
+        >>> import geoknn as gk
+        >>> sales = gk.read("data/king_county_sales.csv").head(500)
+        >>> valuer = gk.Valuer(date="date").fit(sales.drop(columns="price"), sales["price"])
+        >>> valuer.features_[:3]
+        ['bedrooms', 'bathrooms', 'sqft_living']
         """
-        return self.fit_sales(self.read_sales(X, y), sample_weight)
-
-    def read_sales(self, X: Any, y: Any) -> Sales:
-        """The first half of `fit`: the sales in plain columns, with their attributes chosen."""
-        self._limits()
-        last_day = self._day(self.as_of, is_dated=self.date is not None)
-        options = {name: getattr(self, name) for name in _COLUMN_OPTIONS}
-        return read_sales(X, y, **options, last_day=np.inf if last_day is None else last_day)
-
-    def fit_sales(self, sales: Sales, sample_weight: Any = None) -> Self:
-        """The second half of `fit`: screen what `read_sales` gave, and learn from it."""
-        last_day = self._day(self.as_of, is_dated=self.date is not None)
-        # BLAS sums in another order on more threads, which would change the fit.
-        with threadpool_limits(1, "blas"):
-            intake = prepare_sales(
-                sales,
-                sample_weight,
-                last_day=np.inf if last_day is None else last_day,
-                metric=self.metric,
-                same=columns_named(sales.table, self.same),
-            )
-        return self.fit_intake(intake)
-
-    def fit_intake(self, intake: Intake) -> Self:
-        """The last step of `fit`: learn from sales that have been screened."""
-        index = given_index(intake, self.market_index, self.date_format)
-        with threadpool_limits(1, "blas"):
-            self.fitted_ = Fitted.learn(intake, self.monotonic, index, self.n_jobs)
+        steps.with_fit(self, steps.read(self, X, y), sample_weight)
         return self
 
-    def predict(self, X: Any) -> Floats:
-        """The value of each home, NaN where `appraise` gives a reason."""
-        return self.appraisal(X).value
+    def predict(self, X: Homes) -> Floats:
+        """Give the value of each home.
+
+        Parameters
+        ----------
+        X : pandas.DataFrame, geopandas.GeoDataFrame or pandas.Series
+            The homes, with a location and the attributes. A Series is one home.
+
+        Returns
+        -------
+        numpy.ndarray
+            The values; NaN where `appraise` gives a reason.
+
+        Examples
+        --------
+        >>> import geoknn as gk
+        >>> sales = gk.read("data/king_county_sales.csv").head(500)
+        >>> valuer = gk.Valuer(date="date").fit(sales.drop(columns="price"), sales["price"])
+        >>> homes = gk.read("data/king_county_homes.csv").head(3)
+        >>> valuer.predict(homes).shape
+        (3,)
+        """
+        return steps.appraise(self, self._fitted, X).value
 
     def appraise(
         self,
-        X: Any,
+        X: Homes,
         *,
         level: float = 0.8,
         as_of: Any = None,
         exclude: Labels = None,
         strict: bool = True,
     ) -> pd.DataFrame:
-        """For each home: value, low, high, fsd, status, reason, as_of, nearest_comp_m and notes.
+        """Give each home a value with its range, or the reason why it has none.
 
-        The price falls between `low` and `high` with probability `level`, and within about `fsd`
-        (a fraction) of the value two times in three. A home is valued at `as_of`, else at its own
-        date, else at the last sale's. A Dask frame gives a lazy Dask frame. If most locations are
-        swapped or not in degrees, that is an error, unless `strict` is False.
+        Parameters
+        ----------
+        X : pandas.DataFrame, geopandas.GeoDataFrame or pandas.Series
+            The homes, with a location and the attributes. A Series is one home.
+            A Dask frame gives a lazy Dask frame.
+        level : float, default 0.8
+            How often the range from `low` to `high` should hold the price.
+        as_of : date-like, optional
+            The date to value at. By default the valuer's, else each home's, else the last sale's.
+        exclude : iterable, optional
+            Index labels of sales that may not be comparables.
+        strict : bool, default True
+            Whether a fault in most rows, such as swapped coordinates or another unit, is an error.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With the index of `X`: `value`, `low`, `high`, `fsd`, `status`, `reason`, `as_of`,
+            `nearest_comp_m` and `notes`. The price is within about `fsd` (a fraction) of the value
+            two times in three. `notes` tells what was unknown, corrected or projected.
+
+        Examples
+        --------
+        >>> import geoknn as gk
+        >>> sales = gk.read("data/king_county_sales.csv").head(500)
+        >>> valuer = gk.Valuer(date="date").fit(sales.drop(columns="price"), sales["price"])
+        >>> homes = gk.read("data/king_county_homes.csv").head(3)
+        >>> valuer.appraise(homes, level=0.9)["status"].tolist()
+        ['ok', 'ok', 'ok']
         """
         check_level(level)
         if is_dask_frame(X):
             return map_partitions(self, "appraise", X, level=level, as_of=as_of, exclude=exclude)
-        return self.appraisal(X, as_of=as_of, exclude=exclude, strict=strict).table(level)
+        found = steps.appraise(self, self._fitted, X, as_of=as_of, exclude=exclude, strict=strict)
+        return found.table(level)
 
-    def comparables(self, X: Any, *, as_of: Any = None, exclude: Labels = None) -> pd.DataFrame:
-        """One line for each comparable of each valued home, the heaviest first.
+    def comparables(self, X: Homes, *, as_of: Any = None, exclude: Labels = None) -> pd.DataFrame:
+        """List the sales behind each value, the heaviest first.
 
-        `adjusted_price` is `price` times the time, attribute and local adjustments, and the
-        `adjustment_NAME` columns multiply to the attribute adjustment. `subject` and `sale` are
-        index labels of `X` and of the sales.
+        Parameters
+        ----------
+        X : pandas.DataFrame, geopandas.GeoDataFrame or pandas.Series
+            The homes, with a location and the attributes. A Series is one home.
+        as_of : date-like, optional
+            The date to value at. By default the valuer's, else each home's, else the last sale's.
+        exclude : iterable, optional
+            Index labels of sales that may not be comparables.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A line for each comparable. `subject` and `sale` are index labels of `X` and of the
+            sales. `adjusted_price` is `price` times the time, attribute and local adjustments, and
+            the value is its geometric mean under `weight`. The `adjustment_NAME` columns multiply
+            to the attribute adjustment.
+
+        Examples
+        --------
+        >>> import geoknn as gk
+        >>> sales = gk.read("data/king_county_sales.csv").head(500)
+        >>> valuer = gk.Valuer(date="date").fit(sales.drop(columns="price"), sales["price"])
+        >>> homes = gk.read("data/king_county_homes.csv").head(3)
+        >>> valuer.comparables(homes).groupby("subject")["weight"].sum().round(9).tolist()
+        [1.0, 1.0, 1.0]
         """
-        table = self.appraisal(X, as_of=as_of, exclude=exclude, explain=True).comparables()
+        table = self.explain(X, as_of=as_of, exclude=exclude)[1]
         return table.drop(columns=["subject_row", "sale_row"])
 
     def explain(
         self,
-        X: Any,
+        X: Homes,
         *,
         level: float = 0.8,
         as_of: Any = None,
         exclude: Labels = None,
         strict: bool = True,
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """`appraise` and `comparables` from one pass. The comparables also have `subject_row` and
-        `sale_row`, positions in `X` and in `sales_`, for tables whose labels repeat."""
+        """Give `appraise` and `comparables` from one pass.
+
+        Parameters
+        ----------
+        X : pandas.DataFrame, geopandas.GeoDataFrame or pandas.Series
+            The homes, with a location and the attributes. A Series is one home.
+        level : float, default 0.8
+            How often the range from `low` to `high` should hold the price.
+        as_of : date-like, optional
+            The date to value at. By default the valuer's, else each home's, else the last sale's.
+        exclude : iterable, optional
+            Index labels of sales that may not be comparables.
+        strict : bool, default True
+            Whether a fault in most rows, such as swapped coordinates or another unit, is an error.
+
+        Returns
+        -------
+        values, comparables : pandas.DataFrame
+            The comparables also have `subject_row` and `sale_row`: positions in `X` and in
+            `sales_`, for tables whose labels repeat.
+
+        Examples
+        --------
+        >>> import geoknn as gk
+        >>> sales = gk.read("data/king_county_sales.csv").head(500)
+        >>> valuer = gk.Valuer(date="date").fit(sales.drop(columns="price"), sales["price"])
+        >>> homes = gk.read("data/king_county_homes.csv").head(3)
+        >>> values, comparables = valuer.explain(homes)
+        >>> len(values), comparables["subject_row"].nunique()
+        (3, 3)
+        """
         check_level(level)
-        appraisal = self.appraisal(X, as_of=as_of, exclude=exclude, explain=True, strict=strict)
-        return appraisal.table(level), appraisal.comparables()
-
-    def appraisal(
-        self,
-        X: Any,
-        *,
-        as_of: Any = None,
-        exclude: Labels = None,
-        explain: bool = False,
-        strict: bool = True,
-    ) -> Appraisal:
-        """One pass over the homes, from which the other methods make their tables."""
-        limits, index = self._limits(self._fitted.struck(exclude)), self._index()
-        same = columns_named(self._fitted.intake.sales.columns, self.same)
-        subjects = self._subjects(X, as_of, same, strict=strict)
-        return Appraisal(
-            self._fitted, subjects, limits, index, same=same, explain=explain, n_jobs=self.n_jobs
+        found = steps.appraise(
+            self, self._fitted, X, as_of=as_of, exclude=exclude, explain=True, strict=strict
         )
+        return found.table(level), found.comparables()
 
-    def own_sales_of(self, X: Any) -> pd.DataFrame:
-        """One line for each kept sale of each home, the oldest first, used as evidence or not."""
-        subjects = self._subjects(X, None, [], strict=False)
-        return explanation.own_sales_table(self._fitted, subjects.homes.parcel, subjects.labels)
+    def own_sales_of(self, X: Homes) -> pd.DataFrame:
+        """List each home's own sales, the oldest first, whether used as evidence or not.
 
-    def market_index_at(self, dates: Any) -> pd.Series:
-        """The overall market index on these dates, projected where they follow the sales."""
-        if self.date is None:
-            raise _needs_dates("A market index")
+        Parameters
+        ----------
+        X : pandas.DataFrame, geopandas.GeoDataFrame or pandas.Series
+            The homes, with a location and the attributes. A Series is one home.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `subject` and `sale`, and their positions `subject_row` and `sale_row`.
+
+        Examples
+        --------
+        >>> import geoknn as gk
+        >>> sales = gk.read("data/king_county_sales.csv").head(500)
+        >>> valuer = gk.Valuer(date="date").fit(sales.drop(columns="price"), sales["price"])
+        >>> valuer.own_sales_of(sales.iloc[7])["sale"].tolist()
+        [7]
+        """
+        homes = steps.subjects(self, self._fitted, X, None, strict=False)
+        return explanation.own_sales_table(self._fitted, homes.homes.parcel, homes.labels)
+
+    def market_index_at(self, dates: ArrayLike) -> pd.Series:
+        """Give the overall market index on some dates, projected where they follow the sales.
+
+        Parameters
+        ----------
+        dates : array-like of date-like
+            Any dates.
+
+        Returns
+        -------
+        pandas.Series
+            The index by date; 1 at the last sale.
+
+        Examples
+        --------
+        >>> import geoknn as gk
+        >>> sales = gk.read("data/king_county_sales.csv").head(500)
+        >>> valuer = gk.Valuer(date="date").fit(sales.drop(columns="price"), sales["price"])
+        >>> valuer.market_index_at([valuer.last_sale_]).round(6).tolist()
+        [1.0]
+        """
+        steps.need_dates(self, "A market index")
         days = read_days(pd.Series(dates, name="dates"), self.date_format)
-        return explanation.market_index(self._fitted, self._index(), days)
+        return explanation.market_index(self._fitted, steps.index_in_use(self, self._fitted), days)
+
+    def index_by(
+        self, areas: Any = None, *, period: Period = "auto", confidence: float = 0.95
+    ) -> pd.DataFrame:
+        """Give the market index of each area, with its interval and its count of sales.
+
+        An area's index departs from the whole market's only as far as its own sales show.
+
+        Parameters
+        ----------
+        areas : geopandas.GeoDataFrame, str or array-like, optional
+            Polygons, named by their index; a column of `sales_`; or an area for each of the
+            sales that were fitted. By default, the whole market.
+        period : {"auto", "month", "quarter", "year"}, default "auto"
+            The step of the index. "auto" is a month, or a quarter beyond ten years.
+        confidence : float, default 0.95
+            The level of the intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each `area` and each period's last `date`: the `index`, which is 1 at the last
+            sale, its interval from `low` to `high`, and the number `n` of sales in that period.
+
+        Examples
+        --------
+        >>> import geoknn as gk
+        >>> sales = gk.read("data/king_county_sales.csv").head(500)
+        >>> valuer = gk.Valuer(date="date").fit(sales.drop(columns="price"), sales["price"])
+        >>> index = valuer.index_by("zipcode", period="quarter")
+        >>> index.pivot(index="date", columns="area", values="index").shape[0]
+        5
+        """
+        return index_table(self, group_sales(self, areas), period, confidence)
+
+    def typical_home(self) -> pd.DataFrame:
+        """Give the home against which `adjustment_rates_` are stated.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row with each attribute's median or commonest value, and no location.
+
+        Examples
+        --------
+        >>> import geoknn as gk
+        >>> sales = gk.read("data/king_county_sales.csv").head(500)
+        >>> valuer = gk.Valuer(date="date").fit(sales.drop(columns="price"), sales["price"])
+        >>> valuer.typical_home()["bedrooms"].item()
+        3
+        """
+        return explanation.typical_home(self._fitted)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the model, whole or not at all. The file holds the sales."""
+        """Write the model, whole or not at all. The file holds the sales.
+
+        Parameters
+        ----------
+        path : str or path-like
+            Such as "county.geoknn".
+
+        Examples
+        --------
+        >>> import geoknn as gk
+        >>> sales = gk.read("data/king_county_sales.csv").head(500)
+        >>> valuer = gk.Valuer(date="date").fit(sales.drop(columns="price"), sales["price"])
+        >>> valuer.save("county.geoknn")
+        """
         options = {name: getattr(self, name) for name in _SAVED_OPTIONS}
-        if (day := self._day(self.as_of, is_dated=True)) is not None:
+        if (day := steps.day_of(self, self.as_of)) is not None:
             options["as_of"] = str(np.datetime64(int(day), "D"))
         if self.market_index is not None:
             days, curve = read_index(self.market_index, self.date_format)
@@ -184,7 +334,27 @@ class BaseValuer:
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
-        """The valuer that `save` wrote, in this or an earlier release."""
+        """Open a model that `save` wrote, in this or an earlier release.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The model file.
+
+        Returns
+        -------
+        Valuer
+            Fitted, with the options that it was saved with.
+
+        Examples
+        --------
+        >>> import geoknn as gk
+        >>> sales = gk.read("data/king_county_sales.csv").head(500)
+        >>> valuer = gk.Valuer(date="date").fit(sales.drop(columns="price"), sales["price"])
+        >>> valuer.save("county.geoknn")
+        >>> gk.Valuer.load("county.geoknn").date
+        'date'
+        """
         options, stored = storage.load(path)
         valuer = cls(**options)
         valuer.fitted_ = stored if isinstance(stored, Fitted) else stored.refit(valuer, path)
@@ -251,7 +421,7 @@ class BaseValuer:
     @property
     def market_index_(self) -> pd.Series:
         """Prices by date, 1 at the last sale. Empty without dates, or over less than 60 days."""
-        return explanation.market_index(self._fitted, self._index())
+        return explanation.market_index(self._fitted, steps.index_in_use(self, self._fitted))
 
     @property
     def sale_residuals_(self) -> pd.DataFrame:
@@ -264,44 +434,6 @@ class BaseValuer:
         """The median size of the local adjustment among the sales; 0.02 is 2%."""
         return self._fitted.model.typical_local
 
-    def index_by(
-        self, areas: Any = None, *, period: Period = "auto", confidence: float = 0.95
-    ) -> pd.DataFrame:
-        """Give the market index of each area, with its interval and its count of sales.
-
-        An area's index departs from the whole market's only as far as its own sales show.
-
-        Parameters
-        ----------
-        areas : geopandas.GeoDataFrame, str or array-like, optional
-            Polygons, named by their index; a column of `sales_`; or an area for each of the
-            sales that were fitted. By default, the whole market.
-        period : {"auto", "month", "quarter", "year"}, default "auto"
-            The step of the index. "auto" is a month, or a quarter beyond ten years.
-        confidence : float, default 0.95
-            The level of the intervals.
-
-        Returns
-        -------
-        pandas.DataFrame
-            For each `area` and each period's last `date`: the `index`, which is 1 at the last
-            sale, its interval from `low` to `high`, and the number `n` of sales in that period.
-
-        Examples
-        --------
-        >>> import geoknn as gk
-        >>> sales = gk.read("data/king_county_sales.csv").head(500)
-        >>> valuer = gk.Valuer(date="date").fit(sales.drop(columns="price"), sales["price"])
-        >>> index = valuer.index_by("zipcode", period="quarter")
-        >>> index.pivot(index="date", columns="area", values="index").shape[0]
-        5
-        """
-        return index_table(self, group_sales(self, areas), period, confidence)
-
-    def typical_home(self) -> pd.DataFrame:
-        """One row with each attribute's median or commonest value, and no location."""
-        return explanation.typical_home(self._fitted)
-
     @property
     def _fitted(self) -> Fitted:
         if "fitted_" not in vars(self):
@@ -309,60 +441,3 @@ class BaseValuer:
 
             raise NotFittedError("This Valuer is not fitted yet. Call fit first.")
         return self.fitted_
-
-    def _subjects(self, X: Any, as_of: Any, same: list[Hashable], *, strict: bool) -> Subjects:
-        intake = self._fitted.intake
-        as_of = self.as_of if as_of is None else as_of
-        return read_subjects(
-            intake,
-            X,
-            day=self._day(as_of, is_dated=intake.sales.date is not None),
-            same=same,
-            max_distance_m=self.max_distance_m,
-            date_format=self.date_format,
-            strict=strict,
-            n_jobs=self.n_jobs,
-        )
-
-    def _index(self) -> MarketIndex:
-        given = given_index(self._fitted.intake, self.market_index, self.date_format)
-        return (given or self._fitted.model.index).following(self.trend)
-
-    def _limits(self, struck: Mask | None = None) -> Limits:
-        """Checks all options that take effect when valuing."""
-        for what, is_given in (
-            ("A limit on the age of comparables", self.max_age_days is not None),
-            ("A trend", bool(yearly_rate(self.trend))),
-            ("A market index", self.market_index is not None),
-        ):
-            if is_given and self.date is None:
-                raise _needs_dates(what)
-        return Limits.checked(self, struck)
-
-    def _day(self, as_of: Any, *, is_dated: bool) -> float | None:
-        if as_of is None:
-            return None
-        if not is_dated:
-            raise _needs_dates("A valuation date")
-        day = read_days(pd.Series([as_of], name="as_of"), self.date_format)[0]
-        if np.isnan(day):
-            raise InputError(f"as_of is {as_of!r}, which is no date. Write it like 2024-12-31.")
-        return float(day)
-
-
-_COLUMN_OPTIONS = (
-    *("date", "id", "date_format", "features"),
-    *("ignore", "categorical", "ordinal", "deed", "address", "missing"),
-)
-_SAVED_OPTIONS = [
-    field.name for field in fields(BaseValuer) if field.name not in ("metric", "n_jobs")
-]
-
-
-def check_level(level: float) -> None:
-    if not (isinstance(level, Real) and 0 < float(level) < 1):
-        raise InputError(f"level must lie between 0 and 1, as 0.8 does for 80%; got {level!r}.")
-
-
-def _needs_dates(what: str) -> InputError:
-    return InputError(f"{what} needs the sales' dates. Name their column with `date=`.")

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from geoknn import InputError
 from geoknn.columns.schema import describe
-from geoknn.valuation.base import BaseValuer
+from geoknn.valuation.steps import Options, read
 
 N = 600
 RANDOM = np.random.default_rng(0)
@@ -25,9 +25,7 @@ LAND = (ASSESSED * RANDOM.uniform(0.1, 0.3, N)).round(-2)
 
 
 def schema_with(price=PRICE, options=None, **columns):
-    return (
-        BaseValuer(date="date", **options or {}).read_sales(SALES.assign(**columns), price).schema
-    )
+    return read(Options(date="date", **options or {}), SALES.assign(**columns), price).schema
 
 
 @pytest.mark.parametrize(
@@ -39,7 +37,7 @@ def test_a_quantity_is_one_under_any_name(name):
         X = SALES.drop(columns="sqft").assign(
             other=INCOME if cells is SQFT else SQFT, **{name: cells}
         )
-        schema = BaseValuer(date="date").read_sales(X, PRICE).schema
+        schema = read(Options(date="date"), X, PRICE).schema
         assert schema[name].role == "quantity"
         assert schema.floor_area == (name if cells is SQFT else "other")
 
@@ -138,8 +136,8 @@ def test_every_guess_can_be_overruled():
     schema = schema_with(options=options, **columns)
     roles = ["unused", "category", "ordinal", "deed", "address", "quantity"]
     assert schema.to_frame()["role"].tolist()[3:] == roles
-    read = schema.read(pd.DataFrame({"rooms": 1, "grade": ["GOOD", "?!"], "age": [7, 8]}))
-    np.testing.assert_array_equal(read[["grade", "age"]], [[3, np.nan], [np.nan, 8]])
+    homes = schema.read(pd.DataFrame({"rooms": 1, "grade": ["GOOD", "?!"], "age": [7, 8]}))
+    np.testing.assert_array_equal(homes[["grade", "age"]], [[3, np.nan], [np.nan, 8]])
 
 
 @pytest.mark.parametrize(
@@ -170,7 +168,5 @@ def test_a_table_without_prices_or_places_can_be_described():
 def test_the_order_of_rows_changes_no_role(seed):
     X = SALES.assign(a=ASSESSED, ward=TRACT, address=ADDRESS, rooms=TRACT % 5)
     order = np.random.default_rng(seed).permutation(N)
-    valuer = BaseValuer(date="date")
-    assert (
-        valuer.read_sales(X.iloc[order], PRICE[order]).schema == valuer.read_sales(X, PRICE).schema
-    )
+    valuer = Options(date="date")
+    assert read(valuer, X.iloc[order], PRICE[order]).schema == read(valuer, X, PRICE).schema

@@ -104,7 +104,7 @@ def test_a_missing_code_is_unknown_in_sales_and_homes(sales, clean, some, code):
     assert "means unknown" in coded.columns_.loc["area", "reason"]
     result = clean.appraise(some[:2].assign(area=[code, np.nan]))
     assert_array_equal(result["value"], clean.predict(some[:2].assign(area=np.nan)))
-    assert "taken as unknown; estimated: area" in result["notes"].iloc[0]
+    assert "taken as unknown; unknown: area" in result["notes"].iloc[0]
 
 
 def test_renaming_the_quantities_changes_no_value(sales, clean, some):
@@ -118,13 +118,13 @@ def test_a_new_level_is_refused_only_where_the_sales_make_it_unlikely(sales, cle
     result = clean.appraise(some[:4].assign(type=["HOUSE ", "vacant land", "n/a", "flat"]))
     assert result["status"].tolist() == ["ok", "new_level", "ok", "ok"]
     assert result["reason"].iloc[1] == "type is 'vacant land', and no sale is"
-    assert "zip is '12345'" in clean.appraise(some[:1].assign(zip=12345))["notes"].item()
+    assert "no sales have zip '12345'" in clean.appraise(some[:1].assign(zip=12345))["notes"].item()
 
     X, price = sales
     rare = gk.Valuer().fit(X.assign(type=["barn", "mill", *X["type"][2:]]), price)
     result = rare.appraise(some[:1].assign(type="boat"))
     assert result["status"].item() == "ok"
-    assert "type is 'boat'" in result["notes"].item()
+    assert "no sales have type 'boat'" in result["notes"].item()
 
 
 def test_a_model_of_one_kind_values_no_other(sales, some):

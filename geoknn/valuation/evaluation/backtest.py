@@ -15,13 +15,13 @@ from geoknn.errors import InputError
 from geoknn.locations import Locations
 from geoknn.refusals import OK, Refusals
 from geoknn.search.index import GeoIndex
-from geoknn.valuation.base import BaseValuer, check_level
+from geoknn.valuation import steps
+from geoknn.valuation.base import BaseValuer
 from geoknn.valuation.evaluation.figures import Scorer
 from geoknn.valuation.evaluation.groups import bands, by_column, by_label
 from geoknn.valuation.evaluation.holdout import Holdout, Plan, Split, hold_out, months_after
 from geoknn.valuation.evaluation.outcome import Backtest
 from geoknn.valuation.evaluation.ratio_study import against_standard
-from geoknn.valuation.intake.preparation import prepare_sales
 from geoknn.valuation.intake.sales import SALES, Sales, to_dates
 
 _BASELINE_K = 10
@@ -94,7 +94,7 @@ def backtest(
         raise InputError(f"A backtest takes a gk.Valuer first; got {type(valuer).__name__}.")
     plan = Plan(split, test_share, block_m, folds, months_ahead, seed)
     columns = [by] if isinstance(by, str) else by
-    return backtest_sales(valuer, valuer.read_sales(X, y), X, plan, columns, level)
+    return backtest_sales(valuer, steps.read(valuer, X, y), X, plan, columns, level)
 
 
 def backtest_sales(
@@ -106,7 +106,7 @@ def backtest_sales(
     level: float,
 ) -> Backtest:
     """Do `backtest` on `X` as `valuer` has `read` it, so all folds have the same attributes."""
-    check_level(level)
+    steps.check_level(level)
     sales, verdicts = _facts(read), _screened(valuer, read)
     sales["nominal"] = (verdicts["status"] == _NOMINAL_STATUS).to_numpy()
     usable = np.flatnonzero(verdicts["status"].isin([OK, _NOMINAL_STATUS]))
@@ -184,10 +184,7 @@ def _facts(read: Sales) -> pd.DataFrame:
 
 def _screened(valuer: BaseValuer, read: Sales) -> pd.DataFrame:
     """Each sale's `row`, `status` and `reason`. No value has a say in what is nominal."""
-    last_day = valuer._day(valuer.as_of, is_dated=read.date is not None)
-    prepare_sales(
-        read, None, last_day=np.inf if last_day is None else last_day, metric=None, same=[]
-    )
+    steps.screen(replace(valuer, metric=None), read)
     verdicts = read.where.refusals.to_frame(read.table.index)
     verdicts.insert(0, "row", np.arange(len(verdicts)))
     return verdicts
@@ -201,7 +198,7 @@ def _take(read: Sales, rows: Ints) -> Sales:
 
 def _fit(valuer: BaseValuer, read: Sales, usable: Ints, part: Holdout) -> BaseValuer:
     try:
-        return replace(valuer, as_of=None).fit_sales(_take(read, usable[part.train]))
+        return steps.with_fit(replace(valuer, as_of=None), _take(read, usable[part.train]))
     except InputError as error:
         held = (~part.train).sum()
         raise type(error)(f"With {held:,} sales held back for the test: {error}") from error
@@ -211,7 +208,7 @@ def _value(
     fitted: BaseValuer, homes: pd.DataFrame, facts: pd.DataFrame, part: Holdout, level: float
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The predictions; and at each level, 1 where the range holds the price and 0 where not."""
-    appraisal = fitted.appraisal(homes, strict=False)
+    appraisal = steps.appraise(fitted, fitted.fitted_, homes, strict=False)
     tables = {each: appraisal.table(each) for each in sorted({*_LEVELS, level})}
     rows = pd.concat([facts.drop(columns="nominal"), tables[level]], axis=1)
     rows["error"] = (rows["value"] - rows["price"]) / rows["price"]

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from geoknn.arrays import Floats
 from geoknn.columns.categories import MISSING, UNSEEN, fit_levels, level_codes
 from geoknn.columns.column import Column
+from geoknn.columns.keys import key_text
 from geoknn.columns.numbers import has_no_figure
 from geoknn.columns.schema import Schema
 from geoknn.neighbors.scaling import centre_and_scale
@@ -115,11 +116,12 @@ class Category:
     def review(self, cells: pd.Series, refusals: Refusals, notes: Notes) -> None:
         rows = np.flatnonzero(level_codes(cells, self.levels) == UNSEEN)
         rows = rows[~has_no_figure(cells.iloc[rows])]
-        told = (f"{self.name} is '{cell}'" for cell in cells.iloc[rows])
+        levels = key_text(cells.iloc[rows])
         if self.is_complete:
-            refusals.add(rows, "new_level", (f"{text}, and no sale is" for text in told))
+            reasons = (f"{self.name} is '{level}', and no sale is" for level in levels)
+            refusals.add(rows, "new_level", reasons)
         else:
-            notes.add(rows, (f"{text}, which too few sales are" for text in told))
+            notes.add(rows, (f"few or no sales have {self.name} '{level}'" for level in levels))
 
 
 Attribute = Quantity | Category

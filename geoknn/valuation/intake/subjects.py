@@ -133,7 +133,7 @@ def _note_estimates(intake: Intake, unknown: Mask, notes: Notes) -> None:
         content_ranks(np.packbits(lacking, axis=1)), return_index=True, return_inverse=True
     )
     names = np.array([str(name) for name in intake.schema.attributes], dtype=object)
-    texts = np.array([f"estimated: {', '.join(names[row])}" for row in lacking[first]], object)
+    texts = np.array([f"unknown: {', '.join(names[row])}" for row in lacking[first]], object)
     notes.add(rows, texts[pattern])
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 from geoknn.columns.column import Column
 from geoknn.columns.hints import suggests
 from geoknn.columns.names import from_json
+from geoknn.valuation import steps
 from geoknn.valuation.fitted import Fitted
 from geoknn.valuation.intake.preparation import keep_sales
 from geoknn.valuation.intake.sales import to_dates
@@ -28,7 +29,7 @@ class Format1:
     columns: pd.DataFrame
     rejected: pd.DataFrame
 
-    def refit(self, valuer: Any, path: Any) -> Fitted:
+    def refit(self, valuer: steps.Options, path: Any) -> Fitted:
         """What `valuer`, which has the file's options, learns from the file's sales."""
         warnings.warn(
             f"{path} is from geoknn 0.1, and is fitted again from the sales that it holds, so its "
@@ -43,7 +44,7 @@ class Format1:
         table = self.columns.assign(**{name: self.numbers[name].array for name in ("lat", "lon")})
         if date is not None:
             table[date] = to_dates(self.numbers["day"].to_numpy())
-        sales = learner.read_sales(table, pd.Series(self.numbers["price"], name=price_name))
+        sales = steps.read(learner, table, pd.Series(self.numbers["price"], name=price_name))
 
         # A level that no sale had was unknown, and no reason to refuse a home.
         columns = {column.name: replace(column, is_open=True) for column in sales.schema.columns}
@@ -62,4 +63,4 @@ class Format1:
             rejected=self.rejected,
             set_aside=unplaced.set_axis(self.rejected.index),
         )
-        return learner.fit_intake(intake).fitted_
+        return steps.learn(learner, intake)
