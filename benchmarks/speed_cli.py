@@ -1,6 +1,7 @@
 """Whole runs of the `geoknn` command, from the start of the process to the last byte written.
 
-The cases named "scale" take long, so they run only when asked for: `--only scale:`.
+The cases named "scale" take long, so they run only when asked for: `--only scale:`. So do
+those of `--only "a million sales"`.
 """
 
 import subprocess
@@ -8,9 +9,13 @@ import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from benchmarks.harness import GEOKNN, ROOT, Bench, Case
 from benchmarks.synthetic import sales
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 KING_COUNTY = ROOT / "data"
 SALES_OPTIONS = ("--price", "price", "--date", "date")
@@ -50,6 +55,42 @@ def cases(bench: Bench) -> Iterator[Case]:
     for n_points in (1_000, bench.size(1_000_000)):
         yield Case(f"smooth 506 tracts to {n_points:,} points", partial(_smooth, bench, n_points))
     yield from _scale_cases(bench)
+    yield from _million_cases(bench)
+
+
+def _million_cases(bench: Bench) -> Iterator[Case]:
+    """The fit should peak under 2.5 GB. The second case uses its model."""
+    n_sales, model = bench.size(1_000_000), bench.scratch / "cli-wide.geoknn"
+
+    def fit() -> list[object]:
+        table = bench.file("cli-wide.parquet", lambda path: _wide_sales(n_sales).to_parquet(path))
+        return [*GEOKNN, "fit", table, *SALES_OPTIONS, "--id", "id", "-o", model]
+
+    def value() -> list[object]:
+        bench.file(model.name, lambda _: subprocess.run([*map(str, fit())], check=True))
+        home = bench.file("cli-wide.csv", _wide_sales(1).drop(columns=["price", "date"]).to_csv)
+        return [*GEOKNN, "value", home, "--model", model, "-o", bench.scratch / "cli-out.csv"]
+
+    yield Case("geoknn fit on a million sales with 15 attributes", fit, on_request=True)
+    yield Case(
+        "value one home from that model of a million sales",
+        value,
+        {"import geopandas, sklearn, lightgbm": _importing_the_usual_stack},
+        target=1 / 1.5,
+        on_request=True,
+    )
+
+
+def _wide_sales(n: int) -> "pd.DataFrame":
+    """The usual sales with ten more attributes, each of which moves the price a little."""
+    import numpy as np
+
+    table, rng = sales(n, seed=1), np.random.default_rng(0)
+    for number in range(10):
+        sizes = rng.lognormal(4, 0.5, n).round() if number % 2 else rng.integers(5, size=n)
+        table[f"extra_{number}"] = sizes
+        table["price"] = (table["price"] * (1 + sizes) ** 0.03).round(-2)
+    return table
 
 
 def _scale_cases(bench: Bench) -> Iterator[Case]:

@@ -64,7 +64,7 @@ class Call:
         return starmap(self, frames) if cluster is None else cluster.answers(self, frames)
 
     def for_workers(self) -> "Call":
-        """This call on one thread, unless more were asked for: Dask runs a task on each core."""
+        """The call on one thread, unless more were asked for: Dask runs a task on each core."""
         model = copy.copy(self.model)
         model.n_jobs = model.n_jobs or 1
         return replace(self, model=model)

@@ -99,7 +99,7 @@ def _unnamed_id(sales: Sales, valuer: BaseValuer) -> pd.DataFrame:
 def _naming_columns(pairing: Pairing, schema: Schema) -> list[Hashable]:
     """The homes' id and address. Without an id, their first column if it serves nothing else."""
     homes = pairing.homes
-    first = homes.original.columns[:1].intersection(pairing.spare_columns())
+    first = [name for name in homes.original.columns[:1] if name in pairing.spare_columns()]
     identifier = [name for name in first if not suggests(name, "personal")]
     like_sales = [match_column(homes.frame.columns, name) for name in schema.address]
     address = [name for name in like_sales if name is not None] or address_columns(homes.frame)

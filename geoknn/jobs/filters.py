@@ -37,8 +37,10 @@ def pick_rows(frame: pd.DataFrame, where: str | Sequence[str]) -> pd.DataFrame:
 
     Examples
     --------
+    >>> import pandas as pd
+    >>> import geoknn as gk
     >>> sales = pd.DataFrame({"type": ["Flat", "House", "Flat"], "price": [90, 200, 140]})
-    >>> pick_rows(sales, ["type=flat", "price>100"]).index.tolist()
+    >>> gk.jobs.pick_rows(sales, ["type=flat", "price>100"]).index.tolist()
     [2]
     """
     row_filter = RowFilter([where] if isinstance(where, str) else where)

@@ -5,7 +5,7 @@ import os
 import warnings
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -36,12 +36,13 @@ _GLANCE_ROWS = 25_000
 log = logging.getLogger("geoknn")
 
 
-@dataclass(frozen=True, repr=False)
 class Result:
     """What a job gives back. Printing it shows the summary.
 
     Attributes
     ----------
+    model : Valuer or Smoother
+        The fitted model.
     table : pandas.DataFrame or None
         Each row with its results, unless they were written to `output`.
     counts : dict of str to int
@@ -57,14 +58,13 @@ class Result:
     300
     """
 
-    _fitted: Any
-    table: pd.DataFrame | None = None
-    counts: dict[str, int] = field(default_factory=dict)
-    summary: list[str] = field(default_factory=list)
+    def __init__(
+        self, model: Any, table: pd.DataFrame | None, counts: dict[str, int], summary: list[str]
+    ) -> None:
+        self._fitted, self.table, self.counts, self.summary = model, table, counts, summary
 
     @cached_property
     def model(self) -> Any:
-        """The fitted `Valuer` or `Smoother`."""
         return as_estimator(self._fitted)
 
     def __repr__(self) -> str:

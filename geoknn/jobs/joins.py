@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from geoknn.arrays import Ints, Mask
 from geoknn.columns.keys import key_text
 from geoknn.columns.names import match_column
 from geoknn.errors import InputError, listed
@@ -15,7 +16,7 @@ from geoknn.files.table import Table
 from geoknn.jobs.figures import read_figures
 from geoknn.jobs.filters import split_condition
 from geoknn.jobs.job import Data, Job, Names, counted, naming, several
-from geoknn.jobs.keys import likely_cause, match_keys
+from geoknn.jobs.keys import Matched, likely_cause, match_keys
 from geoknn.locations import has_geometry
 
 
@@ -63,9 +64,11 @@ def join(
 
     Examples
     --------
+    >>> import pandas as pd
+    >>> import geoknn as gk
     >>> wards = pd.DataFrame({"code": ["01", "02"]})
     >>> months = pd.DataFrame({"ward": ["W01", "W01", "W02"], "thefts": [3, 4, 5]})
-    >>> join(wards, months, on="code=ward", sum="thefts")["thefts"].tolist()
+    >>> gk.jobs.join(wards, months, on="code=ward", sum="thefts")["thefts"].tolist()
     [7.0, 5.0]
     """
     job = Job(options)
@@ -89,7 +92,9 @@ def with_key_parts(table: Table) -> Table:
     parts = table.frame.iloc[:, 0].astype("string").str.split(",", expand=True)
     if parts.shape[1] != len(names):
         return table
-    return replace(table, frame=table.frame.assign(**dict(parts.set_axis(names, axis=1).items())))
+    return replace(
+        table, frame=table.frame.assign(**{name: parts[i] for i, name in enumerate(names)})
+    )
 
 
 def join_tables(
@@ -101,7 +106,7 @@ def join_tables(
     used: Sequence[Hashable],
     figures: Sequence[Hashable] = (),
     totals: Sequence[Hashable] = (),
-    sum: Names | Sequence[Hashable] = (),
+    sum: Sequence[Any] = (),
     where: Names = (),
 ) -> Joined:
     """`join` within a job, for the `used` columns of either table.
@@ -121,59 +126,48 @@ def join_tables(
     table = job.pick(table, [condition for condition in several(where) if is_own(condition)])
     picked = job.pick(other, [condition for condition in several(where) if not is_own(condition)])
     with naming(other.name):
-        ours, theirs, how = match_keys(table.frame[key], picked.frame[other_key])
-    if len(picked) < len(other):  # A district whose every row is left out is left out too.
-        lost = table.frame[key].reset_index(drop=True).mask(ours.isin(theirs.dropna()))
-        before = _keys_of_unpicked(lost, other.frame[other_key])
-        table, ours = table.take(~before), ours[~before].reset_index(drop=True)
-    _say_matches(job, table.frame[key], picked.frame[other_key], ours, theirs, other.name, how)
+        keys = match_keys(table.frame[key], picked.frame[other_key])
+    if len(picked) < len(other) and not keys.is_found.all():
+        # A district whose every row is left out is left out too.
+        is_kept = ~_are_among(table.frame[key].mask(keys.is_found), other.frame[other_key])
+        table, keys = table.take(is_kept), keys._replace(left=keys.left[is_kept])
+    _say_matches(job, table.frame[key], picked.frame[other_key], keys, other.name)
 
-    is_wanted = theirs.isin(ours.dropna()).to_numpy(bool)
-    rows = picked.frame.loc[is_wanted].set_axis(pd.Index(theirs[is_wanted]))
-    brought = rows[[name for name in rows.columns if name in used]].copy()
+    rows = picked.frame.loc[keys.is_wanted].set_axis(pd.Index(keys.right[keys.is_wanted]))
+    brought: Any = rows[[name for name in rows.columns if name in used]].copy()
     for name in brought.columns.intersection([*figures, *summed]):
         brought[name] = read_figures(job, brought[name], other.name)
-    if summed and (n_copies := rows.astype(str).duplicated().sum()):
+    if summed and (n_copies := pd.util.hash_pandas_object(pd.DataFrame(rows)).duplicated().sum()):
         job.warn(
             f"{other.name} has {counted(n_copies, 'row')} equal to an earlier one, and all are "
             "added up. Remove them if they are copies."
         )
     by_key = _one_row_each(job, brought, summed, rows[other_key], other.name)
 
-    own = [name for name in used if name in table.frame and name not in brought]
-    frame = table.frame.copy()
+    frame: Any = table.frame.copy()
+    own = [name for name in used if name in frame and name not in brought]
     for name in frame.columns.intersection(own).intersection(list(figures)):
         frame[name] = read_figures(job, frame[name], table.name)
-    frame, keys = _merged_parts(job, replace(table, frame=frame), ours, own, totals)
-    for name, cells in by_key.reindex(keys).items():
+    frame, numbers = _merged_parts(job, replace(table, frame=frame), key, keys.left, own, totals)
+    for name, cells in by_key.reindex(numbers).items():
         if name in frame and name != key:
             job.say(f"Both files have '{name}'; that of {other.name} is used.")
         frame[name] = cells.set_axis(frame.index)
     return Joined(table, frame)
 
 
-def _keys_of_unpicked(lost: pd.Series, all_keys: pd.Series) -> np.ndarray:
-    """Which of the keys that the picked rows lack are in the whole table."""
+def _are_among(keys: pd.Series, others: pd.Series) -> Mask:
     try:
-        ours, theirs, _ = match_keys(lost, all_keys)
+        return match_keys(keys, others).is_found
     except InputError:  # They are, under several prefixes.
-        return lost.notna().to_numpy()
-    return ours.isin(theirs.dropna()).to_numpy(bool)
+        return keys.notna().to_numpy()
 
 
-def _say_matches(
-    job: Job,
-    left: pd.Series,
-    right: pd.Series,
-    ours: pd.Series,
-    theirs: pd.Series,
-    file: str,
-    how: str,
-) -> None:
-    is_new = ours.isna() | ~ours.duplicated()
-    lost = key_text(left).reset_index(drop=True)[is_new & ~ours.isin(theirs.dropna())].fillna("")
-    spare = key_text(right).reset_index(drop=True)[~theirs.isin(ours.dropna())].dropna()
-    cause, n_districts = likely_cause(lost, spare), is_new.sum()
+def _say_matches(job: Job, left: pd.Series, right: pd.Series, keys: Matched, file: str) -> None:
+    is_first = ~_is_repeat(keys.left)
+    lost = key_text(left[is_first & ~keys.is_found]).fillna("")
+    spare = key_text(right[~keys.is_wanted]).dropna()
+    cause, n_districts = likely_cause(lost, spare), is_first.sum()
     if len(lost) == n_districts:
         raise InputError(
             f"No key matches: the districts' '{left.name}' holds {listed(lost, 3)}, and "
@@ -181,7 +175,7 @@ def _say_matches(
             + (cause or " Name the two columns that hold the same codes with `on='LEFT=RIGHT'`.")
         )
     joined = f"Joined {n_districts - len(lost):,} of {n_districts:,} districts to {file}"
-    job.say(f"{joined}; {how}." if how else f"{joined}.")
+    job.say(f"{joined}; {keys.how}." if keys.how else f"{joined}.")
     if len(lost):
         job.warn(
             f"No row of the table for {len(lost):,} of the districts: {listed(lost, 10)}.{cause}"
@@ -190,8 +184,12 @@ def _say_matches(
         job.say(f"No district for {len(spare):,} of the table's rows: {listed(spare.unique(), 5)}.")
 
 
+def _is_repeat(numbers: Ints) -> Mask:
+    return (numbers >= 0) & pd.Index(numbers).duplicated()
+
+
 def _one_row_each(
-    job: Job, rows: pd.DataFrame, summed: list[Hashable], written: pd.Series, file: str
+    job: Job, rows: pd.DataFrame, summed: list[Any], written: pd.Series, file: str
 ) -> pd.DataFrame:
     """The rows, which are indexed by key, as one for each key."""
     groups = rows.groupby(level=0, sort=False)
@@ -214,41 +212,37 @@ def _one_row_each(
 
 
 def _merged_parts(
-    job: Job, table: Table, keys: pd.Series, used: list[Hashable], totals: Sequence[Hashable]
-) -> tuple[pd.DataFrame, pd.Series]:
-    """The districts, with polygons that share a key as one, and the key of each."""
+    job: Job, table: Table, key: Any, numbers: Ints, used: list[Any], totals: Sequence[Hashable]
+) -> tuple[pd.DataFrame, Ints]:
+    """The districts, with polygons that share a key as one, and the number of each one's key."""
     frame: Any = table.frame
-    is_later = (keys.notna() & keys.duplicated()).to_numpy(bool)
+    is_repeat = _is_repeat(numbers)
     if not (
-        is_later.any() and has_geometry(frame) and frame.geom_type.str.contains("Polygon").any()
+        is_repeat.any() and has_geometry(frame) and (frame.geom_type.str[-7:] == "Polygon").any()
     ):
-        return frame, keys
-    import shapely
-
-    is_part = keys.isin(keys[is_later]).to_numpy(bool)
-    parts = frame[is_part].set_axis(pd.Index(keys[is_part]))
-    merged, keys = frame[~is_later].copy(), keys[~is_later]
-    places = keys.isin(parts.index).to_numpy(bool)
-    shapes = parts.geometry.make_valid().normalize()
-    parts = parts[
-        ~pd.DataFrame({"key": parts.index, "wkb": shapes.to_wkb().array}).duplicated().array
-    ]
+        return frame, numbers
+    is_part = np.isin(numbers, numbers[is_repeat])
+    parts = frame[is_part].set_axis(pd.Index(numbers[is_part]))
+    parts = parts.set_geometry(parts.make_valid().normalize())
+    is_copy = pd.MultiIndex.from_arrays([parts.index, parts.geometry.to_wkb()]).duplicated()
+    one = parts[[parts.geometry.name]].dissolve(level=0)
     for name in used:
-        cells = parts[name].groupby(level=0)
-        differs = cells.nunique() > 1
+        cells = parts.loc[~is_copy, name].sort_values().groupby(level=0)
+        # Copies of one shape cannot be added up, so they too must agree.
+        differs = parts[name].groupby(level=0).nunique() > 1
         if name in totals:
-            one = cells.sum(min_count=1).where(differs, cells.first())
-        elif differs.any() and parts[name].dtype.kind in "iuf":
+            is_summed = cells.nunique() > 1
+            one[name], differs = cells.sum().where(is_summed, cells.first()), differs & ~is_summed
+        else:
+            one[name] = cells.first()
+        if differs.any() and parts[name].dtype.kind in "iuf":
             raise InputError(
                 f"Polygons of {table.name} share a key, so they are one district, but differ in "
-                f"'{name}': {listed(differs.index[differs], 5)}. Join on a key of their own."
+                f"'{name}': {listed(parts.loc[differs, key].unique(), 5)}. "
+                "Join on a key of their own."
             )
-        else:
-            one = parts[name].dropna().sort_values().groupby(level=0).first()
-        merged.loc[places, name] = one.reindex(keys[places]).to_numpy()
-    unions = {key: shapely.union_all(group.array) for key, group in shapes.groupby(level=0)}
-    merged.loc[places, merged.geometry.name] = keys[places].map(unions).to_numpy()
-    job.say(
-        f"Took {is_part.sum():,} polygons that share keys as {counted(len(unions), 'district')}."
-    )
-    return merged, keys
+    merged, numbers, is_merged = frame[~is_repeat].copy(), numbers[~is_repeat], is_part[~is_repeat]
+    for name, cells in one.reindex(numbers[is_merged]).items():
+        merged.loc[is_merged, name] = cells.to_numpy()
+    job.say(f"Took {len(parts):,} polygons that share keys as {counted(len(one), 'district')}.")
+    return merged, numbers

@@ -3,8 +3,10 @@
 from collections import Counter
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
+from geoknn.arrays import Ints, Mask
 from geoknn.columns.keys import key_text
 from geoknn.errors import InputError, listed
 
@@ -13,38 +15,57 @@ LEAST_SHARE = 0.5
 
 
 class Matched(NamedTuple):
-    """Both columns spelt alike, by position, and what was done to them besides case and spaces."""
+    """A number for each row's key, equal where two keys match and -1 where a key is blank.
 
+    `how` says what was overlooked besides case and spaces.
+    """
+
+    left: Ints
+    right: Ints
+    how: str
+
+    @property
+    def is_found(self) -> Mask:
+        """Which rows of the left have a match."""
+        return (self.left >= 0) & np.isin(self.left, self.right)
+
+    @property
+    def is_wanted(self) -> Mask:
+        """Which rows of the right have a match."""
+        return (self.right >= 0) & np.isin(self.right, self.left)
+
+
+class _Respelt(NamedTuple):
     left: pd.Series
     right: pd.Series
     how: str = ""
 
+    def numbered(self) -> Matched:
+        numbers = pd.concat([self.left, self.right]).factorize()[0]
+        return Matched(numbers[: len(self.left)], numbers[len(self.left) :], self.how)
+
 
 def match_keys(left: pd.Series, right: pd.Series) -> Matched:
-    """Spell the keys so that equal ones mean the same district.
+    """Number the keys so that equal numbers mean the same district.
 
     Lost leading zeros and one constant prefix or suffix are overlooked, where that makes no two
     keys of one column equal.
     """
-    left, right = left.reset_index(drop=True), right.reset_index(drop=True)
-    ours, theirs = (key_text(keys).str.casefold() for keys in (left, right))
-    best = Matched(ours, theirs)
-    bare = Matched(_without_zeros(ours), _without_zeros(theirs), "leading zeros are ignored")
-    is_safe = bare.left.nunique() == ours.nunique() and bare.right.nunique() == theirs.nunique()
-    if is_safe and _n_shared(bare) > _n_shared(best):
-        best = bare
-    if _n_shared(best):
-        return best
-    for is_prefix in (True, False):
-        if cut := _without_affix(right, ours, is_prefix=is_prefix):
-            return cut
-        if cut := _without_affix(left, theirs, is_prefix=is_prefix):
-            return Matched(cut.right, cut.left, cut.how)
-    return best
+    (our_rows, ours), (their_rows, theirs) = (keys.factorize() for keys in (left, right))
+    distinct = (
+        key_text(pd.Series(ours, name=left.name)),
+        key_text(pd.Series(theirs, name=right.name)),
+    )
+    found = _match_distinct(*distinct)
+    numbers = np.append(found.left, -1)[our_rows], np.append(found.right, -1)[their_rows]
+    return Matched(*numbers, found.how)
 
 
 def likely_cause(lost: pd.Series, spare: pd.Series) -> str:
     """A sentence on why keys of the two sides that look alike do not match, if any do."""
+    if lost.empty or spare.empty:
+        return ""
+    lost, spare = (keys.drop_duplicates().reset_index(drop=True) for keys in (lost, spare))
     causes = {
         "one side has lost its leading zeros": r"^0+",
         "they differ in accents, spaces or punctuation": r"[\W_\u0300-\u036f]",
@@ -68,23 +89,35 @@ def likely_cause(lost: pd.Series, spare: pd.Series) -> str:
     return ""
 
 
-def _n_shared(keys: Matched) -> int:
-    return int(keys.left.dropna().drop_duplicates().isin(keys.right).sum())
+def _match_distinct(left: pd.Series, right: pd.Series) -> Matched:
+    ours, theirs = left.str.lower(), right.str.lower()
+    best = _Respelt(ours, theirs).numbered()
+    bare = _Respelt(_without_zeros(ours), _without_zeros(theirs), "leading zeros are ignored")
+    is_safe = bare.left.nunique() == ours.nunique() and bare.right.nunique() == theirs.nunique()
+    if is_safe and (loose := bare.numbered()).is_found.sum() > best.is_found.sum():
+        best = loose
+    if best.is_found.any():
+        return best
+    for is_prefix in (True, False):
+        if cut := _without_affix(right, ours, is_prefix=is_prefix):
+            return cut.numbered()
+        if cut := _without_affix(left, theirs, is_prefix=is_prefix):
+            return _Respelt(cut.right, cut.left, cut.how).numbered()
+    return best
 
 
 def _without_zeros(keys: pd.Series) -> pd.Series:
     return keys.str.replace(r"^0+(\d+)$", r"\1", regex=True)
 
 
-def _without_affix(long: pd.Series, short: pd.Series, *, is_prefix: bool) -> Matched | None:
-    """The `short` keys, and `long` less the one affix that makes such keys of it."""
+def _without_affix(written: pd.Series, short: pd.Series, *, is_prefix: bool) -> _Respelt | None:
+    """The `short` keys, and `written` less the one affix that makes such keys of it."""
     step, kind = (1, "prefix") if is_prefix else (-1, "suffix")
-    written = key_text(long)
     is_one_length = written[written.str.contains(r"\d$", na=False)].str.len().nunique() == 1
     if is_one_length and short.count() and short.str.fullmatch(r"[1-9]\d*").all():
         short = short.str.zfill(int(short.str.len().max()))  # Codes that were saved as numbers.
-    keys = written.str.casefold().str[::step]  # Backwards, a suffix is a prefix.
-    wanted = set(short.dropna().str[::step])
+    keys = written.str.lower().str[::step]  # Backwards, a suffix is a prefix.
+    wanted = set(short.dropna().str[::step].tolist())
     lengths = {len(key) for key in wanted}
     distinct = keys.dropna().drop_duplicates()
     votes = Counter(
@@ -103,14 +136,15 @@ def _without_affix(long: pd.Series, short: pd.Series, *, is_prefix: bool) -> Mat
         return None
     affix, count = ranked[0]
     has_it = keys.str.startswith(affix).fillna(False)
-    rivals = [other[::step] for other, number in ranked if number >= count / 2]
+    # Another county's tracts repeat some numbers by chance. A second suffix is a subdivision.
+    rivals = [other[::step] for other, number in ranked if number >= count / 2 or not is_prefix]
     if len(rivals) > 1:
         raise InputError(
-            f"The keys in '{long.name}' match with more than one {kind}: {listed(rivals, 5)}. "
+            f"The keys in '{written.name}' match with more than one {kind}: {listed(rivals, 5)}. "
             "Keep the rows that have one of them."
         )
     if max(count / len(wanted), count / len(distinct)) < LEAST_SHARE:
         return None
     shown = written[has_it].iloc[0][::step][: len(affix)][::step]
     cut = keys.where(has_it).str[len(affix) :].str[::step]
-    return Matched(short, cut, f"the {kind} '{shown}' of '{long.name}' is ignored")
+    return _Respelt(short, cut, f"the {kind} '{shown}' of '{written.name}' is ignored")

@@ -1,6 +1,7 @@
 """Telling, in a few lines, what each column of the sales was taken for."""
 
 from collections.abc import Hashable, Iterable
+from typing import Any
 
 import pandas as pd
 
@@ -19,7 +20,7 @@ def say_roles(job: Job, schema: Schema, sales: pd.DataFrame, *, are_chosen: bool
     """Name the attributes, every guess about them, and why each other column is left out."""
     say_attributes(job, schema)
     attributes = [schema[name] for name in schema.attributes]
-    facts = {
+    facts: dict[str, list[Any]] = {
         "Categories": schema.named("category"),
         "In order": [
             f"{c.name} ({' < '.join(map(str, c.levels))})"

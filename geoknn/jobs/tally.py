@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Any
 
 import pandas as pd
 
@@ -34,7 +35,8 @@ class Tally:
             firsts = results.loc[~is_ok, ["status", "reason"]].drop_duplicates("status")
             self.examples = dict(firsts.to_numpy()) | self.examples
         if "as_of" in results:
-            self.days.update(results["as_of"][is_ok].value_counts().to_dict())
+            days: Any = results["as_of"][is_ok].value_counts()
+            self.days.update(days.to_dict())
         if "notes" in results:
             for text, number in results["notes"][is_ok].value_counts(sort=False).items():
                 for note in filter(None, str(text).split("; ")):

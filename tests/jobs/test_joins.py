@@ -55,6 +55,7 @@ def test_a_total_row_does_not_hide_the_prefix():
     [
         (range(1, 101), range(101, 201), "No key matches"),
         (["001", "003"], ["36001", "36003", "37001", "37003"], "more than one prefix: '36', '37'"),
+        (["DE1", "DE2", "DE3"], ["DE11", "DE12", "DE21", "DE31"], "more than one suffix"),
         (["Saint-Étienne"], ["Saint Etienne"], "accents"),
     ],
 )
