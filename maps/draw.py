@@ -1,11 +1,15 @@
-"""Redraw the gallery from the samples in data/: python maps/draw.py
+"""Redraw the gallery from the samples in data/: python maps/draw.py [--data DIR]
 
+DIR holds districts/us_counties.parquet and districts/glasgow_zones.parquet, which are not in the
+repository. Without it, the national map and the small multiples are left as they are.
 The pictures of the reports need Chromium on PATH, and Playwright from the `test` extra.
 """
 
+import argparse
 import shutil
 from pathlib import Path
 
+import pandas as pd
 from PIL import Image
 
 import geoknn as gk
@@ -13,11 +17,18 @@ import geoknn as gk
 GALLERY = Path(__file__).resolve().parent
 DATA = GALLERY.parent / "data"
 KING_COUNTY = "King County Assessor"
+OFFLINE = [
+    "--host-resolver-rules=MAP * ~NOTFOUND",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--no-first-run",
+]
 
 
-def save_picture(page: gk.maps.Page, name: str) -> None:
+def save_picture(page: gk.maps.Page, name: str, size: str | None = None) -> None:
     picture = GALLERY / f"{name}.png"
-    page.save(picture)
+    page.save(picture, size=size)
     shrink(picture)
 
 
@@ -56,6 +67,37 @@ def draw_california() -> None:
     save_picture(page, "california")
 
 
+def draw_united_states(folder: Path) -> None:
+    counties = gk.read(folder / "us_counties.parquet")
+    shares = pd.DataFrame({"Biden": counties["votes_dem"], "Trump": counties["votes_gop"]})
+    shares = shares.div(counties["votes"], axis=0)
+    smoother = gk.Smoother(kind="rate").fit(counties, shares, sample_weight=counties["votes"])
+    page = gk.maps.smoothing(
+        smoother,
+        winner=True,
+        panels="smoothed",
+        title="In 2020, Biden led in the cities and Trump between them",
+        subtitle="Votes for president, smoothed from counties. Alaska does not count by county.",
+        legend="Who led",
+        source="US Census Bureau; votes from tonmcg/US_County_Level_Election_Results_08-24",
+    )
+    save_picture(page, "united_states", "1920x1280")
+
+
+def draw_glasgow(folder: Path) -> None:
+    zones = gk.read(folder / "glasgow_zones.parquet")
+    rates = pd.DataFrame({str(year): zones[f"jsa{year}"] for year in range(2007, 2012)})
+    page = gk.maps.smoothing(
+        gk.Smoother().fit(zones, rates),
+        panels="smoothed",
+        title="Around Glasgow, jobseekers' claims jumped in 2009 and stayed high",
+        legend="Working-age people on Jobseeker's Allowance",
+        unit="%",
+        source="Scottish Government, through the R package CARBayesdata",
+    )
+    save_picture(page, "glasgow")
+
+
 def draw_king_county() -> None:
     sales = gk.read(DATA / "king_county_sales.csv")
     homes = gk.read(DATA / "king_county_homes.csv").drop(columns=["date", "sold_for"])
@@ -79,9 +121,7 @@ def photograph_reports(chromium: str) -> None:
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=chromium, args=["--host-resolver-rules=MAP * ~NOTFOUND"]
-        )
+        browser = playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
         tab = browser.new_page(viewport={"width": 780, "height": 800}, device_scale_factor=1.5)
         for name in ("home_report", "backtest_report"):
             tab.goto((GALLERY / f"{name}.html").as_uri())
@@ -91,6 +131,11 @@ def photograph_reports(chromium: str) -> None:
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, metavar="DIR")
+    if folder := parser.parse_args().data:
+        draw_united_states(folder / "districts")
+        draw_glasgow(folder / "districts")
     draw_boston()
     draw_california()
     draw_king_county()

@@ -1,5 +1,6 @@
 """The house style for whatever matplotlib draws."""
 
+import logging
 import threading
 import warnings
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ _STYLE = {
     "font.serif": ["Georgia", "Liberation Serif", "DejaVu Serif"],
     "text.color": INK,
     "text.parse_math": False,  # or text between two dollar signs is read as a formula
+    "text.hinting": "none",  # or small type is wider in a PNG than it was measured
     "hatch.linewidth": 0.35,
     "svg.hashsalt": "geoknn",
 }
@@ -25,7 +27,12 @@ _style_is_global = threading.RLock()
 
 @contextmanager
 def house_style(*, quiet: bool = False) -> Iterator[None]:
-    """Set aside the user's matplotlib settings. `quiet` silences warnings of missing glyphs."""
+    """Set aside the user's matplotlib settings. `quiet` silences what it says about fonts."""
+    log = logging.getLogger("matplotlib.font_manager")
     with _style_is_global, style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore" if quiet else "once", "Glyph .* missing")
-        yield
+        was_disabled, log.disabled = log.disabled, quiet or log.disabled
+        try:
+            yield
+        finally:
+            log.disabled = was_disabled

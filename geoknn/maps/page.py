@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 _SHARED_SCRIPTS = ("unpack.js", "page.js", "view.js", "painting.js", "backdrop.js")
 _COMMENT_OR_INDENT = re.compile(r"^\s*(?://.*\n|/\*(?s:.*?)\*/\n)?\s*", re.MULTILINE)
 _LEAST_BACKDROP_M = 30_000
+_SHORE = 0.004  # of the view's width: how far off the land a town's centre may lie
 _NO_TOWNS = pd.DataFrame({"name": [], "x": [], "y": []})
 # Text stays text in both formats, and a file has no date, so it is the same on every run.
 _LIVE_TEXT: Any = {"svg.fonttype": "none", "pdf.fonttype": 42}
@@ -44,6 +45,27 @@ class Page(folium.Map):
     """A `folium.Map` set in a page with a title and a legend, or in a report.
 
     The functions of `geoknn.maps` make one. Add folium layers to it as usual.
+
+    Parameters
+    ----------
+    kind : str
+        The name of the template that takes `text`, and of the script function that takes `data`.
+    view : Box
+        The opening view.
+    style : Style
+        The user's options.
+    text, data : dict
+        What the template and the script show.
+    scripts : list of str
+        The files of `assets/` that this kind needs.
+    regions : list of Region
+        The region in `view`, and any far ones.
+    land : array of polygons, optional
+        If given, only the towns on it are named.
+    preview : bytes, optional
+        A PNG to show where scripts are off.
+    blocks : list of Block, optional
+        The panels of a picture. A page without them is a report.
 
     Examples
     --------
@@ -74,9 +96,6 @@ class Page(folium.Map):
         blocks: list[Block] | None = None,
         **leaflet_options: Any,
     ) -> None:
-        # `kind` names the template that takes `text`, and the script function that takes `data`.
-        # The `regions` after the first lie outside `view`. Only towns on the `land` are named.
-        # The `blocks` make a picture; a page without them is a report.
         super().__init__(
             location=[float(degrees) for degrees in to_degrees(*view.centre)],
             tiles=None,
@@ -91,7 +110,9 @@ class Page(folium.Map):
         area = whole.grown(whole.size / 2).at_least(_LEAST_BACKDROP_M)
         overlays = overlays_in(style.overlays, area)
         self._overlays = [overlay for overlay in overlays if overlay.kind != "places"]
-        named = towns_in(area, land) if style.towns in (None, True) else _NO_TOWNS
+        named = (
+            towns_in(area, land, _SHORE * view.size) if style.towns in (None, True) else _NO_TOWNS
+        )
         self._towns = pd.concat([*places_of(overlays), named.assign(own=False)])
         self._credit = CREDIT if len(named) else ""
         self._body = safe.markup(
@@ -199,6 +220,16 @@ class Page(folium.Map):
         return {"name": next(iter(towns["name"]), "Far part"), "bounds": _corners(box)}
 
     def render(self, **kwargs: Any) -> None:  # type: ignore[override]
+        """Add the page's parts to its folium figure, which calls this as it renders.
+
+        Examples
+        --------
+        >>> import geoknn as gk
+        >>> tracts = gk.read("data/boston_tracts.geojson")
+        >>> page = gk.maps.smoothing(gk.Smoother().fit(tracts, tracts["home_value"]), cells=100)
+        >>> page.get_root().render().startswith("<!DOCTYPE html>")
+        True
+        """
         figure = self.get_root()
         assert isinstance(figure, Figure)
         name = self.get_name()
@@ -253,7 +284,7 @@ def _corners(box: Box) -> list[list[float | None]]:
 
 
 def _uses_jquery(figure: Figure) -> bool:
-    """folium's popups and many of its plugins do; geoknn's own scripts do not."""
+    """Tell whether a script needs jQuery, as folium's popups and many plugins do."""
     theirs = (part for part in figure.script._children.values() if type(part) is Element)
     plugins = (part for part in figure.header._children.values() if hasattr(part, "url"))
     return any(plugins) or any("$(" in part.render() for part in theirs)

@@ -37,7 +37,7 @@ class PictureOptions(TypedDict, total=False):
         Width and height, such as "180x120mm", "7x5in" or "1600x900" in pixels. With a width
         alone, such as "90mm", the height follows from the map. By default 1920 pixels wide.
     dpi : float
-        Pixels per inch: by default 300 for a size on paper, and 144 for one in pixels.
+        Pixels per inch: by default 300 for a size on paper, and 110 for one in pixels.
     projection : str, int or pyproj.CRS
         By default, an equal-area projection that is centred on the map.
     font : str or path

@@ -19,15 +19,15 @@ CREDIT = "Towns: GeoNames (CC BY)."
 _MOST_TOWNS = 1200
 # The least population in the file that is read, by the greatest width of the map in degrees.
 _GAZETTEERS = ((4, 1000), (12, 5000), (math.inf, 15000))
-# A town on the coast or by a river may lie this share of the map's width off the land.
-_SHORE = 0.004
 _DOUBLE_WITHIN_M = 15_000
 # GeoNames numbers the parts of some cities, as in "Paris 12 Reuilly".
 _NUMBERED = re.compile(r"^.*\d\)?[ /]+")
 
 
-def towns_in(area: Box, land: Geometries | None = None) -> pd.DataFrame:
-    """Return the `name`, `x` and `y` of the largest towns in `area`, and on the `land` if given."""
+def towns_in(area: Box, land: Geometries | None = None, shore: float = 0) -> pd.DataFrame:
+    """Return the largest towns' `name`, `x` and `y`: within `shore` of `land`, else in `area`."""
+    if land is not None and len(land):
+        area = Box(*shapely.total_bounds(land)).grown(shore)
     (south, north), (west, east) = to_degrees(area[::2], area[1::2])
     least = next(people for width, people in _GAZETTEERS if east - west <= width)
     edges = math.floor(south), math.ceil(north), math.floor(west), math.ceil(east)
@@ -37,15 +37,14 @@ def towns_in(area: Box, land: Geometries | None = None) -> pd.DataFrame:
     names = towns["name"].astype(str).str.replace(_NUMBERED, "", regex=True)
     towns = towns.assign(name=names, x=x, y=y)[area.holds(x, y) & ~names.str.contains(r"\d")]
     if land is not None and len(land) and len(towns):
-        towns = _on_land(towns, land)
+        towns = _on_land(towns, land, shore)
     towns = towns.sort_values(["population", "name"], ascending=[False, True])[:_MOST_TOWNS]
     return towns.loc[~_is_double(towns), ["name", "x", "y"]]
 
 
-def _on_land(towns: pd.DataFrame, land: Geometries) -> pd.DataFrame:
+def _on_land(towns: pd.DataFrame, land: Geometries, shore: float) -> pd.DataFrame:
     """Keep the towns on the land or its shore, but not those just over a national border."""
     points, tree = shapely.points(towns[["x", "y"]]), shapely.STRtree(land)
-    shore = _SHORE * Box(*shapely.total_bounds(land)).size
     is_near, is_on = np.zeros((2, len(towns)), bool)
     is_near[tree.query(points, "dwithin", shore)[0]] = True
     is_on[tree.query(points, "intersects")[0]] = True

@@ -23,7 +23,7 @@ from geoknn.maps.regions import Region
 from geoknn.maps.style import Style, StyleOptions
 from geoknn.maps.surface import Surface
 from geoknn.maps.units import Unit, counted, day
-from geoknn.maps.valued_homes import MOST_AS_POINTS, MOST_WITH_COMPARABLES, ValuedHomes
+from geoknn.maps.valued_homes import MOST_AS_POINTS, MOST_WITH_COMPARABLES, ValuedHomes, as_valued
 
 if TYPE_CHECKING:
     from geoknn.maps.pictures.frame import Frame
@@ -84,8 +84,8 @@ def values(
     """
     style = Style(**options)
     wanted = style.panels_among(["homes", "typical"])
-    valued = ValuedHomes.of(valuer, homes, level=level, as_of=as_of, label=label)
-    rows, comparables, market = valued.rows(), valued.comparables(), Market.of(valuer)
+    valued = as_valued(valuer, homes, level=level, as_of=as_of, label=label)
+    rows, comparables, market = valued.rows, valued.comparables, Market.of(valuer)
     x, y = market.plane.project(rows["lat"], rows["lon"])
     value = rows["value"].to_numpy(np.float64)
     cited = np.empty(0, np.intp) if comparables is None else comparables["sale_row"].to_numpy()

@@ -64,28 +64,53 @@ class ValuedHomes:
         self._comparables: list[pd.DataFrame] | None = []
         self._naming: Naming | None = None
 
-    @classmethod
-    def of(
-        cls, valuer: "Valuer", homes: Any, *, level: float, as_of: Any, label: Label
-    ) -> "ValuedHomes":
-        """`homes` as it is if it has been valued; else valued now."""
-        if isinstance(homes, ValuedHomes):
-            return homes
-        valued = cls(valuer, level=level, label=label)
-        if valued.wants_comparables(len(homes)):
-            valued.add(homes, *valuer.explain(homes, level=level, as_of=as_of))
-        else:
-            valued.add(homes, valuer.appraise(homes, level=level, as_of=as_of))
-        return valued
-
     def wants_comparables(self, n_homes: int) -> bool:
-        """Whether the comparables of the next `n_homes` would be kept."""
+        """Tell whether the comparables of the next chunk would be kept.
+
+        Parameters
+        ----------
+        n_homes : int
+            The size of that chunk.
+
+        Returns
+        -------
+        bool
+            If not, `Valuer.appraise` is enough, and is quicker than `Valuer.explain`.
+
+        Examples
+        --------
+        >>> import geoknn as gk
+        >>> sales = gk.read("data/king_county_sales.csv")[:300]
+        >>> valuer = gk.Valuer(date="date").fit(sales.drop(columns="price"), sales["price"])
+        >>> gk.maps.ValuedHomes(valuer).wants_comparables(50_000)
+        False
+        """
         return self._comparables is not None and self.count + n_homes <= MOST_WITH_COMPARABLES
 
     def add(
         self, homes: pd.DataFrame, appraisal: pd.DataFrame, comparables: pd.DataFrame | None = None
     ) -> None:
-        """Take `homes` with the results of `Valuer.explain`, or of `appraise` alone."""
+        """Take one chunk of homes with its results.
+
+        Parameters
+        ----------
+        homes : DataFrame
+            The homes, with their locations.
+        appraisal : DataFrame
+            What `Valuer.appraise` gave them. A `matched_address` column is shown and searched.
+        comparables : DataFrame, optional
+            The second result of `Valuer.explain`.
+
+        Examples
+        --------
+        >>> import geoknn as gk
+        >>> sales = gk.read("data/king_county_sales.csv")[:300]
+        >>> valuer = gk.Valuer(date="date").fit(sales.drop(columns="price"), sales["price"])
+        >>> valued, homes = gk.maps.ValuedHomes(valuer), sales[:5].drop(columns="price")
+        >>> valued.add(homes, valuer.appraise(homes))
+        >>> valued.count
+        5
+        """
         if len(homes) != len(appraisal):
             raise InputError(f"Got {len(appraisal):,} appraisals for {len(homes):,} homes.")
         if not len(homes):
@@ -112,18 +137,35 @@ class ValuedHomes:
         attributes = {f"attribute_{i}": column for i, column in enumerate(texts)}
         self._rows.append(kept.assign(name=names, id=ids, **attributes))
 
+    @property
     def homes(self) -> pd.DataFrame:
-        """Return the homes as they were given, which are kept as long as comparables are."""
+        """The homes as they were given, which are kept as long as comparables are."""
         return pd.concat(self._homes)
 
+    @property
     def rows(self) -> pd.DataFrame:
         """`lat`, `lon` and `value`; up to 250,000 homes also `name`, `id` and the appraisal."""
         if not self._rows:
             raise InputError("There are no homes to map.")
         return pd.concat(self._rows, ignore_index=True)
 
+    @property
     def comparables(self) -> pd.DataFrame | None:
         """By home and rank, with `subject_row` counted over all chunks; None if not kept."""
         if not self._comparables:
             return None
         return pd.concat(self._comparables).sort_values(["subject_row", "rank"], ignore_index=True)
+
+
+def as_valued(
+    valuer: "Valuer", homes: Any, *, level: float, as_of: Any, label: Label
+) -> ValuedHomes:
+    """Value `homes` now, unless that has been done."""
+    if isinstance(homes, ValuedHomes):
+        return homes
+    valued = ValuedHomes(valuer, level=level, label=label)
+    if valued.wants_comparables(len(homes)):
+        valued.add(homes, *valuer.explain(homes, level=level, as_of=as_of))
+    else:
+        valued.add(homes, valuer.appraise(homes, level=level, as_of=as_of))
+    return valued

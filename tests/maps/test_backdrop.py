@@ -55,7 +55,7 @@ def names_in(south, west, north, east, land=None):
     plane = Plane((west + east) / 2)
     area = Box.around(*plane.project([south, north], [west, east]))
     shapes = None if land is None else plane.project_shapes(np.array([land]))
-    return towns.towns_in(area, shapes)["name"].tolist()
+    return towns.towns_in(area, shapes, 10_000)["name"].tolist()
 
 
 def test_the_quick_reading_of_the_gazetteer_finds_what_its_own_library_does():

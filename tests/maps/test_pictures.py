@@ -16,6 +16,7 @@ from PIL import Image
 
 import geoknn as gk
 from geoknn.maps import regions
+from geoknn.maps.drawing import house_style
 from geoknn.maps.mercator import Plane
 
 TITLE = "A long headline about shares & <incomes>, which needs more than one line in a column"
@@ -91,8 +92,9 @@ def test_a_pdf_has_its_size_and_real_fonts(page, value_map, tmp_path):
 def test_text_is_legible_on_the_paper_and_clear_of_other_text(page, value_map, size):
     for each in (page, value_map):
         figure = each.figure(size=size, dpi=100)
-        renderer = FigureCanvasAgg(figure).get_renderer()
-        boxes = [text.get_window_extent(renderer).padded(-1.5) for text in figure.texts]
+        with house_style():
+            renderer = FigureCanvasAgg(figure).get_renderer()
+            boxes = [text.get_window_extent(renderer).padded(-1.5) for text in figure.texts]
         assert all(figure.bbox.contains(*corner) for box in boxes for corner in box.corners())
         assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
         assert min(text.get_fontsize() for text in figure.texts) >= 6

@@ -168,7 +168,7 @@ def test_past_the_limit_homes_become_an_image(show, valuer, monkeypatch, tmp_pat
     for module in (valued_homes, gk.maps.value_map):
         monkeypatch.setattr(module, "MOST_AS_POINTS", 45_000)
     _, valued = made_up_results(valuer, 50_000)
-    assert valued.rows().memory_usage(index=False).sum() == 24 * 50_000
+    assert valued.rows.memory_usage(index=False).sum() == 24 * 50_000
     page = gk.maps.values(valuer, valued)
     page.save(tmp_path / "image.png")
     viewer = show(page)
@@ -195,7 +195,7 @@ def test_labels_and_bad_arguments(valuer, homes):
     def names(frame, **options):
         valued = gk.maps.ValuedHomes(valuer, **options)
         valued.add(frame, valuer.appraise(frame))
-        return valued.rows().loc[0, ["name", "id"]].tolist()
+        return valued.rows.loc[0, ["name", "id"]].tolist()
 
     assert names(homes) == ["1 Main St", "P1-0000"]
     assert names(homes, label=["Kind", "area"])[0] == "{} {:.0f}".format(

@@ -87,7 +87,7 @@ class Fonts:
                 f"No installed font has {' '.join(sorted(missing)[:_CHARACTERS_NAMED])}"
                 f"{' and more' * (len(missing) > _CHARACTERS_NAMED)}, which a PNG or PDF shows as "
                 "boxes. Give a font file that has them, such as one of Noto Sans, with `font=`.",
-                stacklevel=5,
+                stacklevel=6,
             )
         # An SVG names the generic family last, for machines that have none of the others.
         return cls(

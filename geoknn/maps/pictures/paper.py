@@ -23,7 +23,7 @@ Size = str | int | Sequence[int]
 _POINTS_PER = {"mm": 72 / 25.4, "cm": 72 / 2.54, "in": 72.0, "pt": 1.0}
 _NUMBER, _UNIT = r"(\d+(?:\.\d+)?)", "(mm|cm|in|pt|px)?"
 _SIZE = re.compile(rf"{_NUMBER}{_UNIT}(?:[x×*,]{_NUMBER}{_UNIT})?")
-_SCREEN_DPI, _PRINT_DPI = 144, 300
+_SLIDE_DPI, _SCREEN_DPI, _PRINT_DPI = 144, 110, 300
 _SLIDE_PIXELS = 1920
 _LEAST_POINTS = 140
 _MOST_PIXELS = 16_000
@@ -73,8 +73,8 @@ class Paper:
                 "or a width alone, such as 90mm."
             )
         unit = found[4] or found[2] or "px"
-        dpi = dpi or (_SCREEN_DPI if unit == "px" else _PRINT_DPI)
-        points = _POINTS_PER.get(unit, 72 / (dpi if size else _SCREEN_DPI))
+        dpi = dpi or (_PRINT_DPI if unit != "px" else _SCREEN_DPI if size else _SLIDE_DPI)
+        points = _POINTS_PER.get(unit, 72 / (dpi if size else _SLIDE_DPI))
         sides = [float(side) * points for side in (found[1], found[3]) if side]
         if min(sides) < _LEAST_POINTS:
             raise InputError(

@@ -86,6 +86,8 @@ def _suited(box: Box) -> dict[str, Any]:
     if east - west >= _CONIC_FROM and is_off_equator and east - west < 300:
         parallels = {"lat_1": south + inward, "lat_2": north - inward}
         return {"proj": "aea", "lat_0": lat, "lon_0": lon, **parallels}
+    if east - west >= _WORLD_FROM and (south > 30 or north < -30):
+        return {"proj": "laea", "lat_0": 90 * np.sign(lat), "lon_0": lon}
     if east - west >= _WORLD_FROM:
         return {"proj": "eqearth", "lon_0": lon}
     return {"proj": "laea", "lat_0": lat, "lon_0": lon}

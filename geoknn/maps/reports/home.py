@@ -163,10 +163,10 @@ class _Reports:
 
     def __init__(self, valued: ValuedHomes, exclude: Any, style: Style) -> None:
         self.valued, self.style, self.valuer = valued, style, valued.valuer
-        self.rows, comparables = valued.rows(), valued.comparables()
+        self.rows, comparables = valued.rows, valued.comparables
         if comparables is None:
             raise InputError("A report needs the home's comparables: add those of Valuer.explain.")
-        self.comparables, self.homes = comparables, valued.homes()
+        self.comparables, self.homes = comparables, valued.homes
         self.market = Market.of(self.valuer)
         self.unit, self.evidence = self.market.unit(style), Evidence(self.market, exclude)
         self._lands: dict[Box, Any] = {}
