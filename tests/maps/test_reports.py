@@ -1,10 +1,14 @@
+import io
 import re
+import shutil
+import subprocess
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pytest
 import shapely
+from matplotlib.image import imread
 
 import geoknn as gk
 from geoknn.maps.reports import adjustment_grid
@@ -210,6 +214,15 @@ def test_the_ratio_report_maps_each_area(show, roll, areas):
         assert "</script>{{east}} · assessed" in last.locator("tr:has(.gk-fails)").inner_text()
     viewer.page.select_option("select", "fair")
     assert viewer.colour(*east) != viewer.legend_colour(1.25)
+
+
+@pytest.mark.skipif(not shutil.which("pdftoppm"), reason="needs poppler to look at a PDF")
+def test_the_map_is_printed_under_the_names_of_towns(show, roll):
+    audit = gk.audit_roll(roll, value="assessed", price="price", by="side")
+    pdf = show(gk.maps.ratio_report(audit, towns=True)).page.pdf(format="A4")
+    command = ["pdftoppm", "-png", "-r", "30", "-f", "2", "-singlefile", "-"]
+    pixels = imread(io.BytesIO(subprocess.run(command, input=pdf, capture_output=True).stdout))
+    assert ((pixels[..., 0] > 0.6) & (pixels[..., 1] < 0.2)).mean() > 0.02
 
 
 def test_a_ratio_report_needs_no_locations(show, roll):

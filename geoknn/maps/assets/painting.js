@@ -58,6 +58,8 @@
       if (!width || !height) return;
 
       const ratio = this.options.sharp || window.devicePixelRatio > 1 ? 2 : 1;
+      // Chromium prints a canvas that was cleared at its old size as an opaque white sheet.
+      canvas.width = 0;
       Object.assign(canvas, { width: width * ratio, height: height * ratio });
       Object.assign(canvas.style, { width: `${width}px`, height: `${height}px` });
       const scale = pixelsPerMetre(map);

@@ -1,7 +1,7 @@
 """The map of a report in which each area of the sales has one colour."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from geoknn.maps import packing
 from geoknn.maps.colours import Scale
 from geoknn.maps.layers import Shapes, footprint, positions
 from geoknn.maps.mercator import Box, Plane
+from geoknn.maps.style import Style
 from geoknn.valuation.evaluation.groups import MISSING, Groups, by_label, polygons_in_degrees
 
 # The outline of a group is drawn from at most this many of the sales.
@@ -55,19 +56,25 @@ class AreaMap:
                 return cls(name, named, polygons, land, view)
         return cls(None, *_squares(x, y, near, land), land, view)
 
+    def styled(self, style: Style) -> Style:
+        """Leave out the towns by default, where their names would cover those of the areas."""
+        return replace(style, towns=self.name is None) if style.towns is None else style
+
     def to_data(self, scale: Scale, views: list[dict[str, Any]]) -> dict[str, Any]:
         """Pack it for the page. Each of `views` is from `coloured`."""
-        filled = ~shapely.is_empty(self.polygons)
-        x, y = np.zeros((2, len(filled)))
-        x[filled], y[filled] = shapely.get_coordinates(
-            shapely.point_on_surface(self.polygons[filled])
-        ).T
+        # A name goes on the largest part of its area.
+        parts, area = shapely.get_parts(self.polygons, return_index=True)
+        rising = np.argsort(shapely.area(parts), kind="stable")
+        parts, area = parts[rising], area[rising]
+        x, y, widths = np.zeros((3, len(self.polygons)))
+        x[area], y[area] = shapely.get_coordinates(shapely.point_on_surface(parts)).T
+        widths[area] = np.sqrt(shapely.area(parts))
         return {
             "land": Shapes.of(self.land).to_data(),
             "shapes": Shapes.of(self.polygons).to_data(),
             "names": ["" if self.name is None else str(label) for label in self.groups],
             "centres": positions(x, y),
-            "widths": np.sqrt(shapely.area(self.polygons)).round().tolist(),
+            "widths": widths.round().tolist(),
             "scale": scale.to_data(),
             "views": views,
         }

@@ -44,7 +44,7 @@ def backtest_report(result: "Backtest", **options: Unpack[StyleOptions]) -> Page
     >>> import geoknn as gk
     >>> sales = gk.read("data/king_county_sales.csv").head(1000)
     >>> result = gk.backtest(gk.Valuer(date="date"), sales.drop(columns="price"), sales["price"])
-    >>> gk.maps.backtest_report(result, unit="$").save("backtest.html")  # doctest: +SKIP
+    >>> gk.maps.backtest_report(result, unit="$").save("backtest.html")
     """
     from geoknn.maps.reports import charts
 

@@ -14,7 +14,8 @@ from geoknn.maps.reports.adjustment_grid import Rounding, net_and_gross
 from geoknn.maps.units import Unit, day, percent
 from geoknn.search.sphere import distance_m
 
-_MOST_SET_ASIDE, _MOST_OF_ONE_DEED = 12, 3
+# Else the lots of one deed, or the later sales, would crowd out all other reasons.
+_MOST_OF_A_STATUS = 5
 _STRUCK = "struck from the comparables on request"
 
 
@@ -112,9 +113,8 @@ class Evidence:
         near = sales.assign(metres=metres)[(metres <= reach_m) | (sales["reason"] == _STRUCK)]
         near = near.assign(is_screened=near["reason"] != _STRUCK)
         near = near.sort_values(["is_screened", "metres", "price"])
-        repeat = near.groupby(["sold", "price", "reason"], dropna=False).cumcount()
-        shown = near[(repeat < _MOST_OF_ONE_DEED) | ~near["is_screened"]]
-        shown = shown[shown["is_screened"].cumsum() <= _MOST_SET_ASIDE]
+        is_early = near.groupby("status").cumcount() < _MOST_OF_A_STATUS
+        shown = near[is_early | ~near["is_screened"]]
         table: dict[str, list[Any]] = {"": list(shown["name"])}
         if self._date is not None:
             table["Sold"] = [day(date) or "–" for date in shown["sold"]]
@@ -129,9 +129,9 @@ class Evidence:
     def _set_aside(self) -> pd.DataFrame:
         """The sales that screening set aside, then those that were struck, which have no `key`."""
         screened = self.valuer.set_aside_
-        struck = self.sales.iloc[self.struck].assign(reason=_STRUCK)
+        struck = self.sales.iloc[self.struck].assign(status="struck", reason=_STRUCK)
         parts = [
-            sales[["lat", "lon", "price", "reason"]].assign(
+            sales[["lat", "lon", "price", "status", "reason"]].assign(
                 name=pd.Series(self.names(sales), dtype=object).array,
                 sold=pd.NaT if self._date is None else sales[self._date].array,
             )

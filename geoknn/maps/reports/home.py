@@ -78,7 +78,7 @@ def home_report(
     >>> sales = gk.read("data/king_county_sales.csv").head(500)
     >>> valuer = gk.Valuer(date="date").fit(sales.drop(columns="price"), sales["price"])
     >>> home = gk.read("data/king_county_homes.csv").iloc[0]
-    >>> gk.maps.home_report(valuer, home, unit="$").save("home.html")  # doctest: +SKIP
+    >>> gk.maps.home_report(valuer, home, unit="$").save("home.html")
     """
     style = Style(**options)
     if isinstance(home, pd.Series | dict):
@@ -114,8 +114,16 @@ def home_reports(
         The homes. They are valued in one pass.
     folder : path
         It appears whole or not at all, and replaces only a folder that geoknn wrote.
-    level, as_of, exclude, label, **options
-        As for `home_report`.
+    level : float, default 0.8
+        The share of prices that the ranges are to hold.
+    as_of : date-like, optional
+        The date of the values.
+    exclude : list, optional
+        Sales to strike from the comparables of every home.
+    label : str or list of str, optional
+        The columns that name a home; by default its address, or else its id.
+    **options
+        Title, source, unit and basemap. See `StyleOptions`.
 
     Returns
     -------
@@ -124,13 +132,11 @@ def home_reports(
 
     Examples
     --------
-    >>> import tempfile
     >>> import geoknn as gk
     >>> sales = gk.read("data/king_county_sales.csv").head(500)
     >>> valuer = gk.Valuer(date="date").fit(sales.drop(columns="price"), sales["price"])
     >>> homes = gk.read("data/king_county_homes.csv").head(2)
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     gk.maps.home_reports(valuer, homes, folder)
+    >>> gk.maps.home_reports(valuer, homes, "reports")
     ['kc-00007.html', 'kc-00012.html']
     """
     style = Style(**options)
@@ -250,7 +256,7 @@ class _Reports:
             "numbered": min(len(cited), _NUMBERED_ON_MAP),
         }
         scripts = ["comparables.js", "reports.js"]
-        view = view.grown(view.size / 20)
+        view = view.grown(view.size / 10)
         return Page("home_report", view=view, style=style, text=text, data=data, scripts=scripts)
 
     def _land(self, view: Box) -> Any:

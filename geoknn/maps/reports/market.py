@@ -51,7 +51,7 @@ def market_report(
     >>> import geoknn as gk
     >>> sales = gk.read("data/king_county_sales.csv").sample(1000, random_state=0)
     >>> valuer = gk.Valuer(date="date").fit(sales.drop(columns="price"), sales["price"])
-    >>> gk.maps.market_report(valuer, "zipcode").save("market.html")  # doctest: +SKIP
+    >>> gk.maps.market_report(valuer, "zipcode").save("market.html")
     """
     from geoknn.maps.reports import charts
 
@@ -96,7 +96,7 @@ def market_report(
             growth = np.where(facts["Sales"] == "0", np.nan, 1 / first["index"] - 1)[shown]
             scale = style.scale(growth, Unit(suffix="%", factor=100, decimals=1), colours.TEALS)
             content["legend"] = Legend(f"Change in prices since {content['since']}", scale)
-            view = drawn.view
+            view, style = drawn.view, drawn.styled(style)
             data = drawn.to_data(scale, [coloured(scale, growth, facts.iloc[shown], [])])
     return Page(
         "market_report", view=view, style=style, text=content, data=data, scripts=["reports.js"]

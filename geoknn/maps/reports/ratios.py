@@ -46,7 +46,7 @@ def ratio_report(audit: "Audit", **options: Unpack[StyleOptions]) -> Page:
     >>> sales = gk.read("data/king_county_sales.csv").head(3000)
     >>> sales["by_size"] = 250 * sales["sqft_living"]
     >>> audit = gk.audit_roll(sales, value="by_size", price="price", by="zipcode")
-    >>> gk.maps.ratio_report(audit, unit="$").save("ratios.html")  # doctest: +SKIP
+    >>> gk.maps.ratio_report(audit, unit="$").save("ratios.html")
     """
     from geoknn.maps.reports import charts
 
@@ -62,8 +62,7 @@ def ratio_report(audit: "Audit", **options: Unpack[StyleOptions]) -> Page:
         failing = int((study["verdict"] == NOT_MET).sum())
         breakdowns.append((str(name), tables.typeset(text.study_rows(study)), failing))
     content = {
-        "title": style.title or f"How {' and '.join(map(str, audit.ratios))} compare"
-        f"{'s' if len(audit.ratios) == 1 else ''} with the prices paid",
+        "title": style.title or "How the values compare with the prices paid",
         "description": audit.description,
         "studies": [
             {
@@ -89,7 +88,8 @@ def ratio_report(audit: "Audit", **options: Unpack[StyleOptions]) -> Page:
     view, data = Box(0, 0, 1000, 1000), {}
     if audit.places is not None and audit.places["lat"].notna().any():
         areas = AreaMap.of(audit.places, audit.groups, audit.areas)
-        view, (legend, data) = areas.view, _map(audit, areas, style)
+        view, style = areas.view, areas.styled(style)
+        legend, data = _map(audit, areas, style)
         content |= {"legend": legend, "mapped": "square" if areas.name is None else areas.name}
     return Page(
         "ratio_report", view=view, style=style, text=content, data=data, scripts=["reports.js"]

@@ -112,7 +112,8 @@ def _rolling(sales: pd.DataFrame, plan: Plan) -> list[Holdout]:
     text = (
         f"Fitted at each of these dates on the sales before it, and tested on those of the next "
         f"{plan.months_ahead} months, {tested.sum():,} sales in all: "
-        f"{', '.join(f'{cutoff:%Y-%m-%d}' for cutoff in cutoffs)}."
+        f"{', '.join(f'{cutoff:%Y-%m-%d}' for cutoff in cutoffs)}. A sale can be valued from "
+        "several of them; the ratio study takes its latest value."
     )
     return [replace(part, split="rolling", description=text) for part in parts]
 
