@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 RANGE_LEVEL = 0.8
 
 # Tiles of finer cells on a surface of 1,000 cells: so many, and one for every few districts.
-_LEAST_TILES, _DISTRICTS_PER_TILE, _MOST_TILES = 100, 10, 1200
+_LEAST_TILES, _DISTRICTS_PER_TILE, _MOST_TILES = 100, 15, 560
 # The width of the range only decides what is faded, so it needs fewer cells than the values.
 _RANGE_CELLS = 300
 

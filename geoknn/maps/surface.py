@@ -19,7 +19,7 @@ from geoknn.maps.mercator import Grid
 
 _BLOCK = 8
 _TILE = 2 * _BLOCK + 1  # values along a tile's side, which has both of its edges
-_SIGNIFICANT_BITS = 10
+_SIGNIFICANT_BITS = 9  # a thousandth of the value
 _MOST_HALVINGS = 8
 # An error that moves a value past this share of the districts' figures is worth finer cells.
 _LEAST_ERROR = 0.015

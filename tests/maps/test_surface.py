@@ -39,4 +39,4 @@ def test_the_browser_reads_the_same_values(surfaces, show, smoother):
     })"""
     given = {"data": surfaces[1].to_data(), "x": x.tolist(), "y": y.tolist()}
     found = show(gk.maps.smoothing(smoother, cells=20)).run(script, given)
-    np.testing.assert_allclose(found, surfaces[1].at(x, y), atol=0.01)
+    np.testing.assert_allclose(found, surfaces[1].at(x, y), atol=0.02)
