@@ -7,7 +7,10 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import fields, replace
 from functools import cached_property
+from inspect import currentframe
+from itertools import takewhile
 from pathlib import Path
+from traceback import walk_stack
 from typing import Any
 
 import pandas as pd
@@ -100,7 +103,11 @@ class Job:
         """Warn, once, of something that may make the result wrong."""
         if (line := f"Warning: {text}") not in self.summary:
             self.summary.append(line)
-            warnings.warn(text, stacklevel=2)
+            callers = (
+                frame.f_globals.get("__name__", "") for frame, _ in walk_stack(currentframe())
+            )
+            ours = takewhile(lambda name: name.startswith(("geoknn.", "contextlib")), callers)
+            warnings.warn(text, stacklevel=len(list(ours)) + 1)  # The user's own line.
 
     def table(
         self,

@@ -65,8 +65,9 @@ def test_keys_that_could_match_by_chance_do_not(left, right, words):
 
 
 def test_districts_without_a_row_are_named():
-    with pytest.warns(UserWarning, match="2 of the districts: 'Aix-en', ''.*'Aix en'"):
+    with pytest.warns(UserWarning, match="2 of the districts: 'Aix-en', ''.*'Aix en'") as caught:
         found = joined(["a", "Aix-en", None], [None, "A", "Aix en"])
+    assert caught[0].filename == __file__
     np.testing.assert_array_equal(found, [1, np.nan, np.nan])
 
 
