@@ -76,6 +76,8 @@ def _trend(_type: type, tokens: Sequence[Token]) -> float | str:
         **dict.fromkeys(("flat", "none", "off", "false"), False),
     }
     word = tokens[0].value.casefold()
+    if word not in words and not -1 < _share(_type, tokens) < 1:
+        raise ValueError("Give a yearly rate such as 0.04, or 4%.")
     return words[word] if word in words else _share(_type, tokens)
 
 

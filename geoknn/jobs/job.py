@@ -281,7 +281,7 @@ def naming(file: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        if file in str(error):
+        if file in str(error) or str(error).startswith("`"):  # Or it is about an option.
             raise
         raise type(error)(f"{file}: {error}") from error
 

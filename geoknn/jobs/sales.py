@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from geoknn.columns.dates import parse_dates
-from geoknn.columns.names import match_column
+from geoknn.columns.names import find_column, match_column
 from geoknn.columns.numbers import parse_numbers
 from geoknn.errors import InputError, listed
 from geoknn.files.formats import PARQUET, TEXT, AnyPath
@@ -186,7 +186,13 @@ def read_sales(
         raise InputError(f"Column '{price}' of {table.name} holds no prices. Check `price=`.")
     valuer.date = _key_column(table, valuer.date, pairing)
     valuer.id = _identifier(job, table, valuer.id, pairing)
-    valuer.same = [table.column(name) for name in several(valuer.same)] or None
+    for option in ("same", "ignore", "categorical", "address"):
+        if (names := getattr(valuer, option)) is not None:
+            setattr(valuer, option, _listed_columns(table, names))
+    if isinstance(valuer.monotonic, Mapping):
+        signs = valuer.monotonic.items()
+        valuer.monotonic = {c: sign for names, sign in signs for c in _listed_columns(table, names)}
+    valuer.ignore = valuer.ignore and [name for name in valuer.ignore if name != price]
     for option in ("as_of", "max_age_days"):
         if getattr(valuer, option) is not None and valuer.date is None:
             raise InputError(
@@ -203,8 +209,7 @@ def read_sales(
     with naming(table.name):
         read = steps.read(valuer, X, y)
     if pairing:
-        insisted = [table.column(name) for name in several(valuer.monotonic)]
-        pairing.require([*several(valuer.same), *insisted], table.name)
+        pairing.require([*several(valuer.same), *several(valuer.monotonic)], table.name)
         read = keep_shared(job, read, pairing, table.name)
     table.require(read.schema.attributes)
     job.use(table, [price, valuer.date, valuer.id, *read.schema.attributes, *several(valuer.same)])
@@ -269,6 +274,11 @@ def _identifier(job: Job, sales: Table, option: Hashable, pairing: Pairing | Non
     if pairing.identifier is None:
         warn_of_unknown_own_sales(job, pairing.homes.name, column)
     return column
+
+
+def _listed_columns(sales: Table, names: Any) -> list[Hashable]:
+    pairs = listed_pairs(names, sales.frame.columns)
+    return [find_column(sales.frame, "=".join(filter(None, pair)), sales.name) for pair in pairs]
 
 
 def _listed_features(

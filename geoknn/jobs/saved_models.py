@@ -87,6 +87,7 @@ def pair_with_model(
             pairing.add(column, None if is_namesake else pair.homes or pair.sales)
     pairing.require([*valuer.features_, *several(valuer.same)], name)
 
+    job.check_missing(valuer.features_, name)
     say_attributes(job, valuer.schema_)
     pairing.identifier = pairing.homes_column.get(valuer.id)
     if valuer.id is not None and pairing.identifier is None and not valuer.own_sales:

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from geoknn.columns.missing import is_declared
-from geoknn.columns.numbers import parse_numbers
+from geoknn.columns.numbers import number_share, parse_numbers
 from geoknn.errors import InputError
 from geoknn.files.atomic import Folder
 from geoknn.files.formats import AnyPath
@@ -124,7 +124,7 @@ def value(
         )
         drawings.check(chunks)
         labels = [chunks.first.column(name) for name in several(label)]
-        area = None if per_area is None else chunks.first.column(per_area)
+        area = None if per_area is None else _sizes_column(chunks.first, per_area)
         pairing = Pairing(chunks.first)
 
         if model is not None and fitted is not None:
@@ -158,6 +158,13 @@ def value(
         _say_dates(job, tally.days, valuer)
         drawings.save(struck)
     return Result(valuer, table, dict(tally.counts), job.summary)
+
+
+def _sizes_column(homes: Table, name: str) -> Hashable:
+    cells = homes.frame[homes.column(name)]
+    if cells.count() and not number_share(cells):
+        raise InputError(f"`per_area=` takes a column of sizes, and '{name}' holds no numbers.")
+    return cells.name
 
 
 def _prepared(pairing: Pairing, missing: dict[Hashable, list[str]], table: Table) -> pd.DataFrame:

@@ -276,6 +276,10 @@ def test_a_model_finds_its_attributes_under_other_names(geoknn, refused, model, 
         (["--features", "area"], "are fixed"),
         (["--as-of", "soon"], "--as-of 'soon'"),
         (["--as-of", "3/4/2023"], "--as-of '3/4/2023'"),
+        (["--trend", "4"], "0.04, or 4%"),
+        (["--per-area", "kind"], "holds no numbers"),
+        (["--missing", "aera=0"], "Did you mean 'area'"),
+        (["--ignore", "kind"], "--ignore belongs"),
         (["--level", "80"], "such as 0.8 for 80%"),
         (["--lat", "north", "--lon", "east"], "'north'"),
         (["--label", "parcl"], "Did you mean 'parcel'"),
@@ -347,7 +351,7 @@ def test_roles_can_be_overruled(geoknn, refused, sales, homes):
     save(sales.assign(**extra, **named, built=rng.choice([0, 1950, 1980], 200)), "sales.csv")
     roles = ["--ignore", "kind", "--categorical", "style", "--ordinal", "state=bad,fair,good"]
     roles += ["--deed", "doc", "--address", "site", "--missing", "built=0", "-1"]
-    directions = ["--rises-with", "area", "state", "--falls-with", "built"]
+    directions = ["--rises-with", "area,state", "--falls-with", "built"]
     told = geoknn("fit", "sales.csv", "--price", "price", *roles, *directions, "-o", "m").stderr
     valuer = gk.Valuer.load("m")
     expected = {"kind": "unused", "style": "category", "state": "ordinal", "doc": "deed"}
