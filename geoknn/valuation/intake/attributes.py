@@ -2,13 +2,13 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from geoknn.arrays import Floats
+from geoknn.arrays import Floats, Ints, Mask
 from geoknn.columns.categories import MISSING, UNSEEN, fit_levels, level_codes
 from geoknn.columns.column import Column
 from geoknn.columns.keys import key_text
@@ -19,6 +19,8 @@ from geoknn.refusals import Notes, Refusals
 
 MAX_LEVELS = 150
 _KNOT_QUANTILES = (0.002, 0.02, *np.arange(1, 8) / 8, 0.98, 0.998)
+_BLOCK_ROWS = 8_192  # A block of every attribute fits the processor's cache.
+_COVARIANCE_ROWS = 100_000
 _FAR_RATIO = 3.0
 _MANY_VALUES = 20
 # With so few levels, each of so many sales, a level that no sale has is another kind of property.
@@ -62,7 +64,7 @@ class Quantity:
         return cls(column.name, *shape, seen, accepted, [str(level) for level in column.levels])
 
     @property
-    def is_seen(self) -> NDArray[np.bool_]:
+    def is_seen(self) -> Mask:
         """Which knots lie among the sales' values."""
         least, greatest = self.standard(self.seen)
         return (self.knots >= least - 1e-9) & (self.knots <= greatest + 1e-9)
@@ -113,6 +115,9 @@ class Category:
         scores = means[kept] / (spread + 1e-9)
         return cls(column.name, [levels[i] for i in kept], shares, scores, bool(is_complete))
 
+    def standard(self, codes: Ints) -> Floats:
+        return np.append(self.scores, np.nan)[codes]
+
     def review(self, cells: pd.Series, refusals: Refusals, notes: Notes) -> None:
         rows = np.flatnonzero(level_codes(cells, self.levels) == UNSEEN)
         rows = rows[~has_no_figure(cells.iloc[rows])]
@@ -133,7 +138,7 @@ class Encoded:
 
     z: Floats  # Standard units; a gap is filled from the other attributes.
     place: Floats  # Position along a quantity's knots, or among a category's levels.
-    unknown: NDArray[np.bool_]
+    unknown: Mask
 
 
 @dataclass(frozen=True)
@@ -153,7 +158,7 @@ class Encoding:
             for name, cells in table.items()
         ]
         unfilled = cls(attributes, np.eye(len(attributes)))
-        encoded = unfilled.encode(table)
+        encoded = unfilled.encode(table.iloc[:: len(table) // _COVARIANCE_ROWS + 1])
         # An attribute that most homes lack, such as a year of renovation, is absent and no gap.
         z = np.clip(encoded.z, -5, 5) * (encoded.unknown.mean(axis=0) < 0.5)
         covariance = z.T @ z / (len(z) + 10)
@@ -161,28 +166,39 @@ class Encoding:
         return replace(unfilled, precision=np.linalg.inv(covariance))
 
     def encode(self, table: pd.DataFrame) -> Encoded:
-        shape = (len(table), len(self.attributes))
-        z, place = np.empty(shape, order="F"), np.empty(shape, order="F")
-        for j, term in enumerate(self.attributes):
-            if isinstance(term, Quantity):
-                z[:, j] = term.standard(table[term.name].to_numpy())
-            else:
-                codes = np.maximum(level_codes(table[term.name], term.levels), MISSING)
-                z[:, j] = np.append(term.scores, np.nan)[codes]
-                place[:, j] = np.where(codes < 0, len(term.levels), codes)
+        columns = [
+            table[term.name].to_numpy()
+            if isinstance(term, Quantity)
+            else np.maximum(level_codes(table[term.name], term.levels), MISSING)
+            for term in self.attributes
+        ]
+        shape = (len(table), len(columns))
+        z, place, unknown = np.empty(shape), np.empty(shape), np.empty(shape, bool)
+        for start in range(0, len(table) if columns else 0, _BLOCK_ROWS):
+            rows = slice(start, start + _BLOCK_ROWS)
+            z[rows], place[rows], unknown[rows] = self._encode_block([c[rows] for c in columns])
+        return Encoded(z, place, unknown)
+
+    def _encode_block(self, columns: list[NDArray[Any]]) -> tuple[Floats, Floats, Mask]:
+        pairs = list(zip(self.attributes, columns, strict=True))
+        z = np.array([term.standard(column) for term, column in pairs]).T
         unknown = np.isnan(z)
         z[unknown] = 0
         self._fill_gaps(z, unknown)
-        for j, term in enumerate(self.attributes):
-            if isinstance(term, Quantity):
-                place[:, j] = term.place(z[:, j])
-        return Encoded(z.copy(order="C"), place.copy(order="C"), unknown.copy(order="C"))
+        place = [
+            term.place(z[:, j]) if isinstance(term, Quantity) else codes % (len(term.levels) + 1)
+            for j, (term, codes) in enumerate(pairs)
+        ]
+        return z, np.array(place).T, unknown
 
-    def _fill_gaps(self, z: Floats, unknown: NDArray[np.bool_]) -> None:
+    def _fill_gaps(self, z: Floats, unknown: Mask) -> None:
         """Move each gap to its mean given the rest of its row, a column at a time."""
         pull = -self.precision / self.precision.diagonal()[:, None]
         np.fill_diagonal(pull, 0)
-        gaps = [(j, np.flatnonzero(unknown[:, j])) for j in np.flatnonzero(pull.any(axis=1))]
+        gaps = [
+            (j, np.flatnonzero(unknown[:, j]))
+            for j in np.flatnonzero(pull.any(axis=1) & unknown.any(axis=0))
+        ]
         for j, rows in gaps * 4:
             z[rows, j] = (np.clip(np.ascontiguousarray(z[rows]), -5, 5) * pull[j]).sum(axis=1)
 
