@@ -19,14 +19,16 @@ _CHECKED_LEVEL = 0.8
 class Spread:
     """A log-linear model of the size of a home's error."""
 
+    predictors: list[str]
     centre: Floats
     scale: Floats
     slopes: Floats
 
     @classmethod
     def fit(cls, comparison: Comparison, error: Floats) -> Self:
-        predictors = _predictors(comparison)
-        blank = cls(predictors.mean(axis=0), predictors.std(axis=0) + 1e-6, np.zeros(0))
+        named = _predictors(comparison)
+        table = np.array(list(named.values()))
+        blank = cls(list(named), table.mean(axis=1), table.std(axis=1) + 1e-6, np.zeros(0))
         design = blank._design(comparison)
         size = np.abs(error) / np.sqrt(comparison.variance) + 1e-9
         start = np.r_[np.log(size.mean()), np.zeros(design.shape[1] - 1)]
@@ -38,7 +40,10 @@ class Spread:
         return np.sqrt(comparison.variance) * np.exp(shift)
 
     def _design(self, comparison: Comparison) -> Floats:
-        z = np.clip((_predictors(comparison) - self.centre) / self.scale, -3, 3)
+        """A constant, the predictors, and three bends in the first of them."""
+        named = _predictors(comparison)
+        table = np.column_stack([named[name] for name in self.predictors])
+        z = np.clip((table - self.centre) / self.scale, -3, 3)
         bends = np.maximum(z[:, :1] - [-0.8, 0, 0.8], 0)
         return np.ascontiguousarray(np.column_stack([np.ones(len(z)), z, bends]))
 
@@ -127,18 +132,16 @@ def _with_shift(spread: Floats, shift: Floats) -> Floats:
     return np.sqrt(spread**2 + shift**2 / 2)
 
 
-def _predictors(comparison: Comparison) -> Floats:
+def _predictors(comparison: Comparison) -> dict[str, Floats]:
     quality = comparison.quality + comparison.directed
-    return np.column_stack(
-        [
-            comparison.level + quality,
-            quality,
-            comparison.time,
-            np.log(comparison.variance),
-            np.log(comparison.prior_variance),
-            np.log((comparison.weights**2).sum(axis=1) + 1e-9),
-        ]
-    )
+    return {
+        "log value": comparison.level + quality,
+        "quality": quality,
+        "time": comparison.time,
+        "log variance": np.log(comparison.variance),
+        "log prior variance": np.log(comparison.prior_variance),
+        "log concentration": np.log((comparison.weights**2).sum(axis=1) + 1e-9),
+    }
 
 
 def _normal(level: float) -> float:

@@ -48,6 +48,7 @@ class History:
 class OwnEvidence:
     """A multinomial logit: the odds of each own sale against the comparables as a whole."""
 
+    terms: list[str]
     slopes: Floats
     narrowing: Floats  # The log spread changes by the first, plus the second times the own share.
 
@@ -57,14 +58,16 @@ class OwnEvidence:
 
         Gaps and errors are in units of the spread. An age of NaN is no sale.
         """
-        prior, precision = np.array(tuning.OWN_SALE_SLOPES), tuning.OWN_SALE_PRIOR
-        model = cls(prior.copy(), np.array(tuning.OWN_SALE_NARROWING))
-        design, degrees = _design(age_days, gap), tuning.REGRESSION_DEGREES
+        prior, precision = np.array([*tuning.OWN_SALE_SLOPES.values()]), tuning.OWN_SALE_PRIOR
+        model = cls([*tuning.OWN_SALE_SLOPES], prior.copy(), np.array(tuning.OWN_SALE_NARROWING))
+        design, degrees = model._design(age_days, gap), tuning.REGRESSION_DEGREES
         for _ in range(25):  # Damped Gauss-Newton on a Student-t likelihood.
             shares = model.shares(age_days, gap)
             shift = (shares * gap).sum(axis=1)
             slope = np.einsum("ij,ijk->ik", shares * (gap - shift[:, None]), design)
-            weighted = slope.T * (degrees + 1) / (degrees * 0.7 + (error - shift) ** 2)
+            weighted = (
+                slope.T * (degrees + 1) / (degrees * tuning.T_INFORMATION + (error - shift) ** 2)
+            )
             pull = weighted @ (error - shift) - precision * (model.slopes - prior)
             step = np.linalg.solve(weighted @ slope + precision * np.eye(len(prior)), pull)
             model.slopes[:] += np.clip(step, -0.5, 0.5)
@@ -73,23 +76,32 @@ class OwnEvidence:
         design = np.column_stack([np.ones(len(error)), shares.sum(axis=1)])
         penalty = np.array(tuning.OWN_SALE_NARROWING_PRIOR)
         return cls(
-            model.slopes, gamma_regression(design, np.abs(error - shift), model.narrowing, penalty)
+            model.terms,
+            model.slopes,
+            gamma_regression(design, np.abs(error - shift), model.narrowing, penalty),
         )
 
     def shares(self, age_days: Floats, gap: Floats) -> Floats:
         """The weight of each own sale; the comparables share the rest."""
-        log_odds = np.clip((_design(age_days, gap) * self.slopes).sum(axis=2), -30, 4)
+        log_odds = np.clip((self._design(age_days, gap) * self.slopes).sum(axis=2), -30, 4)
         odds = np.where(np.isnan(age_days), 0, np.exp(log_odds))
         return odds / (1 + odds.sum(axis=1, keepdims=True))
 
     def spread_factor(self, share: Floats) -> Floats:
         return np.exp(np.where(share > 0, self.narrowing[0] + self.narrowing[1] * share, 0))
 
-
-def _design(age_days: Floats, gap: Floats) -> Floats:
-    years = np.nan_to_num(age_days) / YEAR_DAYS
-    is_recent = 1 / (1 + (years / tuning.QUICK_RESALE_YEARS) ** 4)
-    is_low, size = gap < 0, np.log1p(np.minimum(gap**2, 100) / 4)
-    is_superseded = np.broadcast_to(np.arange(gap.shape[1]) > 0, gap.shape)
-    terms = [np.log1p(years), is_recent, is_low, is_recent * is_low, size * is_low, size * ~is_low]
-    return np.stack([np.ones(gap.shape), *terms, is_superseded], axis=2)
+    def _design(self, age_days: Floats, gap: Floats) -> Floats:
+        years = np.nan_to_num(age_days) / YEAR_DAYS
+        recent = 1 / (1 + (years / tuning.QUICK_RESALE_YEARS) ** 4)
+        cheap, size = gap < 0, np.log1p(np.minimum(gap**2, 100) / 4)
+        named = {
+            "constant": 1.0,
+            "log age": np.log1p(years),
+            "recent": recent,
+            "cheap": cheap,
+            "recent and cheap": recent * cheap,
+            "far below": size * cheap,
+            "far above": size * ~cheap,
+            "sold again since": np.arange(gap.shape[1]) > 0,
+        }
+        return np.stack([np.broadcast_to(named[term], gap.shape) for term in self.terms], axis=2)

@@ -13,109 +13,109 @@ from geoknn.valuation.kriging import N_GROUND_COLUMNS
 from geoknn.valuation.market import Comparison, Market
 from geoknn.valuation.trees import Forest
 
+# One number a home under each name. A saved model asks for its features by these names.
+Features = dict[str, Floats]
+
+_RISING = "rising"  # The adjustment never falls as a feature with this first word rises.
 _N_CONTRASTED = 6  # The weightiest attributes, in which a home is set against other sales.
 _N_NEAR = 15
-_RINGS = (1, 2, 5, _N_NEAR, tuning.N_AROUND)
-_QUANTILES = np.array([0.1, 0.25, 0.5, 0.75, 0.9])
 
 
 @dataclass(frozen=True)
 class ResidualModel:
     """Trees predict a residual in units that partly even out its variance."""
 
+    features: list[str]
     forest: Forest
     unit: float
 
     @classmethod
     def fit(
-        cls,
-        features: Floats,
-        n_rising: int,
-        comparison: Comparison,
-        residual: Floats,
-        n_jobs: int | None,
+        cls, features: Features, comparison: Comparison, residual: Floats, n_jobs: int | None
     ) -> Self:
-        """The adjustment never falls as one of the first `n_rising` features rises."""
-        target = (
-            residual - tuning.SHARE_OF_FORGONE * comparison.forgone
-        ) / comparison.variance**0.25
-        unit = robust_sigma(target)
-        return cls(Forest.grow(features, target / unit, n_rising, n_jobs), unit)
+        target = residual - tuning.SHARE_OF_FORGONE * comparison.forgone
+        target /= comparison.variance**0.25
+        names, unit = list(features), robust_sigma(target)
+        is_rising = [name.startswith(_RISING) for name in names]
+        forest = Forest.grow(_matrix(features, names), target / unit, is_rising, n_jobs)
+        return cls(names, forest, unit)
 
-    def by_fold(self, features: Floats, comparison: Comparison) -> Floats:
+    def by_fold(self, features: Features, comparison: Comparison) -> Floats:
         """The adjustment to log value, by each fold's model."""
         unit = self.unit * comparison.variance[:, None] ** 0.25
         restored = tuning.SHARE_OF_FORGONE * comparison.forgone[:, None]
-        return self.forest.by_fold(features) * unit + restored
-
-
-def count_rising(market: Market) -> int:
-    """How many of the features, from the first, rise with the attributes that have a direction."""
-    n_directed = np.count_nonzero(market.hedonic.directions)
-    return int(n_directed + 2 * (n_directed > 0))
+        return self.forest.by_fold(_matrix(features, self.features)) * unit + restored
 
 
 def gather_features(
     market: Market, homes: Homes, points: Floats, around: Nearest, comparison: Comparison
-) -> Floats:
-    """What the trees may look at, one row a home. Saved trees rely on the order of the columns."""
+) -> Features:
+    """What the trees may look at. An attribute goes by its position in the encoding."""
     weights, level = comparison.weights, comparison.level
     sale = np.where(comparison.sale < 0, comparison.sale[:, :1], comparison.sale)
-    near, log_value = around.sale[:, :_N_NEAR], level + comparison.quality
-    directions = market.hedonic.directions
-    rising = [
-        homes.z[:, directions != 0] * directions[directions != 0],
-        comparison.directed,
-        comparison.directed - (weights * market.directed[sale]).sum(axis=1),
-    ]
-    features = np.column_stack(
-        [
-            *(rising if directions.any() else []),
-            points[:, N_GROUND_COLUMNS:],
-            homes.lat,
-            homes.lon,
-            log_value,
-            level,
-            comparison.forgone,
-            np.log(comparison.variance),
-            np.log(comparison.prior_variance),
-            *_agreement(market.level[sale] - level[:, None], comparison),
-            *_rings(market.level[around.sale] - level[:, None]),
-            *_rings(market.level[around.sale] + market.quality[around.sale] - log_value[:, None])[
-                2:-2
-            ],
-            around.distance[:, [0, 4, _N_NEAR - 1, -1]],
-            _contrast(market, points, weights, sale),
-            _contrast(market, points, np.full((1, _N_NEAR), 1 / _N_NEAR), near),
-        ]
-    )
-    return features.round(7)  # Or the trees would split on rounding errors.
+    names = ["time", *(f"attribute {j}" for j in market.similarity.attributes), "quality"]
+    columns = dict(zip(names, range(N_GROUND_COLUMNS, points.shape[1]), strict=True))
+    features = {name: points[:, column] for name, column in columns.items()}
+    features |= {
+        "lat": homes.lat,
+        "lon": homes.lon,
+        "level": level,
+        "log value": level + comparison.quality,
+        "forgone": comparison.forgone,
+        "log variance": np.log(comparison.variance),
+        "log prior variance": np.log(comparison.prior_variance),
+        **_agreement(market.level[sale] - level[:, None], comparison),
+        **_neighbourhood(market, around, comparison),
+    }
+    for name in [*names[:-1][: 1 + _N_CONTRASTED], "quality"]:
+        own, theirs = features[name], market.points[:, columns[name]]
+        features[f"{name} over comparables"] = own - (weights * theirs[sale]).sum(axis=1)
+        features[f"{name} over near sales"] = own - theirs[around.sale[:, :_N_NEAR]].mean(axis=1)
+    return features | _directed(market, homes, sale, comparison)
 
 
-def _agreement(above: Floats, comparison: Comparison) -> list[Floats]:
+def _matrix(features: Features, names: list[str]) -> Floats:
+    # Rounded, or the trees would split on rounding errors.
+    return np.column_stack([features[name] for name in names]).round(7)
+
+
+def _agreement(above: Floats, comparison: Comparison) -> Features:
     """How the comparables' adjusted prices lie about their weighted mean."""
-    weights = comparison.weights
+    weights, ordered = comparison.weights, np.sort(above, axis=1)
     central = weights / (1 + above**2 / comparison.prior_variance[:, None]) + 1e-300
-    heaviest = weights.argmax(axis=1)[:, None]
-    return [
-        np.sqrt((weights * above**2).sum(axis=1)),
-        (central * above).sum(axis=1) / central.sum(axis=1),
-        above.mean(axis=1),
-        np.sort(above, axis=1)[:, (_QUANTILES * above.shape[1]).astype(int)],
-        np.take_along_axis(weights, heaviest, axis=1),
-        np.take_along_axis(above, heaviest, axis=1),
-    ]
+    heaviest = np.arange(len(above)), weights.argmax(axis=1)
+    return {
+        "scatter": np.sqrt((weights * above**2).sum(axis=1)),
+        "robust mean": (central * above).sum(axis=1) / central.sum(axis=1),
+        "plain mean": above.mean(axis=1),
+        **{f"percentile {p}": ordered[:, p * above.shape[1] // 100] for p in (10, 25, 50, 75, 90)},
+        "heaviest weight": weights[heaviest],
+        "heaviest level": above[heaviest],
+    }
 
 
-def _rings(above: Floats) -> list[Floats]:
-    """Means over ever more of the nearest sales; then the median and spread of the near ones."""
-    near = np.sort(above[:, :_N_NEAR], axis=1)
-    means = [above[:, :n].mean(axis=1) for n in _RINGS]
-    return [*means, near[:, _N_NEAR // 2], near[:, -3] - near[:, 2]]
+def _neighbourhood(market: Market, around: Nearest, comparison: Comparison) -> Features:
+    """How the nearest sales on the ground lie about the home's estimate, and how far away."""
+    level = market.level[around.sale] - comparison.level[:, None]
+    price = level + market.quality[around.sale] - comparison.quality[:, None]
+    near, most = np.sort(level[:, :_N_NEAR], axis=1), around.sale.shape[1]
+    return {
+        **{f"level of {n}": level[:, :n].mean(axis=1) for n in (1, 2, 5, _N_NEAR, most)},
+        **{f"price of {n}": price[:, :n].mean(axis=1) for n in (5, _N_NEAR, most)},
+        **{f"distance to {n}": around.distance[:, n - 1] for n in (1, 5, _N_NEAR, most)},
+        "median near level": near[:, _N_NEAR // 2],
+        "range of near levels": near[:, -3] - near[:, 2],
+    }
 
 
-def _contrast(market: Market, points: Floats, weights: Floats, sale: Ints) -> Floats:
-    """How the home differs from these sales in date, main attributes and overall quality."""
-    columns = [*range(N_GROUND_COLUMNS, points.shape[1] - 1)[: 1 + _N_CONTRASTED], -1]
-    means = [(weights * market.points[:, column][sale]).sum(axis=1) for column in columns]
-    return points[:, columns] - np.column_stack(means)
+def _directed(market: Market, homes: Homes, sale: Ints, comparison: Comparison) -> Features:
+    """The only features that depend on the attributes with a direction; each rises with them."""
+    directions = market.hedonic.directions
+    if not directions.any():
+        return {}
+    theirs = (comparison.weights * market.directed[sale]).sum(axis=1)
+    return {
+        **{f"{_RISING} {j}": homes.z[:, j] * directions[j] for j in np.flatnonzero(directions)},
+        f"{_RISING} sum": comparison.directed,
+        f"{_RISING} sum over comparables": comparison.directed - theirs,
+    }

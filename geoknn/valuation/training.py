@@ -17,7 +17,7 @@ from geoknn.valuation.market import Comparison, Market
 from geoknn.valuation.market_index import MarketIndex
 from geoknn.valuation.model import Model
 from geoknn.valuation.own_sales import History, OwnEvidence
-from geoknn.valuation.residual_model import ResidualModel, count_rising, gather_features
+from geoknn.valuation.residual_model import Features, ResidualModel, gather_features
 from geoknn.valuation.trees import N_FOLDS
 
 
@@ -27,32 +27,36 @@ def train(
     """`directions` has 1, -1 or 0 for each attribute. A given `index` is not learned."""
     learner = Learner(intake, directions, index, n_jobs)
     rows = learner.learn()
-    with progress.task("Learning the local adjustment and the range"):
+    with progress.task("Learning the local adjustment and the range", 3) as advance:
         # The sales at `rows`, each valued without its own parcel, teach all that follows.
         comparison, inflation = learner.compare(rows)
         market, ground = learner.market, learner.ground
         per_sale = learner.noise(), learner.residuals(), market.region
         del learner
 
-        def features_of(run: slice) -> Floats:
+        def features_of(run: slice) -> Features:
             homes = market.sales.take(rows[run])
             around = ground.around(homes, tuning.N_AROUND).padded()
             points = market.points[rows[run]]
             return gather_features(market, homes, points, around, comparison.take(run))
 
-        features = np.vstack(map_slices(features_of, len(rows), size=SLICE, n_jobs=n_jobs))
+        parts = map_slices(features_of, len(rows), size=SLICE, n_jobs=n_jobs)
+        features = {name: np.concatenate([p.pop(name) for p in parts]) for name in list(parts[0])}
+        advance(1)
         adjusted = market.adjusted(market.index, market.sales.day[rows], comparison.sale)
         residual = _residual(market, rows, comparison) * inflation
-        trees = ResidualModel.fit(features, count_rising(market), comparison, residual, n_jobs)
+        trees = ResidualModel.fit(features, comparison, residual, n_jobs)
+        advance(1)
         by_fold = trees.by_fold(features, comparison)
         error = residual - _held_out(by_fold, np.arange(len(rows)))
         intervals = Intervals.fit(comparison, adjusted, error)
         spread = intervals.spread.of(comparison)
         own_evidence = _own_evidence(market, rows, error, spread)
         typical_local = float(np.expm1(np.median(np.abs(by_fold.mean(axis=1)))))
-        parts = market.hedonic, market.index, market.similarity, trees, own_evidence, intervals
-        model = Model(*parts, typical_local, *per_sale)
+        steps = market.hedonic, market.index, market.similarity, trees, own_evidence, intervals
+        model = Model(*steps, typical_local, *per_sale)
         intervals = _aged(Estimator(model, market), rows, inflation, error / spread)
+        advance(1)
         return Estimator(replace(model, intervals=intervals), market)
 
 

@@ -42,10 +42,12 @@ class Forest:
             raise ValueError("the trees are incomplete")
 
     @classmethod
-    def grow(cls, features: Floats, target: Floats, n_rising: int, n_jobs: int | None) -> Self:
+    def grow(
+        cls, features: Floats, target: Floats, is_rising: list[bool], n_jobs: int | None
+    ) -> Self:
         """One early-stopped model for each fold; no trees if the rows are too few."""
         models = (
-            _boost(features, target, n_rising, n_jobs)
+            _boost(features, target, is_rising, n_jobs)
             if len(target) >= tuning.FEWEST_TREE_ROWS
             else []
         )
@@ -85,15 +87,15 @@ class Forest:
 
 
 def _boost(
-    features: Floats, target: Floats, n_rising: int, n_jobs: int | None
+    features: Floats, target: Floats, is_rising: list[bool], n_jobs: int | None
 ) -> list[list[dict[str, Any]]]:
     """Each fold's trees, as LightGBM describes them."""
     import lightgbm
 
     rate = float(np.clip(len(target) / tuning.TREE_ROWS_PER_RATE, *tuning.TREE_RATES))
     parameters = {**_PARAMETERS, **tuning.TREES, "learning_rate": rate}
-    if n_rising:
-        parameters["monotone_constraints"] = [int(j < n_rising) for j in range(features.shape[1])]
+    if any(is_rising):
+        parameters["monotone_constraints"] = list(map(int, is_rising))
     binned = lightgbm.Dataset(features, target, params=parameters).construct()
     rows = np.arange(len(target))
 

@@ -79,8 +79,17 @@ TREES = {  # In LightGBM's words. The target has a robust standard deviation of 
 # A home's own sales
 N_OWN_SALES = 3  # The latest.
 QUICK_RESALE_YEARS = 1.2  # A home resold sooner has often been done up.
-# The log odds of an own sale where resales are too few to learn from, by the terms of its design.
-OWN_SALE_SLOPES = (1.0, 0.0, -0.3, -1.2, -2.8, -1.0, -1.0, -1.0)
+# The log odds of an own sale against the comparables, where resales are too few to learn from.
+OWN_SALE_SLOPES = {
+    "constant": 1.0,
+    "log age": 0.0,
+    "recent": -0.3,
+    "cheap": -1.2,
+    "recent and cheap": -2.8,
+    "far below": -1.0,
+    "far above": -1.0,
+    "sold again since": -1.0,
+}
 OWN_SALE_PRIOR = 1.0  # The precision of that prior.
 OWN_SALE_NARROWING = (0.05, -0.5)  # The prior of `OwnEvidence.narrowing`,
 OWN_SALE_NARROWING_PRIOR = (50.0, 100.0)  # and its precision.

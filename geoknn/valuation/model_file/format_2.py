@@ -129,9 +129,9 @@ PARTS: dict[type, dict[str, Any]] = {
         "own_noise": FLOATS,
         "pooling": FLOATS,
     },
-    ResidualModel: {"forest": Forest, "unit": float},
+    ResidualModel: {"features": [str], "forest": Forest, "unit": float},
     Forest: {"fold": INTS, "feature": INTS, "threshold": FLOATS, "leaf": FLOATS},
-    OwnEvidence: {"slopes": FLOATS, "narrowing": FLOATS},
+    OwnEvidence: {"terms": [str], "slopes": FLOATS, "narrowing": FLOATS},
     Intervals: {
         "spread": Spread,
         "log_odds": FLOATS,
@@ -139,7 +139,7 @@ PARTS: dict[type, dict[str, Any]] = {
         "short_list": FLOATS,
         "ageing": float,
     },
-    Spread: {"centre": FLOATS, "scale": FLOATS, "slopes": FLOATS},
+    Spread: {"predictors": [str], "centre": FLOATS, "scale": FLOATS, "slopes": FLOATS},
 }
 # The columns of sales.parquet: those of the kept sales, and those that the model has learned.
 SALE_COLUMNS = ("lat", "lon", "day", "price", "weight", "row", "parcel")
