@@ -37,7 +37,7 @@ class Appraisal:
             subjects.homes if len(rows) == len(self._labels) else subjects.homes.take(rows)
         )
         kinds = subjects.kinds and (subjects.kinds[0][rows], subjects.kinds[1])
-        self._values = fitted.estimator.value(
+        self._values = fitted.value(
             self._homes, limits, kinds, index, explain=explain, n_jobs=n_jobs
         )
         unmatched = rows[np.isnan(self._values.log_value)]
@@ -49,14 +49,14 @@ class Appraisal:
         return self._by_row(np.exp(self._values.log_value))
 
     def table(self, level: float) -> pd.DataFrame:
-        intervals, day = self._fitted.model.intervals, self._homes.day
-        first_day, last_day = self._fitted.estimator.market.span
+        model, day = self._fitted.model, self._homes.day
+        first_day, last_day = model.similarity.first_day, model.similarity.last_day
         # Before the index starts, its error is taken to grow as it does after its end.
         before = np.maximum(max(first_day, self._index.days[0]) - day, 0) * (day < first_day)
         drift = self._index.variance_at(np.where(before, self._index.last_day + before, day))
         beyond = np.abs(day - np.clip(day, first_day, last_day))
-        low, high = intervals.bounds(self._values.spread, beyond, drift, level)
-        below, above = intervals.bounds(self._values.spread, beyond, drift, ONE_SIGMA)
+        low, high = model.intervals.bounds(self._values.spread, beyond, drift, level)
+        below, above = model.intervals.bounds(self._values.spread, beyond, drift, ONE_SIGMA)
         value, ok = self.value, self._refusals.ok
         verdicts = self._refusals.to_frame(self._labels)
         is_dated = self._fitted.intake.sales.date is not None

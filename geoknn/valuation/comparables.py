@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -98,7 +99,10 @@ class Ground:
 
     def __init__(self, sales: Homes, members: Ints) -> None:
         self.sales, self.members = sales, members
-        self._index = GeoIndex(lat=sales.lat[members], lon=sales.lon[members])
+
+    @cached_property
+    def _index(self) -> GeoIndex:
+        return GeoIndex(lat=self.sales.lat[self.members], lon=self.sales.lon[self.members])
 
     def around(self, homes: Homes, wanted: int, rule: Rule | None = None) -> Nearest:
         def search(rows: Ints, k: int) -> tuple[Floats, Ints]:

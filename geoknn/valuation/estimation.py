@@ -1,8 +1,9 @@
 """How a model values encoded homes: choose comparables, weigh them, adjust them, add them up."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -34,9 +35,24 @@ class Estimates(Rows):
     sale: Ints  # These two have no columns unless the comparables were asked for.
     weights: Floats
 
+    @classmethod
+    def blank(cls, n_homes: int, *, explain: bool) -> Self:
+        shape = n_homes, (tuning.N_COMPARABLES + tuning.N_OWN_SALES) * explain
+        log_value, local, spread, nearest_m = np.full((4, n_homes), np.nan)
+        return cls(log_value, local, spread, nearest_m, np.full(shape, -1), np.zeros(shape))
+
+    def put(self, rows: Ints, found: "Estimates") -> None:
+        """Take over, at `rows`, the homes that `found` has valued."""
+        valued = np.isfinite(found.log_value)
+        width = min(self.sale.shape[1], found.sale.shape[1])
+        for name in ("log_value", "local", "spread", "nearest_m"):
+            getattr(self, name)[rows[valued]] = getattr(found, name)[valued]
+        for name in ("sale", "weights"):
+            getattr(self, name)[rows[valued], :width] = getattr(found, name)[valued, :width]
+
 
 class Estimator:
-    """A model beside its sales."""
+    """A model beside its sales, or beside a patch of them."""
 
     def __init__(self, model: Model, market: Market) -> None:
         self.model, self.market = model, market
@@ -47,7 +63,7 @@ class Estimator:
 
     @cached_property
     def history(self) -> History:
-        return History(self.market.sales)
+        return History(self.market.sales.parcel, self.market.sales.day)
 
     def among(self, members: Ints) -> Candidates:
         return Candidates(self.market, Ground(self.market.sales, members))
@@ -63,22 +79,15 @@ class Estimator:
         n_jobs: int | None,
     ) -> Estimates:
         """With `kinds` of the homes and of the sales, a comparable is of its home's kind."""
-        n, width = len(homes), (tuning.N_COMPARABLES + tuning.N_OWN_SALES) * explain
-        blank = np.full((4, n), np.nan)
-        estimates = Estimates(*blank, np.full((n, width), -1), np.zeros((n, width)))  # type: ignore[call-arg]
+        estimates = Estimates.blank(len(homes), explain=explain)
         context = self.everywhere.ground
 
         def fill(ordered: Ints, among: Candidates, run: slice) -> None:
             rows = ordered[run]
             part = homes.take(rows)
             comparison, by_fold = self.compare(part, context, among, limits)
-            found = self._conclude(part, comparison, by_fold.mean(axis=1), among, limits, index)
-            found = replace(found, sale=found.sale[:, :width], weights=found.weights[:, :width])
-            has_any = comparison.sale[:, 0] >= 0
-            for name, values in vars(found).items():
-                target = getattr(estimates, name)
-                columns = tuple(slice(size) for size in values.shape[1:])
-                target[(rows[has_any], *columns)] = values[has_any]
+            local = by_fold.mean(axis=1)
+            estimates.put(rows, self._conclude(part, comparison, local, among, limits, index))
 
         for rows, among in self._groups(homes, limits, kinds):
             ordered = rows[spatial_order(homes.lat[rows], homes.lon[rows])]
@@ -154,6 +163,7 @@ class Estimator:
             shift = ((short - weights) * adjusted).sum(axis=1)
             weights, spread = short, model.intervals.short_list_spread(spread, shift, limits.count)
         log_value = (weights * adjusted).sum(axis=1) + quality + local
+        log_value[comparison.sale[:, 0] < 0] = np.nan
         return Estimates(
             log_value, local, spread, self._nearest_m(homes, sale, weights), sale, weights
         )

@@ -30,19 +30,19 @@ def comparables_table(
     labels: pd.Index,
 ) -> pd.DataFrame:
     """One line for each comparable with weight. `rows` are the homes' positions in `labels`."""
-    sales, market = fitted.intake.sales, fitted.estimator.market
+    sales, model = fitted.intake.sales, fitted.model
     heaviest_first = np.argsort(-values.weights, axis=1, kind="stable")
     weights = np.take_along_axis(values.weights, heaviest_first, axis=1)
     home, rank = np.nonzero(weights)
     sale = values.sale[home, heaviest_first[home, rank]]
     used, among_used = np.unique(sale, return_inverse=True)
-    theirs, effect = market.sales.take(used), market.hedonic.effect
+    theirs, effect = fitted.intake.encoded(used), model.hedonic.effect
     gaps = {
         term.name: effect(homes, j)[home] - effect(theirs, j)[among_used]
         for j, term in enumerate(fitted.intake.encoding.attributes)
     }
     attribute = np.exp(sum(gaps.values(), np.zeros(len(sale))))
-    time = np.exp(market.time_adjustment(index, homes.day[home], sale[:, None])[:, 0])
+    time = np.exp(index.change(sales.day[sale], homes.day[home], model.region[sale]))
     local = np.exp(values.local[home])
     table: dict[str, Any] = {
         "subject": labels.to_flat_index()[rows[home]],
@@ -68,7 +68,7 @@ def comparables_table(
 
 def own_sales_table(fitted: Fitted, parcel: Ints, labels: pd.Index) -> pd.DataFrame:
     """One line for each kept sale of each home."""
-    sales, (home, sale) = fitted.intake.sales, fitted.estimator.history.every(parcel)
+    sales, (home, sale) = fitted.intake.sales, fitted.history.every(parcel)
     subjects, sold = labels.to_flat_index()[home], sales.columns.index.to_flat_index()[sale]
     rows = {"subject_row": home, "sale_row": sales.shown_row[sale]}
     return pd.DataFrame({"subject": subjects, "sale": sold, **rows})
@@ -76,7 +76,7 @@ def own_sales_table(fitted: Fitted, parcel: Ints, labels: pd.Index) -> pd.DataFr
 
 def sale_residuals(fitted: Fitted) -> pd.DataFrame:
     """Each kept sale's log price in its parts, in the caller's order."""
-    sales, market = fitted.intake.sales, fitted.estimator.market
+    sales, market = fitted.intake.sales, fitted.whole.market
     quality, index = market.quality + market.directed, market.index.overall(sales.day)
     level = market.log_price - quality - index
     residual = fitted.model.residual + level - market.level
@@ -100,7 +100,7 @@ def scales(fitted: Fitted) -> pd.Series:
     half = _HALF_DISTANCE / similarity.covariance.search_scales
     found: dict[Hashable, float] = {"distance_m": 1000 * half[0]}
     if fitted.intake.sales.date is not None:
-        found["age_days"] = half[N_GROUND_COLUMNS] * fitted.estimator.market.day_scale
+        found["age_days"] = half[N_GROUND_COLUMNS] * similarity.day_scale
     found |= {term.name: np.inf for term in encoding.attributes}
     for j, z in zip(similarity.attributes, half[N_GROUND_COLUMNS + 1 :], strict=False):
         term = encoding.attributes[j]
@@ -110,7 +110,7 @@ def scales(fitted: Fitted) -> pd.Series:
 
 def typical_home(fitted: Fitted) -> pd.DataFrame:
     """The median of each number and the commonest of each category; unknown if most sales are."""
-    sales, columns = fitted.estimator.market.sales, fitted.intake.sales.columns
+    sales, columns = fitted.intake.encoded(), fitted.intake.sales.columns
     cells = {}
     for j, term in enumerate(fitted.intake.encoding.attributes):
         row = _typical_row(term, sales.place[:, j], sales.unknown[:, j])
@@ -127,7 +127,7 @@ def adjustment_rates(fitted: Fitted) -> pd.DataFrame:
 
 
 def _rates(fitted: Fitted, j: int) -> Iterator[tuple[Hashable, Any, float]]:
-    term, market = fitted.intake.encoding.attributes[j], fitted.estimator.market
+    term, market = fitted.intake.encoding.attributes[j], fitted.whole.market
     row = _typical_row(term, market.sales.place[:, j], market.sales.unknown[:, j])
     base = market.hedonic.effect(market.sales.take([row]), j)[0]
     factors = np.exp(market.hedonic.curves[j] - base)

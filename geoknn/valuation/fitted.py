@@ -1,7 +1,7 @@
 """Everything that fitting a valuer produces."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,15 +9,19 @@ import numpy as np
 import pandas as pd
 
 from geoknn.arrays import Ints, Mask
-from geoknn.columns.names import match_column
 from geoknn.errors import InputError, listed
-from geoknn.valuation.estimation import Estimator
+from geoknn.search.pool import map_threads
+from geoknn.valuation.comparables import Limits
+from geoknn.valuation.directions import filling_without, read_directions
+from geoknn.valuation.estimation import Estimates, Estimator
 from geoknn.valuation.index_fitting import index_through
-from geoknn.valuation.intake.attributes import Category, Encoding
+from geoknn.valuation.intake.encoded import Homes
 from geoknn.valuation.intake.preparation import Intake
 from geoknn.valuation.market import Market
 from geoknn.valuation.market_index import MarketIndex, check_covers, read_index
 from geoknn.valuation.model import Model
+from geoknn.valuation.own_sales import History
+from geoknn.valuation.patches import Patches, split_by
 from geoknn.valuation.training import train
 
 
@@ -27,6 +31,7 @@ class Fitted:
 
     intake: Intake
     model: Model
+    _built: dict[int, tuple[Ints, Estimator]] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def learn(
@@ -36,18 +41,63 @@ class Fitted:
         index: MarketIndex | None,
         n_jobs: int | None,
     ) -> Self:
-        directions = _directions(intake, monotonic or {})
+        directions = read_directions(intake, monotonic or {})
         if directions.any():
-            intake = replace(intake, encoding=_filling_without(intake.encoding, directions != 0))
-        estimator = train(intake, directions, index, n_jobs)
-        fitted = cls(intake, estimator.model)
-        vars(fitted)["estimator"] = estimator
-        return fitted
+            intake = replace(intake, encoding=filling_without(intake.encoding, directions != 0))
+        return cls(intake, train(intake, directions, index, n_jobs))
+
+    def value(
+        self,
+        homes: Homes,
+        limits: Limits,
+        kinds: tuple[Ints, Ints] | None,
+        index: MarketIndex,
+        *,
+        explain: bool,
+        n_jobs: int | None,
+    ) -> Estimates:
+        """As `Estimator.value`, each home in its patch. Limits may need any sale, however far."""
+        is_limited = kinds is not None or min(limits.age_days, limits.adjustment) < np.inf
+        if self._patches.is_whole or is_limited or self.intake.metric is not None:
+            return self.whole.value(homes, limits, kinds, index, explain=explain, n_jobs=n_jobs)
+        estimates = Estimates.blank(len(homes), explain=explain)
+        patch = self._patches.of(homes.lat, homes.lon, n_jobs)
+
+        def fill(rows: Ints) -> None:
+            members, estimator = self._patch(patch[rows[0]])
+            there = (
+                limits if limits.struck is None else replace(limits, struck=limits.struck[members])
+            )
+            found = estimator.value(
+                homes.take(rows), there, None, index, explain=explain, n_jobs=n_jobs
+            )
+            estimates.put(rows, replace(found, sale=members[found.sale]))
+
+        map_threads(fill, split_by(patch), n_jobs=n_jobs, label="Valuing")
+        return estimates
 
     @cached_property
-    def estimator(self) -> Estimator:
-        intake, model = self.intake, self.model
-        sales = intake.encoded(), np.log(intake.sales.price), model.region
+    def whole(self) -> Estimator:
+        return self._estimator(None)
+
+    @cached_property
+    def history(self) -> History:
+        return History(self.intake.sales.parcel, self.intake.sales.day)
+
+    @cached_property
+    def _patches(self) -> Patches:
+        return Patches(self.intake.sales.lat, self.intake.sales.lon, self.model.region)
+
+    def _patch(self, patch: int) -> tuple[Ints, Estimator]:
+        if patch not in self._built:
+            members = self._patches.members(patch)
+            self._built[patch] = members, self._estimator(members)
+        return self._built[patch]
+
+    def _estimator(self, members: Ints | None) -> Estimator:
+        intake, model, some = self.intake, self.model, slice(None) if members is None else members
+        model = replace(model, noise=model.noise[some], region=model.region[some])
+        sales = intake.encoded(members), np.log(intake.sales.price[some]), model.region
         market = Market(*sales, model.hedonic, model.index, model.similarity, intake.metric)
         return Estimator(model, market)
 
@@ -74,46 +124,3 @@ def given_index(intake: Intake, series: Any, date_format: str | None) -> MarketI
     days, curve = read_index(series, date_format)
     check_covers(days, intake.sales.day)
     return index_through(days, curve)
-
-
-def _directions(intake: Intake, monotonic: Mapping[Hashable, int]) -> Ints:
-    attributes = intake.encoding.attributes
-    names = [term.name for term in attributes]
-    if not isinstance(monotonic, Mapping) or not all(
-        way in (1, 0, -1) for way in monotonic.values()
-    ):
-        raise InputError(
-            "`monotonic=` gives attributes 1 if value rises with them and -1 if it falls, as in "
-            f"{{'condition': 1, 'age': -1}}; got {monotonic!r}."
-        )
-    directions = np.zeros(len(names), dtype=np.int64)
-    for wanted, way in monotonic.items():
-        name = match_column(names, wanted)
-        if name is None:
-            why = intake.left_out.get(match_column(list(intake.left_out), wanted))
-            raise InputError(
-                f"'{wanted}' cannot have a direction, since it is no attribute"
-                f"{f' ({why})' if why else ''}. The attributes are {listed(names, 200)}."
-            )
-        if way and isinstance(attributes[names.index(name)], Category):
-            raise InputError(
-                f"'{name}' cannot have a direction, since its labels have no order. Give them one "
-                "with `ordinal=`."
-            )
-        if way and intake.metric is not None and name in intake.metric.columns_:
-            raise InputError(
-                f"'{name}' cannot both have a direction and choose the comparables. Leave it out "
-                "of `metric=`."
-            )
-        directions[names.index(name)] = way
-    return directions
-
-
-def _filling_without(encoding: Encoding, is_directed: Mask) -> Encoding:
-    """The encoding, with gaps filled from the free attributes only: row by row, the precision of
-    an attribute among those."""
-    covariance, precision = np.linalg.inv(encoding.precision), np.zeros_like(encoding.precision)
-    for j in range(len(precision)):
-        used = np.union1d(np.flatnonzero(~is_directed), [j])
-        precision[j, used] = np.linalg.inv(covariance[np.ix_(used, used)])[used == j]
-    return replace(encoding, precision=precision)

@@ -36,7 +36,7 @@ class IndexFitter:
         self._knots = np.linspace(last, first, n_knots if has_index else 1)[::-1]
         n_knots = int(np.clip((last - first) / tuning.REGION_STEP_DAYS, 1, tuning.MAX_REGION_STEPS))
         self._region_knots = np.linspace(first, last, n_knots + 1)
-        self.region = _regions(ground_km) if has_index else np.zeros(len(day), dtype=np.int64)
+        self.region = _regions(ground_km)
         counts = np.bincount(self.region)
         self._centres = np.column_stack([np.bincount(self.region, x) / counts for x in ground_km.T])
         self.freedom = 0.0

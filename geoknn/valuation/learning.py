@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import fields, replace
+from functools import cache, partial
 from typing import TypeVar
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from geoknn import progress
 from geoknn.arrays import Floats, Ints
 from geoknn.neighbors.adam import Adam
-from geoknn.search.pool import map_slices
+from geoknn.search.pool import map_slices, map_threads
 from geoknn.valuation import tuning
 from geoknn.valuation.comparables import Candidates, Ground, Limits, Nearest, first_kept
 from geoknn.valuation.covariance import BLOCK, Covariance, Covariates, Kriged, System
@@ -21,6 +22,7 @@ from geoknn.valuation.intake.preparation import Intake
 from geoknn.valuation.market import Comparison, Market, Similarity, ground_km, non_negative
 from geoknn.valuation.market_index import MarketIndex
 from geoknn.valuation.outliers import N_SHAPES, LeaveOneOut
+from geoknn.valuation.patches import Patches, split_by
 
 N_ROUNDS = 3
 _BATCH = 2 * BLOCK
@@ -55,6 +57,8 @@ class Learner:
         self._steps_done = 0
         self._steps = int(np.clip(len(sales) / tuning.SALES_PER_STEP, *tuning.STEPS_PER_ROUND))
         self.ground = Ground(sales, self._every)
+        self.patches = Patches(sales.lat, sales.lon, self._index.region)
+        self._members = cache(self.patches.members)
         self._near = np.empty((len(sales), tuning.N_SETTING), dtype=np.int32)
         self._spacing_m = np.empty(len(sales))
         self._map(self._look_around, self._every)
@@ -167,12 +171,19 @@ class Learner:
         spacing_m = float(np.median(self._spacing_m)) + 1
         self._start = _first_guess(importance[ranked], variance, spacing_m)
         self._adam = Adam(self._start.to_vector())
-        self._adjust(hedonic, Similarity(free[ranked], spacing_m, self._start, 0.0))
+        self._adjust(hedonic, Similarity(free[ranked], spacing_m, self._start))
 
     def _adjust(self, hedonic: Hedonic, similarity: Similarity) -> None:
         sales, index = self._sales, self._index
         self.market = Market(
-            sales, self._log_price, index.region, hedonic, index.index, similarity, self._metric
+            sales,
+            self._log_price,
+            index.region,
+            hedonic,
+            index.index,
+            similarity,
+            self._metric,
+            standardise=True,
         )
         settings = self._map(
             lambda r: self.market.setting(self._near[r], self._spacing_m[r]), self._every
@@ -197,9 +208,7 @@ class Learner:
         return map_slices(lambda run: work(rows[run]), len(rows), size=_SLICE, n_jobs=self._n_jobs)
 
     def _choose(self, rows: Ints) -> None:
-        among = Candidates(self.market, self.ground)
-
-        def choose(part: Ints) -> None:
+        def choose(among: Candidates, part: Ints) -> None:
             near = self._near[part].astype(np.int64)
             near[:, 1:][near[:, 1:] == near[:, :-1]] = -1  # Undoes the padding.
             around, points = Nearest(near, np.zeros(near.shape)), self.market.points[part]
@@ -207,7 +216,12 @@ class Learner:
                 self._sales.take(part), points, around, Limits(), None
             )
 
-        self._map(choose, rows)
+        def in_patch(at: Ints) -> None:
+            members = self._members(self.patches.of_sale[rows[at[0]]])
+            among = Candidates(self.market, Ground(self._sales, members))
+            self._map(partial(choose, among), rows[at])
+
+        map_threads(in_patch, split_by(self.patches.of_sale[rows]), n_jobs=self._n_jobs)
 
     def _residual_shapes(self, chosen: Ints, without_parcel: Ints) -> Floats:
         """`N_SHAPES` layers that say how far out each chosen sale's price lies."""
@@ -258,7 +272,7 @@ class Learner:
 
     def _cross_validate(self) -> None:
         """Estimate every sale from its comparables, to see which are outliers."""
-        level, driven = self.market.level, self._driven()
+        level, driven, earlier = self.market.level, self._driven(), self._leave_one_out
         weights = np.empty(self._chosen.shape, dtype=np.float32)
         estimate, variance = np.empty((2, len(level)))
 
@@ -271,8 +285,11 @@ class Learner:
         self._map(fill, self._every)
         usual = np.median(estimate**2 / variance) / tuning.MEDIAN_CHI_SQUARE
         spread = np.sqrt(variance * usual + 1e-6)
-        self._leave_one_out = None
-        parcels = self._sales.parcel.astype(np.int32)[self._chosen]
+        parcels = (
+            self._sales.parcel.astype(np.int32)[self._chosen]
+            if earlier is None
+            else earlier.their_parcels
+        )
         self._leave_one_out = LeaveOneOut(level, -estimate, spread, self._chosen, parcels, weights)
 
     def _refit(self, rows: Ints, *, by_region: bool) -> None:

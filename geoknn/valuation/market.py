@@ -7,7 +7,7 @@ fixed direction add stands apart as `directed`. They have no say in which sales 
 those are weighed, so that a step in the good direction cannot lower a value.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -33,7 +33,17 @@ class Similarity:
     attributes: Ints  # Those that count, the most important first.
     spacing_m: float  # The usual distance to the nearest sales.
     covariance: Covariance
-    aversion: float  # To large adjustments: one of 1 / aversion, in log price, halves a weight.
+    aversion: float = (
+        0.0  # To large adjustments: one of 1 / aversion, in log price, halves a weight.
+    )
+    # What puts the date, the quality and the level in standard units.
+    first_day: float = 0.0
+    last_day: float = 0.0
+    day_scale: float = 1.0
+    quality_centre: float = 0.0
+    quality_scale: float = 1.0
+    level_centre: float = 0.0
+    level_scale: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -52,7 +62,10 @@ class Comparison(Rows):
 
 
 class Market:
-    """The sales under one set of adjustments. `region` has each sale's, for the market index."""
+    """The sales under one set of adjustments. `region` has each sale's, for the market index.
+
+    With `standardise`, the standard units of the similarity are taken anew from these sales.
+    """
 
     def __init__(
         self,
@@ -63,16 +76,25 @@ class Market:
         index: MarketIndex,
         similarity: Similarity,
         metric: MixedDistance | None,
+        *,
+        standardise: bool = False,
     ) -> None:
         self.sales, self.log_price, self.region = sales, log_price, region
         self.hedonic, self.index, self.similarity, self.metric = hedonic, index, similarity, metric
         blocks = [slice(start, start + _BLOCK_ROWS) for start in range(0, len(sales), _BLOCK_ROWS)]
         self.quality, self.directed = np.hstack([hedonic.sums(sales.take(b)) for b in blocks])
         self.level = log_price - self.quality - self.directed - index.at(sales.day, region)
-        self.span = sales.day.min(), sales.day.max()
-        self.day_scale = float(sales.day.std()) or 1.0
-        self._usual_quality = self.quality.mean(), max(self.quality.std(), _LEAST_LOG_SPREAD)
-        self._usual_level = self.level.mean(), max(self.level.std(), _LEAST_LOG_SPREAD)
+        if standardise:
+            self.similarity = replace(
+                similarity,
+                first_day=sales.day.min(),
+                last_day=sales.day.max(),
+                day_scale=sales.day.std() or 1.0,
+                quality_centre=self.quality.mean(),
+                quality_scale=max(self.quality.std(), _LEAST_LOG_SPREAD),
+                level_centre=self.level.mean(),
+                level_scale=max(self.level.std(), _LEAST_LOG_SPREAD),
+            )
         self.points = np.empty((len(sales), N_GROUND_COLUMNS + len(similarity.attributes) + 2))
         for block in blocks:
             self.points[block] = self._points(sales.take(block), self.quality[block])
@@ -88,7 +110,7 @@ class Market:
         """How sparse and how dear each neighbourhood is, in standard units."""
         sparse = np.log(spacing_m / self.similarity.spacing_m + 0.1)
         level = self.level[near[:, : tuning.N_SETTING]].mean(axis=1)
-        dear = (level - self._usual_level[0]) / self._usual_level[1]
+        dear = (level - self.similarity.level_centre) / self.similarity.level_scale
         return np.clip(np.column_stack([sparse, dear]), -5, 5)
 
     def search_coordinates(self, metric_points: Floats, points: Floats, rows: Any) -> Floats:
@@ -98,7 +120,7 @@ class Market:
         scales = self.similarity.covariance.search_scales
         widest = np.argsort(-scales[N_GROUND_COLUMNS:], kind="stable")[: tuning.SEARCH_COLUMNS]
         columns = np.r_[:N_GROUND_COLUMNS, N_GROUND_COLUMNS + widest]
-        return points.take(columns, axis=1)[rows] * scales[columns]
+        return points[rows].take(columns, axis=1) * scales[columns]
 
     def krige(self, covariates: Covariates, chosen: Ints, noise: Floats) -> Kriged:
         covariance = self.similarity.covariance
@@ -128,20 +150,18 @@ class Market:
             *variances,
         )
 
-    def time_adjustment(self, index: MarketIndex, days: Floats, sale: Ints) -> Floats:
-        """How log prices moved, where each sale lies, from its date to its home's day."""
-        region = self.region[sale]
-        return index.at(days[:, None], region) - index.at(self.sales.day[sale], region)
-
     def adjusted(self, index: MarketIndex, days: Floats, sale: Ints) -> Floats:
         """The sales' log prices on their homes' days, net of attributes."""
         net = self.log_price[sale] - self.quality[sale] - self.directed[sale]
-        return net + self.time_adjustment(index, days, sale)
+        return net + index.change(self.sales.day[sale], days[:, None], self.region[sale])
 
     def _points(self, homes: Homes, quality: Floats) -> Floats:
-        time = (np.clip(homes.day, *self.span) - self.span[1]) / self.day_scale
+        units = self.similarity
+        time = (
+            np.clip(homes.day, units.first_day, units.last_day) - units.last_day
+        ) / units.day_scale
         attributes = np.clip(homes.z[:, self.similarity.attributes], -5, 5)
-        overall = (quality - self._usual_quality[0]) / self._usual_quality[1]
+        overall = (quality - units.quality_centre) / units.quality_scale
         return np.ascontiguousarray(np.column_stack([ground_km(homes), time, attributes, overall]))
 
 

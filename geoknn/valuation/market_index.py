@@ -41,6 +41,10 @@ class MarketIndex:
         start, end = self.region_curves[region, below], self.region_curves[region, below + 1]
         return self.overall(days) + start + (place - below) * (end - start)
 
+    def change(self, start: Floats, end: Floats, region: Ints) -> Floats:
+        """The time adjustment, in log price, of a sale on `start` in `region` to `end`."""
+        return self.at(end, region) - self.at(start, region)
+
     def variance_at(self, days: Floats) -> Floats:
         return np.interp(days, self.days, self.variance)
 

@@ -22,10 +22,10 @@ _UNDATED_AGE_DAYS = 3 * YEAR_DAYS  # Without dates, an own sale counts as this o
 class History:
     """Finds the sales of a parcel."""
 
-    def __init__(self, sales: Homes) -> None:
-        self._day, self._is_dated = sales.day, bool(sales.day.any())
-        self._order = np.lexsort([sales.day, sales.parcel])
-        self._keys = (sales.parcel + 1j * sales.day)[self._order]  # These sort as pairs do.
+    def __init__(self, parcel: Ints, day: Floats) -> None:
+        self._day, self._is_dated = day, bool(day.any())
+        self._order = np.lexsort([day, parcel])
+        self._keys = (parcel + 1j * day)[self._order]  # These sort as pairs do.
 
     def every(self, parcel: Ints) -> tuple[Ints, Ints]:
         """Pairs of a position in `parcel` and one of its sales, the oldest first."""

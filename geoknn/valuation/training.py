@@ -17,20 +17,21 @@ from geoknn.valuation.market import Comparison, Market
 from geoknn.valuation.market_index import MarketIndex
 from geoknn.valuation.model import Model
 from geoknn.valuation.own_sales import History, OwnEvidence
+from geoknn.valuation.patches import Patches
 from geoknn.valuation.residual_model import Features, ResidualModel, gather_features
 from geoknn.valuation.trees import N_FOLDS
 
+_ONE_PATCH_IN = 6  # Of a very large market, a few patches show how comparables age.
 
-def train(
-    intake: Intake, directions: Ints, index: MarketIndex | None, n_jobs: int | None
-) -> Estimator:
+
+def train(intake: Intake, directions: Ints, index: MarketIndex | None, n_jobs: int | None) -> Model:
     """`directions` has 1, -1 or 0 for each attribute. A given `index` is not learned."""
     learner = Learner(intake, directions, index, n_jobs)
     rows = learner.learn()
     with progress.task("Learning the local adjustment and the range", 3) as advance:
         # The sales at `rows`, each valued without its own parcel, teach all that follows.
         comparison, inflation = learner.compare(rows)
-        market, ground = learner.market, learner.ground
+        market, ground, patches = learner.market, learner.ground, learner.patches
         per_sale = learner.noise(), learner.residuals(), market.region
         del learner
 
@@ -55,9 +56,9 @@ def train(
         typical_local = float(np.expm1(np.median(np.abs(by_fold.mean(axis=1)))))
         steps = market.hedonic, market.index, market.similarity, trees, own_evidence, intervals
         model = Model(*steps, typical_local, *per_sale)
-        intervals = _aged(Estimator(model, market), rows, inflation, error / spread)
+        intervals = _aged(Estimator(model, market), patches, rows, inflation, error / spread)
         advance(1)
-        return Estimator(replace(model, intervals=intervals), market)
+        return replace(model, intervals=intervals)
 
 
 def _residual(market: Market, rows: Ints, comparison: Comparison) -> Floats:
@@ -69,7 +70,7 @@ def _residual(market: Market, rows: Ints, comparison: Comparison) -> Floats:
 
 def _own_evidence(market: Market, rows: Ints, error: Floats, spread: Floats) -> OwnEvidence:
     """Learn from those of the sales that are resales."""
-    own, age_days = History(market.sales).before(market.sales.take(rows))
+    own, age_days = History(market.sales.parcel, market.sales.day).before(market.sales.take(rows))
     age_days[own == rows[:, None]] = np.nan  # Without dates a sale is in its own history.
     resold = ~np.isnan(age_days).all(axis=1)
     rows, own, error, spread = rows[resold], own[resold], error[resold], spread[resold]
@@ -78,17 +79,26 @@ def _own_evidence(market: Market, rows: Ints, error: Floats, spread: Floats) -> 
     return OwnEvidence.fit(age_days[resold], gap / spread[:, None], error / spread)
 
 
-def _aged(estimator: Estimator, rows: Ints, inflation: Floats, scores: Floats) -> Intervals:
+def _aged(
+    estimator: Estimator, patches: Patches, rows: Ints, inflation: Floats, scores: Floats
+) -> Intervals:
     """Value the latest sales from the earlier ones alone, to see how errors grow with time."""
     market, intervals = estimator.market, estimator.model.intervals
     day, (fewest, most) = market.sales.day, tuning.FORWARD_SALES
     cutoff = np.quantile(day, 1 - tuning.FORWARD_SHARE, method="lower")
-    later = np.flatnonzero(day[rows] > cutoff)
-    if len(later) < fewest or np.ptp(day) < tuning.MIN_INDEX_DAYS:
+    is_tried = patches.of_sale % _ONE_PATCH_IN == 0
+    later = np.flatnonzero((day[rows] > cutoff) & is_tried[rows])
+    if (
+        min(len(later), (day[is_tried] <= cutoff).sum()) < fewest
+        or np.ptp(day) < tuning.MIN_INDEX_DAYS
+    ):
         return intervals
     later = later[:: len(later) // most + 1]
     homes = replace(market.sales.take(rows[later]), day=np.full(len(later), cutoff))
-    earlier = estimator.among(np.flatnonzero(day <= cutoff))
+    members = np.unique(
+        np.concatenate([*map(patches.members, np.unique(patches.of_sale[is_tried]))])
+    )
+    earlier = estimator.among(members[day[members] <= cutoff])
     comparison, by_fold = estimator.compare(homes, earlier.ground, earlier, Limits())
     forward = _residual(market, rows[later], comparison) * inflation[later]
     forward -= _held_out(by_fold, later)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import geoknn as gk
+from geoknn.valuation import tuning
 
 
 @pytest.mark.parametrize("count", [3, 6])
@@ -49,6 +50,19 @@ def test_struck_sales_are_replaced(fitted, homes):
 def test_bad_limits(fitted, homes, options):
     with pytest.raises(gk.InputError, match=next(iter(options))):
         copy.copy(fitted).set_params(**options).predict(homes)
+
+
+def test_a_market_in_patches_is_valued_as_a_whole_one(town, fitted, homes, monkeypatch):
+    monkeypatch.setattr(tuning, "MAX_WHOLE_SALES", 1000)
+    monkeypatch.setattr(tuning, "MARGIN_SALES", 150)
+    valuer = gk.Valuer(date="date").fit(*town())
+    result, comps = valuer.explain(homes)
+    assert (result["value"] / fitted.predict(homes) - 1).abs().median() < 0.005
+    parts = (comps["weight"] * np.log(comps["adjusted_price"])).groupby(comps["subject_row"]).sum()
+    np.testing.assert_allclose(np.exp(parts), result["value"])
+    assert valuer.predict(homes[7:8]) == result["value"].iloc[7]
+    struck = comps["sale"][:99]
+    assert not valuer.comparables(homes, exclude=struck)["sale"].isin(struck).any()
 
 
 def test_directions_are_obeyed(town):

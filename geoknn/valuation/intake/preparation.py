@@ -54,11 +54,17 @@ class Intake:
         area = self.schema.floor_area
         return None if area is None else self.schema.attributes.index(area)
 
-    def encoded(self) -> Homes:
-        """The sales themselves, as the model takes them."""
-        sales = self.sales
-        place = sales.lat, sales.lon, sales.day, sales.parcel
-        return self.homes(self.dwellings.encoded, sales.columns, place, Refusals(len(sales.row)))
+    def encoded(self, rows: Ints | None = None) -> Homes:
+        """The sales themselves, or those at `rows`, as the model takes them."""
+        sales, some = self.sales, slice(None) if rows is None else rows
+        table = sales.columns.iloc[some]
+        encoded = (
+            self.dwellings.encoded
+            if rows is None
+            else self.encoding.encode(self.schema.read(table))
+        )
+        place = sales.lat[some], sales.lon[some], sales.day[some], sales.parcel[some]
+        return self.homes(encoded, table, place, Refusals(len(table)))
 
     def homes(
         self,

@@ -116,6 +116,13 @@ PARTS: dict[type, dict[str, Any]] = {
         "spacing_m": float,
         "covariance": Covariance,
         "aversion": float,
+        "first_day": float,
+        "last_day": float,
+        "day_scale": float,
+        "quality_centre": float,
+        "quality_scale": float,
+        "level_centre": float,
+        "level_scale": float,
     },
     Covariance: {
         "scales": FLOATS,
