@@ -12,9 +12,11 @@ _WORD = re.compile(rb"(?:[A-Za-z]|(?:[\x81-\xfe]\d){2}|[\x80-\xff][@-~]?)+")
 
 def detect_encoding(path: Path, start: int = 0) -> str | None:
     """The encoding of the file from byte `start` on, or None if it is no text."""
+    if not (sample := _sample(path, start)):
+        return "utf-8"
     import chardet
 
-    sample, encodings = _sample(path, start), [*_UNICODE, *CODE_PAGES]
+    encodings = [*_UNICODE, *CODE_PAGES]
     return chardet.detect(sample, include_encodings=encodings, compat_names=False)["encoding"]
 
 

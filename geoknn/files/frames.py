@@ -108,6 +108,8 @@ def _flat(column: Any, all_text: bool) -> Any:
         if matches(text, "E").any():
             text = pa.array([cell if cell is None else f"{cell:f}" for cell in column.to_pylist()])
         return text if all_text or has_long_figures(column) else text.cast(pa.float64())
+    if pa.types.is_float32(kind):  # A plain cast would make 1.100000024 of 1.1.
+        return column.cast(pa.string()).cast(pa.float64())
     checks = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_date)
     if is_text(column) or pa.types.is_timestamp(kind) or any(check(kind) for check in checks):
         return column

@@ -59,7 +59,11 @@ def open_gis(path: Path, suffix: str, name: str, options: ReadOptions, scratch: 
             "for a shapefile, name the encoding with `encoding=`."
         ) from None
     except (DataSourceError, DataLayerError, OSError, struct.error) as error:
-        cause = str(error).split("; It might help")[0].replace(str(path), path.name).rstrip(". ")
+        cause = (
+            re.split("; It might help|. Set SHAPE_", str(error))[0]
+            .replace(str(path), path.name)
+            .rstrip(". ")
+        )
         raise InputError(f"Cannot read {name}: {cause}. Check that it is whole.") from None
     notes = {"format": driver, "layer": layer}
     return Source(lambda _rows: iter([table]), "loose", notes, remarks, geometry=crs)
@@ -85,7 +89,9 @@ def _read_layer(
     elif suffix in (".shp", ".dbf"):
         records = _check_shapefile(path)
         settings["encoding"] = options.encoding
-        if records and not options.encoding and info["encoding"] != "UTF-8":  # None is declared.
+        if records is None:
+            remarks = [f"{name} has no .dbf beside it, and so no columns."]
+        elif not options.encoding and info["encoding"] != "UTF-8":  # None is declared.
             settings["encoding"] = detect_encoding(*records)
             remarks = encoding_warnings(settings["encoding"], name)
     key = info.get("fid_column")

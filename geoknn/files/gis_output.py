@@ -22,6 +22,7 @@ from geoknn.columns.names import free_name
 from geoknn.crs import is_wgs84, to_wgs84
 from geoknn.errors import LimitError, OutputError, listed
 from geoknn.files.formats import GIS_DRIVERS
+from geoknn.files.frames import has_long_figures
 from geoknn.files.gis import ROW_NUMBERS, is_literal
 
 _SHAPEFILE_NAME_BYTES = 10
@@ -38,7 +39,7 @@ def write_gis(table: Any, wkb: Any, crs: Any, path: Path, earlier: Path) -> None
     names: list[str] = []
     for name in table.column_names:
         names.append(free_name(name, names))
-    table = pa.table([_local_times(column) for column in table.columns], names)
+    table = pa.table([_storable(column) for column in table.columns], names)
     if suffix in (".shp", ".zip"):
         table = _for_shapefile(table)
     near = path.parent.parent
@@ -166,8 +167,10 @@ def _on_earth(wkb: Any, crs: Any, name: str) -> Any:
     return pa.array(shapely.to_wkb(shapes), pa.binary())
 
 
-def _local_times(column: Any) -> Any:
-    """Times in a zone as ISO text with their offsets. GDAL would move them to UTC."""
+def _storable(column: Any) -> Any:
+    """As text, what GDAL would change: it moves times to UTC, and makes floats of uint64."""
+    if column.type == pa.uint64():
+        return column.cast(pa.string() if has_long_figures(column) else pa.int64())
     if getattr(column.type, "tz", None) in (None, "UTC"):
         return column
     return pc.replace_substring_regex(
@@ -183,7 +186,7 @@ def _geometry_type(shapes: Any) -> str:
 
 
 def _for_shapefile(table: Any) -> Any:
-    """Short unique names, and times as text. Text that would be cut is refused."""
+    """Short unique names, times and long integers as text. Text that would be cut is refused."""
 
     def cut(name: str, size: int) -> str:
         return name.encode()[:size].decode(errors="ignore")
@@ -206,7 +209,8 @@ def _for_shapefile(table: Any) -> Any:
                 f"Column '{name}' has text longer than the {_SHAPEFILE_TEXT_BYTES} bytes that a "
                 "shapefile holds. Write a GeoPackage (.gpkg)."
             )
-        columns[short] = column.cast(pa.string()) if pa.types.is_timestamp(column.type) else column
+        is_spelt = pa.types.is_timestamp(column.type) or has_long_figures(column)
+        columns[short] = column.cast(pa.string()) if is_spelt else column
     if renamed:
         message = f"A shapefile's column names are short: {', '.join(renamed)}."
         warnings.warn(message, stacklevel=2)

@@ -30,8 +30,12 @@ def cast_plain(text: Any) -> Any:
     return times if all(read_day(end.date().isoformat(), ()) for end in ends) else None
 
 
-def in_threads(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+def in_threads(
+    work: Callable[[Any], Any], items: Iterable[Any], *, is_large: bool = True
+) -> list[Any]:
     """`work` for each item, on as many threads as Arrow uses. Its kernels release the GIL."""
+    if not is_large:
+        return list(map(work, items))
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         return list(pool.map(work, items))
 

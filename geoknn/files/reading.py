@@ -27,6 +27,7 @@ from geoknn.files.stacking import stacked
 from geoknn.files.table import Table
 
 CHUNK_ROWS = 200_000
+_FEW_ROWS = 20_000  # Below this, threads cost more than they save.
 _NO_OPTIONS = ReadOptions()
 
 
@@ -205,7 +206,9 @@ class Chunks:
                 if number == 0:
                     surveys = self._new_surveys(batch, dates)
                 self._only_batch = None if number else batch
-                in_threads(partial(_add_column, batch), surveys.values())
+                in_threads(
+                    partial(_add_column, batch), surveys.values(), is_large=len(batch) > _FEW_ROWS
+                )
                 self._long.update(n for n in batch.column_names if has_long_figures(batch[n]))
                 self._gappy.update(name for name in batch.column_names if batch[name].null_count)
                 self.n_rows += len(batch)
@@ -226,7 +229,9 @@ class Chunks:
         source = self._source
         batch = batch.drop_columns(self._empty)
         index = pd.RangeIndex(start, start + len(batch))
-        both = in_threads(partial(self._column, batch), batch.column_names)
+        both = in_threads(
+            partial(self._column, batch), batch.column_names, is_large=len(batch) > _FEW_ROWS
+        )
         working, typed = (
             {n: forms[i] for n, forms in zip(batch.column_names, both, strict=True)} for i in (0, 1)
         )

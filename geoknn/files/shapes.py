@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from geoknn.crs import parse_crs
+from geoknn.errors import InputError
 
 _SRID = r"^\s*SRID=(\d+);\s*"
 _WKT = re.compile(
@@ -38,8 +39,13 @@ def parse_shapes(cells: pd.Series, crs: Any = None) -> Any:
     bare: Any = text.str.replace(rf"(?i){_SRID}|^(\\x|0x)", "", regex=True)
     is_hex = bare.str.startswith("0").to_numpy(bool, na_value=False)
     spelt = bare.to_numpy(object, na_value=None)
-    shapes = shapely.from_wkt(np.where(is_hex, None, spelt), on_invalid="ignore")
-    shapes[is_hex] = shapely.from_wkb(spelt[is_hex], on_invalid="ignore")
+    try:
+        shapes = shapely.from_wkt(np.where(is_hex, None, spelt), on_invalid="ignore")
+        shapes[is_hex] = shapely.from_wkb(spelt[is_hex], on_invalid="ignore")
+    except NotImplementedError:
+        raise InputError(
+            f"Column '{cells.name}' has curves. Turn them into lines, or save it as a GeoPackage."
+        ) from None
     stated = text.str[:20].str.extract(_SRID, flags=re.I)[0].fillna("0").to_numpy(int)
     srids = np.maximum(shapely.get_srid(shapes), stated)
     for srid in pd.unique(srids[srids > 0]):

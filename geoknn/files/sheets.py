@@ -85,7 +85,9 @@ def _restore_zeros(grid: list[list[Any]], path: Path, title: str) -> None:
         return
     with zipfile.ZipFile(path) as book:
         styles = book.read("xl/styles.xml") if "xl/styles.xml" in book.namelist() else b""
-    if not re.search(f'formatCode="{_CODE_FORMAT}[";]', styles.decode().replace("&quot;", '"')):
+    if not re.search(
+        rf'formatCode="(\[&lt;=\d+])?{_CODE_FORMAT}[";]', styles.decode().replace("&quot;", '"')
+    ):
         return
     import openpyxl
 
@@ -94,9 +96,17 @@ def _restore_zeros(grid: list[list[Any]], path: Path, title: str) -> None:
         sheet.reset_dimensions()
         for cell in chain.from_iterable(sheet.iter_rows()):
             if type(cell.value) in (int, float) and cell.value >= 0 and cell.value % 1 == 0:
-                pattern = cell.number_format.split(";")[0]
+                pattern = _section(cell.number_format, cell.value)
                 if re.fullmatch(_CODE_FORMAT, pattern):
                     grid[cell.row - 1][cell.column - 1] = _padded(int(cell.value), pattern)
+
+
+def _section(number_format: str, number: float) -> str:
+    """The part of a format that applies, as in `[<=99999]00000;00000-0000` for US postcodes."""
+    first, *others = number_format.split(";")
+    if limit := re.match(r"\[<=(\d+)]", first):
+        return others[0] if others and number > int(limit[1]) else first[limit.end() :]
+    return first
 
 
 def _padded(number: int, pattern: str) -> str:

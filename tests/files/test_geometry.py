@@ -169,3 +169,8 @@ def test_a_shape_that_is_no_place_does_not_fail_a_geojson_file(tmp_path):
         gk.write(gpd.GeoDataFrame(geometry=shapes, crs=4326), tmp_path / "out.geojson")
     back = gk.read(tmp_path / "out.geojson").geometry
     assert back.normalize().tolist() == [None, shapely.box(10, -90, 20, -80).normalize(), shapes[2]]
+
+
+def test_curves_in_cells_are_named(saved):
+    with pytest.raises(gk.InputError, match="'wkt' has curves"):
+        gk.read(saved('n,wkt\n1,POINT (1 2)\n2,"CIRCULARSTRING (0 0, 1 1, 2 0)"\n'))

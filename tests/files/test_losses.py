@@ -128,7 +128,7 @@ def test_codes_in_a_workbook_are_read_as_it_shows_them(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["zip", "long_zip", "parcel", "price"])
     book.active.append([2134, 21340001, 1234567, 5])
-    formats = ["00000", r"00000\-0000", '000"."00"."000', "0.00"]
+    formats = [*[r"[<=99999]00000;00000\-0000"] * 2, '000"."00"."000', "0.00"]
     for cell, shown in zip(book.active[2], formats, strict=True):
         cell.number_format = shown
     book.save(tmp_path / "t.xlsx")
@@ -185,3 +185,11 @@ def test_long_figures_survive_in_a_frame(tmp_path):
     pq.write_table(pa.table(columns), tmp_path / "in.parquet")
     gk.write(gk.read(tmp_path / "in.parquet"), tmp_path / "out.csv")
     assert f"{2**62 + 1},12345678901234567890.12\n" in (tmp_path / "out.csv").read_text()
+
+
+@pytest.mark.parametrize("suffix", ["gpkg", "geojson", "shp", "xlsx"])
+def test_wide_integers_and_narrow_floats_keep_their_digits(suffix, tmp_path):
+    columns = {"hash": np.uint64([2**64 - 1]), "id": [2**60 + 1], "share": np.float32([1.1])}
+    gk.write(pd.DataFrame(columns | {"lat": 48, "lon": 2}), tmp_path / f"t.{suffix}")
+    back = read_table(tmp_path / f"t.{suffix}").original
+    assert [str(back[name][0]) for name in columns] == [str(2**64 - 1), str(2**60 + 1), "1.1"]
