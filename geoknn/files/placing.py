@@ -74,10 +74,8 @@ def find_placement(frame: Any, options: ReadOptions) -> Placement:
     head = frame.head(_GLANCE)
     degrees = coordinate_columns(frame)
     for name, cells in head.items():
-        if holds_shapes(cells):
+        if holds_shapes(cells, points=degrees is None):  # Points add nothing to lat and lon.
             shapes = parse_shapes(cells)
-            if degrees is not None and set(shapes.geom_type[~shapes.isna()]) == {"Point"}:
-                continue  # Points add nothing to a table that has latitude and longitude.
             is_degrees = _is_degrees(pd.DataFrame(shapes.bounds))
             assumed = 4326 if is_degrees and not is_datum else crs
             return Placement(None, str(name), shapes.crs or assumed)

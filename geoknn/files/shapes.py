@@ -15,14 +15,17 @@ _WKT = re.compile(
 )
 # The byte order, the type with its flags, and at least two coordinates.
 _HEX = re.compile(r"(\\x|0x)?(01[\da-f]{4}00[\da-f]0|00[\da-f]000[\da-f]{4})[\da-f]{32}", re.I)
+_POINT = re.compile(rf"({_SRID})?point|(\\x|0x)?01(0100|e903)", re.I)
 
 
-def holds_shapes(cells: pd.Series) -> bool:
-    """Whether the first filled cell is WKT or WKB."""
+def holds_shapes(cells: pd.Series, *, points: bool) -> bool:
+    """Whether the first filled cell is WKT or WKB. A point counts only with `points`."""
     if cells.dtype.kind != "O" or not len(filled := cells.dropna()):
         return False
     first = filled.iloc[0]
     text = first.hex() if isinstance(first, bytes) else str(first)
+    if not points and _POINT.match(text):
+        return False
     return bool(_WKT.match(text) or (_HEX.match(text) and not parse_shapes(filled[:1]).isna()[0]))
 
 
