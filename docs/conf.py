@@ -6,6 +6,7 @@ The whole repository is the source, so that links between pages work here as the
 """
 
 import inspect
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,8 @@ extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 myst_heading_anchors = 4
 default_role = "literal"
 autodoc_typehints = "none"  # The docstrings give the types.
-napoleon_use_ivar = True
+napoleon_custom_sections = [("Attributes", "params_style")]
+strip_signature_backslash = True  # Makes napoleon keep the underscore of `k_`.
 napoleon_use_rtype = False
 html_theme = "furo"
 html_title = f"geoknn {release}"
@@ -27,8 +29,8 @@ html_show_copyright = html_copy_source = False
 
 CONTENTS = {
     "Methods": ["valuation", "smoothing", "search", "distances", "addresses"],
-    "Checking values": ["backtest"],
-    "In and out": ["command-line", "jobs", "files", "maps", "../maps/README", "scaling"],
+    "Checking values": ["guide", "backtest", "ratios", "market", "reports"],
+    "In and out": ["command-line", "jobs", "files", "columns", "maps", "../maps/README", "scaling"],
     "Look up": ["reference", "benchmarks", "../data/README", "../CHANGELOG", "architecture"],
 }  # Any other page joins the last group.
 # The types that public methods return.
@@ -37,6 +39,8 @@ RESULTS = [
     "geoknn.search.index.Neighbors",
     "geoknn.search.index.Within",
     "geoknn.smoothing.surface.Surface",
+    "geoknn.valuation.evaluation.audit.Audit",
+    "geoknn.valuation.evaluation.outcome.Backtest",
 ]
 GENERATED = Path(__file__).parent / "reference"
 
@@ -51,6 +55,7 @@ def setup(app: Any) -> None:
     for path in RESULTS:
         _write_page(path, path.rpartition(".")[2], is_class=True)
     app.connect("source-read", _add_contents)
+    app.connect("build-finished", _add_front_page)
     app.connect("autodoc-skip-member", _is_not_ours)
 
 
@@ -95,6 +100,11 @@ def _add_contents(_app: Any, page: str, source: list[str]) -> None:
         table = "\n".join(["| Name | Purpose |", "|---|---|", *rows])
         source[0] = source[0].replace("<!-- The table of names -->", table)
         source[0] += _toctree([f"reference/{path}" for path in [*names, *RESULTS]])
+
+
+def _add_front_page(app: Any, error: Exception | None) -> None:
+    if error is None:
+        shutil.copy(Path(app.outdir, f"{root_doc}.html"), Path(app.outdir, "index.html"))
 
 
 def _toctree(pages: list[str], option: str = "") -> str:
