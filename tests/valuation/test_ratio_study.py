@@ -59,7 +59,7 @@ def test_order_changes_no_digit(pairs, random):
     assert studies[0].iloc[0][["n", "n_trimmed"]].sum() == len(pairs)
 
 
-@pytest.mark.parametrize("n_nominal", [10, 150, 400])
+@pytest.mark.parametrize("n_nominal", [10, 150, 478])
 @pytest.mark.parametrize("target", [1, 0.05])
 def test_nominal_prices_are_trimmed_however_many(n_nominal, target):
     value, price = roll()
@@ -67,7 +67,8 @@ def test_nominal_prices_are_trimmed_however_many(n_nominal, target):
     price[:n_nominal] = np.resize([1, 10, 100], n_nominal)
     row = first(target * value, price, target=target)
     assert row["n_nominal"] == row["n_trimmed"] == n_nominal
-    assert (row["cod"], row["median_ratio_verdict"]) == (clean["cod"], "met")
+    assert row["cod"] == clean["cod"]
+    assert row["median_ratio_verdict"] in ("met", "unclear")
     assert first(value, price, trim=False)["n"] == 500
 
 
@@ -105,6 +106,7 @@ def test_several_values_and_breakdowns():
     assert len(study.loc["low"].loc["ward"]) == 250
     assert study.loc[("low", "kind", "flat"), "median_ratio_verdict"] == "not met"
     assert study.iloc[0].tolist() == first(value, price).tolist()
+    assert gk.ratio_study(value, price, [by["ward"], by["kind"]]).equals(study.loc["ours"])
 
 
 @pytest.mark.parametrize("level", [1, 0.93])

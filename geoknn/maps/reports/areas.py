@@ -17,6 +17,8 @@ from geoknn.maps.mercator import Box, Plane
 from geoknn.maps.style import Style
 from geoknn.valuation.evaluation.groups import MISSING, Groups, by_label, polygons_in_degrees
 
+# The view of a report whose map is hidden.
+NOWHERE = Box(0, 0, 1000, 1000)
 # The outline of a group is drawn from at most this many of the sales.
 _MOST_OUTLINING_SALES = 20_000
 # A column names areas if next door is in another group this much less often than by chance.
@@ -146,4 +148,5 @@ def _ground(land: NDArray[np.object_]) -> Any:
 def _polygonal(shapes: Any) -> NDArray[np.object_]:
     """Without the stray lines and points that cutting leaves."""
     shapes = shapely.buffer(np.array(shapes, dtype=object), 0)
-    return np.where(shapely.is_empty(shapes), shapely.MultiPolygon(), shapes)
+    shapes[shapely.is_empty(shapes)] = shapely.MultiPolygon()
+    return np.asarray(shapes)

@@ -165,8 +165,8 @@ def ratio_by_price(deciles: pd.DataFrame, unit: Unit, acceptable: tuple[float, f
 
 
 def ratio_spread(ratios: dict[Hashable, Floats]) -> str:
-    edges = np.linspace(*np.quantile(np.concatenate([*ratios.values()]), [0.005, 0.99]), 61)
-    edges = edges if np.ptp(edges) > 1e-6 else edges[0] * np.linspace(0.9, 1.1, 62)
+    low, high = np.quantile(np.concatenate([*ratios.values()]), [0.005, 0.99])
+    edges = np.linspace(min(low, 0.9 * high), max(high, 1.1 * low), 62)
     with _chart("Value / price", "Sales") as axes:
         for (name, column), colour in zip(ratios.items(), cycle(_SERIES)):
             counts = np.histogram(column, edges)[0]
@@ -177,22 +177,21 @@ def ratio_spread(ratios: dict[Hashable, Floats]) -> str:
         return _image(axes)
 
 
-def rates(table: pd.DataFrame, *, is_category: bool) -> str:
+def rates(table: pd.DataFrame, role: str) -> str:
     """One attribute's effect on price: a curve, or bars for the levels at either extreme."""
     with _chart("", "", (2.3, 1.55)) as axes:
-        is_category |= len(table) == 2
+        is_category = role != "quantity" or len(table) == 2
         if is_category:
-            table = table.sort_values("factor", kind="stable")
+            table = table.sort_values("factor", kind="stable") if role == "category" else table
             if len(table) > _MOST_LEVELS:
                 axes.set_xlabel(f"The extremes of {len(table):,} levels", size=7)
-                table = table.iloc[np.r_[: _MOST_LEVELS // 2, -_MOST_LEVELS // 2 : 0]]
+                table = pd.concat([table.head(_MOST_LEVELS // 2), table.tail(_MOST_LEVELS // 2)])
             names = [number(level) for level in table["value"]]
             axes.barh(np.arange(len(table)), table["factor"] - 1, 0.7, color=_BLUE)
             short = [name if len(name) <= 16 else f"{name[:15]}…" for name in names]
             axes.set_yticks(np.arange(len(table)), short, size=6.5)
             axes.margins(y=max(0.6 - 0.12 * len(table), 0.03))
             axes.grid(visible=False, axis="y")
-            effect = axes.xaxis
         else:
             values = table["value"].to_numpy(np.float64)
             axes.axhline(0, color=INK, linewidth=0.6)
@@ -205,13 +204,13 @@ def rates(table: pd.DataFrame, *, is_category: bool) -> str:
             axes.xaxis.set_major_formatter(
                 lambda x, _: Unit().short(x) if abs(x) >= 10_000 else f"{x:g}"
             )
-            effect = axes.yaxis
+        effect = axes.xaxis if is_category else axes.yaxis
         effect.set_major_locator(ticker.MaxNLocator(3 if is_category else 4))
         effect.set_major_formatter(_signed_percent)
         return _image(axes)
 
 
-def _signed_percent(share: float, _position: int) -> str:
+def _signed_percent(share: float, _position: float) -> str:
     return f"{round(100 * share, 2):+g}%".replace("-", "−") if abs(share) > 5e-5 else "0"
 
 

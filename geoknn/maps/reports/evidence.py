@@ -133,7 +133,7 @@ class Evidence:
         parts = [
             sales[["lat", "lon", "price", "status", "reason"]].assign(
                 name=pd.Series(self.names(sales), dtype=object).array,
-                sold=pd.NaT if self._date is None else sales[self._date].array,
+                sold=None if self._date is None else sales[self._date].array,
             )
             for sales in (screened, struck)
         ]
@@ -143,7 +143,7 @@ class Evidence:
     def _is_own(self, home: pd.DataFrame) -> np.ndarray:
         """Which of the sales that screening set aside have this home's id."""
         column = None if self._id is None else match_column(home.columns, self._id)
-        keys = [] if column is None else loose_keys(home[column]).dropna()
+        keys = [] if column is None else loose_keys(home[column]).dropna().tolist()
         return self._set_aside["key"].isin(keys).to_numpy(bool)
 
 

@@ -35,7 +35,7 @@ _NUMBERED_ON_MAP = 12
 # The map, and the list of sales set aside, reach as far as the comparables with this much weight.
 _WEIGHT_IN_VIEW = 0.8
 _LEAST_REACH_M = 250
-_LONGEST_FILE_NAME = 60
+_LONGEST_FILE_NAME = 50
 
 
 def home_report(
@@ -311,6 +311,8 @@ def _valued(
 ) -> ValuedHomes:
     if isinstance(homes, ValuedHomes):
         return homes
+    if not len(homes):
+        raise InputError("There are no homes to report on.")
     valued = ValuedHomes(valuer, level=level, label=label)
     valued.add(homes, *valuer.explain(homes, level=level, as_of=as_of, exclude=exclude))
     return valued

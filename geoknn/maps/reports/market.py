@@ -8,9 +8,8 @@ import pandas as pd
 from geoknn.maps import colours
 from geoknn.maps.layers import Legend
 from geoknn.maps.market import Market
-from geoknn.maps.mercator import Box
 from geoknn.maps.page import Page
-from geoknn.maps.reports.areas import AreaMap, coloured
+from geoknn.maps.reports.areas import NOWHERE, AreaMap, coloured
 from geoknn.maps.style import Style, StyleOptions
 from geoknn.maps.units import Unit, day, number, percent
 from geoknn.valuation.evaluation.area_index import Period, group_sales, index_table
@@ -56,7 +55,6 @@ def market_report(
     from geoknn.maps.reports import charts
 
     style, market = Style(**options), Market.of(valuer)
-    categories = {x.name for x in valuer.fitted_.intake.encoding.attributes if hasattr(x, "levels")}
     typical = valuer.typical_home()
     content: dict[str, Any] = {
         "title": style.title or "Prices over time, and what moves them",
@@ -65,7 +63,7 @@ def market_report(
             (
                 str(name),
                 f"Typical: {number(typical[name].iloc[0])}",
-                charts.rates(rates, is_category=name in categories),
+                charts.rates(rates, valuer.schema_[name].role),
             )
             for name, rates in valuer.adjustment_rates_.groupby("attribute", sort=False)
         ],
@@ -73,7 +71,7 @@ def market_report(
         "areas": [],
         "legend": None,
     }
-    view, data = Box(0, 0, 1000, 1000), {}
+    view, data = NOWHERE, {}
     if valuer.date is not None or areas is not None:
         overall = index_table(valuer, group_sales(valuer, None), period)
         content |= {

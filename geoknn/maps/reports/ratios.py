@@ -7,10 +7,9 @@ import numpy as np
 from geoknn.errors import InputError
 from geoknn.maps import colours
 from geoknn.maps.layers import Legend
-from geoknn.maps.mercator import Box
 from geoknn.maps.page import Page
 from geoknn.maps.reports import tables
-from geoknn.maps.reports.areas import AreaMap, coloured
+from geoknn.maps.reports.areas import NOWHERE, AreaMap, coloured
 from geoknn.maps.style import Style, StyleOptions
 from geoknn.maps.units import Unit
 from geoknn.valuation.evaluation import text
@@ -61,7 +60,7 @@ def ratio_report(audit: "Audit", **options: Unpack[StyleOptions]) -> Page:
         study = audit.by(name)
         failing = int((study["verdict"] == NOT_MET).sum())
         breakdowns.append((str(name), tables.typeset(text.study_rows(study)), failing))
-    content = {
+    content: dict[str, Any] = {
         "title": style.title or "How the values compare with the prices paid",
         "description": audit.description,
         "studies": [
@@ -85,7 +84,8 @@ def ratio_report(audit: "Audit", **options: Unpack[StyleOptions]) -> Page:
         "breakdowns": breakdowns,
         "legend": None,
     }  # fmt: skip
-    view, data = Box(0, 0, 1000, 1000), {}
+    view = NOWHERE
+    data: dict[str, Any] = {}
     if audit.places is not None and audit.places["lat"].notna().any():
         areas = AreaMap.of(audit.places, audit.groups, audit.areas)
         view, style = areas.view, areas.styled(style)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from geoknn.arrays import Floats, Mask
 from geoknn.columns.dates import parse_dates
-from geoknn.columns.names import find_column
+from geoknn.columns.names import find_column, free_name
 from geoknn.columns.numbers import to_floats
 from geoknn.errors import InputError, LocationError
 from geoknn.locations import locate
@@ -94,7 +94,7 @@ class Audit:
                     f"would give at most about {row['bunched_expected']:.0%}"
                 )
             if TIMING in self.groups:
-                before, after = (self.by(TIMING).loc[name].iloc[i] for i in (0, 1))
+                before, after = self.by(TIMING).xs(name).to_dict("records")
                 if after["cod_low"] > _CHASED_COD_GAP * before["cod_high"]:
                     signs[name].append(
                         f"the COD is {before['cod']:.1f} for sales up to the valuation date and "
@@ -200,15 +200,18 @@ def audit_roll(
     if not values or price in values:
         raise InputError("Name one or more columns of values with `value=`, other than the price.")
     if not any(((column > 0) & (paid > 0)).any() for column in values.values()):
-        raise InputError(f"None of the {len(sales):,} rows has both a value and a price above 0.")
+        raise InputError("No row has both a value and a price above 0.")
     if (as_of is not None and date is None) or (market_index is not None and as_of is None):
         raise InputError("To adjust prices for time, give both `date=` and `as_of=`.")
 
+    by = _columns(sales, by)
     places = _places(sales, required=areas is not None)
     groups: dict[Hashable, Groups] = {}
     if areas is not None and places is not None:
-        groups[AREA] = by_polygon(places["lat"].to_numpy(), places["lon"].to_numpy(), areas)
-    groups |= {name: by_column(sales[name]) for name in _columns(sales, by)}
+        groups[free_name(AREA, by)] = by_polygon(
+            places["lat"].to_numpy(), places["lon"].to_numpy(), areas
+        )
+    groups |= {name: by_column(sales[name]) for name in by}
     each = pd.DataFrame(index=sales.index)
     prices, day = paid, None
     if date is not None:
@@ -223,9 +226,9 @@ def audit_roll(
             factor = _time_adjustment(list(values.values()), paid, day, base, market_index)
             prices = paid * factor
             each = each.assign(time_adjustment=factor, adjusted_price=prices)
-            sides = {BEFORE: np.flatnonzero(day <= base), AFTER: np.flatnonzero(day > base)}
+            sides: Groups = {BEFORE: np.flatnonzero(day <= base), AFTER: np.flatnonzero(day > base)}
             if min(map(len, sides.values())) >= rules.min_sales:
-                groups[TIMING] = {**sides}
+                groups[TIMING] = sides
 
     shared = False if day is None else _is_multi_lot(list(values.values()), paid, day)
     studies = {name: Ratios(x, prices, rules, paid, shared) for name, x in values.items()}
@@ -335,6 +338,6 @@ def _deciles(ratios: Ratios) -> pd.DataFrame:
     untrimmed = Standard(trim=False, confidence=ratios.standard.confidence)
     prices = pd.Series(ratios.prices[kept])
     tenths = by_label(pd.Series(bands(prices.round(2 if prices.min() < 1000 else 0), 10)))
-    table = Ratios(ratios.values[kept], prices.to_numpy(), untrimmed).table(tenths, "price")
+    table = Ratios(ratios.values[kept], ratios.prices[kept], untrimmed).table(tenths, "price")
     middles = [prices.iloc[rows].median() for rows in tenths.values()]
     return table.reindex(columns=_DECILE_COLUMNS).assign(median_price=middles)

@@ -59,7 +59,9 @@ def by_polygon(lat: Floats, lon: Floats, areas: Any) -> Groups:
     import shapely
 
     shapes = polygons_in_degrees(areas)
-    area, point = shapely.STRtree(shapely.points(lon, lat)).query(shapes, predicate="intersects")
+    area, point = shapely.STRtree(np.asarray(shapely.points(lon, lat))).query(
+        shapes, predicate="intersects"
+    )
     if not len(point):
         raise InputError("No sale lies in any of the areas. Check their place and their CRS.")
     codes, labels = pd.factorize(areas.index.to_flat_index(), use_na_sentinel=False)
@@ -105,10 +107,10 @@ def _by_period(dates: pd.Series) -> Groups:
     months = dates.dt.to_period("M")
     if months.nunique() <= _MOST_MONTHS:
         return {str(month): rows for month, rows in by_label(months).items()}
-    first, last = dates.quantile([_STRAY_SHARE, 1 - _STRAY_SHARE]).dt.to_period("M")
+    first, last = (pd.Period(dates.quantile(q), "M") for q in (_STRAY_SHARE, 1 - _STRAY_SHARE))
     if (last - first).n >= _MOST_MONTHS:
         return {str(year): rows for year, rows in by_label(months.dt.asfreq("Y")).items()}
-    names = {first - 1: f"before {first}", last + 1: f"after {last}"}
+    names: dict[Hashable, str] = {first - 1: f"before {first}", last + 1: f"after {last}"}
     pooled = months.mask(months < first, first - 1).mask(months > last, last + 1)
     return {names.get(month, str(month)): rows for month, rows in by_label(pooled).items()}
 

@@ -17,6 +17,8 @@ from geoknn.search.sphere import EARTH_RADIUS_M, unit_vectors
 Split = Literal["auto", "time", "random", "blocks", "rolling"]
 
 _BLOCKS_ACROSS = 12
+# A rolling split skips an early cut-off with fewer sales before it.
+_FEWEST_TO_FIT = 50
 _DAYS_A_MONTH = 365.25 / 12
 _SPOT_AND_PRICE = ["lat", "lon", "price"]
 
@@ -108,11 +110,12 @@ def _rolling(sales: pd.DataFrame, plan: Plan) -> list[Holdout]:
     known = (1 - plan.test_share) * np.linspace(1, 0.5, plan.folds)
     cutoffs = sorted({_cutoff(sales, 1 - share) for share in known})
     parts = [_forward_in_time(sales, cutoff, plan.months_ahead) for cutoff in cutoffs]
+    parts = [part for part in parts[:-1] if part.train.sum() >= _FEWEST_TO_FIT] + parts[-1:]
     tested = np.any([part.test for part in parts], axis=0)
     text = (
         f"Fitted at each of these dates on the sales before it, and tested on those of the next "
         f"{plan.months_ahead} months, {tested.sum():,} sales in all: "
-        f"{', '.join(f'{cutoff:%Y-%m-%d}' for cutoff in cutoffs)}. A sale can be valued from "
+        f"{', '.join(f'{part.cutoff:%Y-%m-%d}' for part in parts)}. A sale can be valued from "
         "several of them; the ratio study takes its latest value."
     )
     return [replace(part, split="rolling", description=text) for part in parts]

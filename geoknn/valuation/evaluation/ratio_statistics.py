@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from geoknn.arrays import Floats, Mask
@@ -42,7 +43,8 @@ def usual_ratio(values: Floats, prices: Floats) -> float:
     """Return the median ratio of the sales for real money, even if most sales are for $1."""
     if not len(prices):
         return np.nan
-    is_real = prices >= np.quantile(prices, 0.95) / NON_MARKET_FACTOR**2
+    substantial = max(np.quantile(prices, 0.95), np.median(pd.unique(prices)))
+    is_real = prices >= substantial / NON_MARKET_FACTOR**2
     return float(np.median(values[is_real] / prices[is_real]))
 
 

@@ -198,6 +198,7 @@ def ratio_study(
     standard = Standard(
         trim=trim, confidence=confidence, min_sales=min_sales, target=target, max_cod=max_cod
     )
+    values, by = _framed(values), _framed(by)
     paid = _columns(prices, "prices", None)
     if paid.shape[1] != 1:
         raise InputError(f"A ratio study takes one column of prices; got {paid.shape[1]}.")
@@ -212,7 +213,7 @@ def ratio_study(
     table = stacked(studies, breakdowns)
     levels = {"value": values, "by": by}
     return table.droplevel(
-        [name for name, given in levels.items() if not isinstance(given, pd.DataFrame | Mapping)]
+        [name for name, given in levels.items() if not isinstance(given, pd.DataFrame)]
     )
 
 
@@ -232,7 +233,7 @@ def stacked(studies: Mapping[Hashable, Ratios], by: Mapping[Hashable, Groups]) -
     return pd.DataFrame(rows, pd.MultiIndex(levels, codes, names=["value", "by", "group"]))
 
 
-def against_standard(row: Mapping[str, Any], standard: Standard) -> pd.DataFrame:
+def against_standard(row: Mapping[Any, Any], standard: Standard) -> pd.DataFrame:
     """Lay out one row of a study with a line for each statistic, beside its IAAO range."""
     lines = {
         name: (row[name], row[f"{name}_low"], row[f"{name}_high"], *ends, row[f"{name}_verdict"])
@@ -245,16 +246,21 @@ def against_standard(row: Mapping[str, Any], standard: Standard) -> pd.DataFrame
 
 def amounts(column: pd.Series) -> Floats:
     """Read a column of money. It is an error if it has cells and none is a number."""
-    numbers = to_floats(parse_numbers(column))
+    numbers = to_floats(parse_numbers(column, money=True))
     if column.dtype.kind in "mM" or (np.isnan(numbers).all() and column.notna().any()):
         raise InputError(f"Column '{column.name}' holds no amounts of money.")
     return numbers
 
 
+def _framed(given: Any) -> Any:
+    """Several columns as a frame, where they come as a dict or as a list of Series."""
+    if isinstance(given, list) and given and isinstance(given[0], pd.Series):
+        return pd.concat(given, axis=1)
+    return pd.DataFrame(given) if isinstance(given, Mapping) else given
+
+
 def _columns(given: Any, name: str, like: Any) -> pd.DataFrame:
     """Check that `given` has a row for each of `like`, the prices."""
-    if isinstance(given, Mapping):
-        given = pd.DataFrame(given)
     if np.ndim(given) not in (1, 2) or 0 in np.shape(given)[1:]:
         raise InputError(f"`{name}=` must hold one entry for each sale; got {given!r}.")
     table = pd.DataFrame(given if np.ndim(given) == 2 else pd.Series(given, name=name))

@@ -73,7 +73,7 @@ def _with_interval(study: pd.DataFrame) -> pd.DataFrame:
     return table.droplevel("value") if len(study.index.unique("value")) == 1 else table
 
 
-def judged(row: Mapping[str, Any], name: str) -> str:
+def judged(row: Mapping[Any, Any], name: str) -> str:
     """Write a statistic with its interval and its verdict."""
     verdict = row[f"{name}_verdict"]
     interval = span(name, row[f"{name}_low"], row[f"{name}_high"])
@@ -114,6 +114,8 @@ def header(name: str) -> str:
 
 def as_lines(table: pd.DataFrame) -> str:
     """Lay out a formatted table for a terminal, with the digits of marked figures in line."""
-    marked = [name for name, cells in table.items() if cells.str.endswith(FAILS).any()]
-    padded = {name: table[name].str.replace(r"(?<=[^*])$", " ", regex=True) for name in marked}
-    return table.assign(**padded).to_string(index_names=False)  # type: ignore[misc]
+    padded = table.copy()
+    for name, cells in table.items():
+        if cells.str.endswith(FAILS).any():
+            padded[name] = cells.mask(~cells.str.endswith(FAILS), cells + " ")
+    return padded.to_string(index_names=False)
