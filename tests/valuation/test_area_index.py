@@ -46,6 +46,15 @@ def test_counts_are_of_the_kept_sales(valuer, sales):
     )
 
 
+def test_a_few_early_sales_do_not_start_the_index(town):
+    X, price = town(600, days=180)
+    X.loc[X.index[:4], "date"] = pd.date_range("2018-01-01", periods=4, freq="5MS")
+    valuer = gk.Valuer(date="date").fit(X, price)
+    table = valuer.index_by()
+    assert table["date"][0] == pd.Timestamp("2020-01-31")
+    assert table["n"].sum() == len(valuer.sales_)
+
+
 def test_the_whole_market_is_the_valuers_own_index(valuer):
     whole = valuer.index_by()
     np.testing.assert_allclose(whole["index"], valuer.market_index_at(whole["date"]))

@@ -22,6 +22,8 @@ Period = Literal["auto", "month", "quarter", "year"]
 
 _FREQUENCY = {"month": "M", "quarter": "Q", "year": "Y"}
 _MOST_MONTHS = 120
+# A few early sales cannot show a market: the index starts once a month has this share of the usual.
+_LEAST_FIRST_MONTH = 0.05
 # What a place adds to a price is the mean of this many of the nearest other sales, of any date.
 _NEIGHBOURS = 12
 
@@ -99,7 +101,9 @@ def index_table(
 
 def _period_ends(sold: pd.Series, period: Period) -> pd.DatetimeIndex:
     """The last day of each period with the sales in it; the last period ends with the last sale."""
-    first, last = sold.min(), sold.max()
+    month = sold.dt.to_period("M")
+    count = month.map(month.value_counts())
+    first, last = sold[count >= _LEAST_FIRST_MONTH * count.median()].min(), sold.max()
     if period == "auto":
         period = (
             "month" if len(pd.period_range(first, last, freq="M")) <= _MOST_MONTHS else "quarter"

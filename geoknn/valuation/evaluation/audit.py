@@ -94,7 +94,7 @@ class Audit:
                     f"would give at most about {row['bunched_expected']:.0%}"
                 )
             if TIMING in self.groups:
-                before, after = self.by(TIMING).xs(name).to_dict("records")
+                before, after = (self.ratios[name].row(x) for x in self.groups[TIMING].values())
                 if after["cod_low"] > _CHASED_COD_GAP * before["cod_high"]:
                     signs[name].append(
                         f"the COD is {before['cod']:.1f} for sales up to the valuation date and "

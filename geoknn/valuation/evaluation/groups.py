@@ -107,7 +107,7 @@ def _by_period(dates: pd.Series) -> Groups:
     months = dates.dt.to_period("M")
     if months.nunique() <= _MOST_MONTHS:
         return {str(month): rows for month, rows in by_label(months).items()}
-    first, last = (pd.Period(dates.quantile(q), "M") for q in (_STRAY_SHARE, 1 - _STRAY_SHARE))
+    first, last = pd.DatetimeIndex(dates.quantile([_STRAY_SHARE, 1 - _STRAY_SHARE])).to_period("M")
     if (last - first).n >= _MOST_MONTHS:
         return {str(year): rows for year, rows in by_label(months.dt.asfreq("Y")).items()}
     names: dict[Hashable, str] = {first - 1: f"before {first}", last + 1: f"after {last}"}
