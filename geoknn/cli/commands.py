@@ -1,5 +1,6 @@
 """Finding the command that the arguments name, and running it."""
 
+from contextlib import nullcontext
 from difflib import get_close_matches
 
 from cyclopts import App, CycloptsError, MissingArgumentError, Parameter
@@ -7,6 +8,7 @@ from cyclopts import App, CycloptsError, MissingArgumentError, Parameter
 from geoknn import __version__
 from geoknn.cli import console
 from geoknn.cli.options import Running
+from geoknn.cli.precompile import second_compiler
 from geoknn.errors import InputError, listed
 
 # Each is the function of that name in the module of that name, imported only when it runs.
@@ -21,6 +23,7 @@ COMMANDS = {
     "near": "Join each row to the nearest rows of another file.",
     "inspect": "Show how a file is understood.",
 }
+_LEARNING = ("value", "fit", "backtest", "market")
 
 
 def run(tokens: list[str]) -> None:
@@ -33,8 +36,9 @@ def run(tokens: list[str]) -> None:
         )
     except CycloptsError as error:
         raise InputError(_usage_message(error, tokens)) from None
-    quiet = any(isinstance(group, Running) and group.quiet for group in bound.arguments.values())
-    with console.session(quiet=quiet):
+    running = next((g for g in bound.arguments.values() if isinstance(g, Running)), Running())
+    compiler = second_compiler(running.jobs) if tokens[0] in _LEARNING else nullcontext()
+    with console.session(quiet=running.quiet), compiler:
         command(*bound.args, **bound.kwargs)
 
 

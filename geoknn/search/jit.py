@@ -22,6 +22,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 unsigned: Callable[[Any], Any] = np.uint32
 signed: Callable[[Any], Any] = np.int64
 
+before_first_compilation: list[Callable[[], None]] = []
+
 # Counting references to shared arrays is slow, and more so from several threads.
 _NO_ALLOCATION = {"_nrt": False}
 
@@ -121,6 +123,8 @@ class _CompilationNotice(event.Listener):
             logging.getLogger("geoknn").warning(
                 "Compiling geoknn's routines for this machine. %s.", self.outlook
             )
+            for callback in before_first_compilation:
+                callback()
 
     def on_end(self, ended: Any) -> None:
         pass
