@@ -218,8 +218,8 @@ def test_the_ratio_report_maps_each_area(show, roll, areas):
 
 @pytest.mark.skipif(not shutil.which("pdftoppm"), reason="needs poppler to look at a PDF")
 def test_the_map_is_printed_under_the_names_of_towns(show, roll):
-    audit = gk.audit_roll(roll, value="assessed", price="price", by="side")
-    pdf = show(gk.maps.ratio_report(audit, towns=True)).page.pdf(format="A4")
+    audit = gk.audit_roll(roll, value="assessed", price="price")
+    pdf = show(gk.maps.ratio_report(audit)).page.pdf(format="A4")
     command = ["pdftoppm", "-png", "-r", "30", "-f", "2", "-singlefile", "-"]
     pixels = imread(io.BytesIO(subprocess.run(command, input=pdf, capture_output=True).stdout))
     assert ((pixels[..., 0] > 0.6) & (pixels[..., 1] < 0.2)).mean() > 0.02

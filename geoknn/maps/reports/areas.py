@@ -59,8 +59,8 @@ class AreaMap:
         return cls(None, *_squares(x, y, near, land), land, view)
 
     def styled(self, style: Style) -> Style:
-        """Leave out the towns by default, where their names would cover those of the areas."""
-        return replace(style, towns=self.name is None) if style.towns is None else style
+        """Leave out the towns, where their names would cover those of the areas."""
+        return style if self.name is None else replace(style, towns=False)
 
     def to_data(self, scale: Scale, views: list[dict[str, Any]]) -> dict[str, Any]:
         """Pack it for the page. Each of `views` is from `coloured`."""
