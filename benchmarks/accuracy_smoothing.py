@@ -1,161 +1,160 @@
-"""How close smoothing comes to the truth, beside tobler and PyKrige.
+"""How close smoothing comes to the truth, beside tobler, PyKrige and esda.
 
-    python -m benchmarks.accuracy_smoothing [--data DIR]
+    python -m benchmarks.accuracy_smoothing [--data DIR] [--no-peers]
 
-Each method sees only coarse districts, and is scored at a point inside each finer one. The figure
-is the population-weighted root mean squared error over that of the flat choropleth: lower is
-better. Boston comes with the repository; Paris needs DIR, which holds `published/`.
+Each method sees only coarse districts, and is scored on the finer ones within them. The figure is
+the population-weighted root mean squared error over that of the flat choropleth: lower is better.
+Boston comes with the repository; the rest needs DIR, which holds `districts/` and `published/`.
 """
 
 import argparse
 import warnings
 from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import geopandas
 import numpy as np
 import pandas as pd
 
 import geoknn as gk
-from benchmarks.harness import ROOT
+from benchmarks.nested_districts import Trial, boston, further_trials, main_trials, paris
 from benchmarks.synthetic import Floats
 
 PYCNO_CELLS = 40_000
-LAMBERT_93, MASSACHUSETTS = 2154, 26986
+THINNINGS, DRAWS = (1, 0.2, 0.05), 10
 
 
-class Trial(NamedTuple):
-    """Both levels have `value` and `people`; `fine` are points, with the `flat` map's value."""
-
-    coarse: geopandas.GeoDataFrame
-    fine: geopandas.GeoDataFrame
-    support: pd.DataFrame | None = None
-
-
-def paris(data: Path, group: int = 3) -> Trial:
-    """The share of one occupational group, 3 for cadres, from 80 quartiers to their IRIS."""
-    folder = data / "published"
-    coarse, fine = (
-        geopandas.read_file(folder / f"paris_{level}_cadres_2011.geojson")
-        .to_crs(LAMBERT_93)
-        .assign(people=lambda frame: frame["C11_POP15P"])
-        .assign(value=lambda frame: frame[f"C11_POP15P_CS{group}"] / frame["people"])
-        for level in ("quartiers", "iris")
+def relative_error(trial: Trial, estimate: Any) -> float:
+    """The estimate's error over the flat map's."""
+    fine = trial.fine
+    ours, flat = (
+        np.average((np.asarray(values) - fine["value"]) ** 2, weights=fine["people"])
+        for values in (estimate, fine["flat"])
     )
-    incomes = pd.read_csv(folder / "france_iris_income_2018.csv", dtype={"IRIS": str})
-    fine["income"] = fine["DCOMIRIS"].map(incomes.set_index("IRIS")["DEC_MED18"])
-    coarse["income"] = coarse["c_qu"].map(_means(fine.dropna(subset="income"), "income", "c_qu"))
-    addresses = pd.read_csv(
-        folder / "ban_paris_adresses-75.csv.gz", sep=";", usecols=["lat", "lon"]
-    )
-    return Trial(coarse, _as_points(fine, coarse, "c_qu"), addresses)
-
-
-def boston() -> Trial:
-    """Home values, from 92 towns to their 506 tracts."""
-    fine = geopandas.read_file(ROOT / "data" / "boston_tracts.geojson").to_crs(MASSACHUSETTS)
-    fine = fine.rename(columns={"home_value": "value", "population": "people"})
-    coarse = fine[["town", "people", "geometry"]].dissolve("town", aggfunc="sum").reset_index()
-    coarse["value"] = coarse["town"].map(_means(fine, "value", "town"))
-    return Trial(coarse, _as_points(fine, coarse, "town"))
+    return float(np.sqrt(ours / flat))
 
 
 def pycno(coarse: geopandas.GeoDataFrame, counts: pd.Series) -> tuple[Floats, Any]:
-    """tobler's grid of about `PYCNO_CELLS` cells, and its transform."""
+    """The grid of about `PYCNO_CELLS` cells that tobler makes, and its transform."""
     from tobler.pycno.pycno import pycno as interpolate
 
     west, south, east, north = coarse.total_bounds
     cell = np.sqrt((east - west) * (north - south) / PYCNO_CELLS)
     frame = geopandas.GeoDataFrame({"count": counts}, geometry=coarse.geometry)
-    with warnings.catch_warnings(action="ignore"):
-        grid, transform, _ = interpolate(frame, "count", cell, verbose=False)
+    grid, transform, _ = interpolate(frame, "count", cell, verbose=False)
     return grid, transform
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--data", type=Path, metavar="DIR", help="holds published/")
-    data = parser.parse_args().data
-    trials = {"Boston, home values": boston()}
-    if data:
-        trials = {"Paris, cadres": paris(data), "Paris, workers": paris(data, 6), **trials}
-    print(f"| Method | {' | '.join(trials)} |\n|---|{'---|' * len(trials)}")
-    for name, method in _methods():
-        scores = [_score(trial, method(trial)) for trial in trials.values()]
-        print(f"| {name} | {' | '.join(scores)} |", flush=True)
+    parser.add_argument("--data", type=Path, metavar="DIR", help="holds districts/, published/")
+    parser.add_argument("--no-peers", action="store_true", help="skip tobler and PyKrige")
+    given = parser.parse_args()
+    warnings.simplefilter("ignore")
+    peers = {} if given.no_peers else {"tobler pycno": _tobler, "PyKrige": _pykrige}
+    _nested(main_trials(given.data) if given.data else iter([boston()]), peers)
+    if given.data:
+        _nested(further_trials(given.data), {})
+        _sharpened(given.data)
+        _events(given.data)
 
 
-def _methods() -> Iterator[tuple[str, Callable[[Trial], Floats | None]]]:
-    yield "geoknn", _geoknn
-    yield (
-        "geoknn, addresses as support",
-        lambda t: None if t.support is None else _geoknn(t, support=t.support),
+def _nested(trials: Iterator[Trial], peers: dict[str, Callable[[Trial], Floats]]) -> None:
+    _head("Case", "geoknn", "geoknn, at one point each", *peers, "80% range holds")
+    errors, holds = [], []
+    for trial in trials:
+        smoother, fine = _fit(trial), trial.fine
+        found = smoother.aggregate(fine)
+        estimates = [
+            found["value"],
+            smoother.predict(fine),
+            *(run(trial) for run in peers.values()),
+        ]
+        errors.append([relative_error(trial, estimate) for estimate in estimates])
+        inside = fine["value"].between(found["low"] - 1e-9, found["high"] + 1e-9)
+        holds.append(np.average(inside, weights=fine["people"]))
+        _row(trial.name, *errors[-1], f"{holds[-1]:.0%}")
+    _row("All (geometric mean)", *np.exp(np.log(errors).mean(axis=0)), f"{np.mean(holds):.0%}")
+
+
+def _sharpened(data: Path) -> None:
+    trial = paris(data)
+    addresses = data / "published" / "ban_paris_adresses-75.csv.gz"
+    support = pd.read_csv(addresses, sep=";", usecols=["lat", "lon"])
+    blocks = trial.fine[["people", "income", "geometry"]]
+    on_support = _fit(trial, support=blocks, support_weight="people", guides="income")
+    _head("Paris, cadres", "Polygons", "At one point each")
+    for name, smoother, fine in (
+        ("Addresses as the support", _fit(trial, support=support), trial.fine),
+        ("Income as a guide", _fit(trial, guides="income"), trial.fine),
+        ("Income as a guide on the support", on_support, trial.fine[["geometry"]]),
+        ("Textbook form", _fit(trial, preserve_means=False), trial.fine),
+    ):
+        estimates = smoother.aggregate(fine)["value"], smoother.predict(fine)
+        _row(name, *(relative_error(trial, estimate) for estimate in estimates))
+
+
+def _events(data: Path) -> None:
+    """Glasgow's admission ratios of 2007, thinned at random, against those of 2008 to 2011."""
+    from esda.smoothing import Spatial_Empirical_Bayes
+    from libpysal.weights import Queen
+
+    zones = geopandas.read_parquet(data / "districts" / "glasgow_zones.parquet")
+    observed, expected = (
+        zones[[f"{column}{year}" for year in range(2008, 2012)]].sum(axis=1).to_numpy()
+        for column in ("observed", "expected")
     )
-    yield (
-        "geoknn, income as a guide",
-        lambda t: _geoknn(t, guides=["income"]) if "income" in t.fine else None,
-    )
-    yield "geoknn, textbook form", partial(_geoknn, preserve_means=False)
-    yield "Uniform k-NN, k=5", partial(_geoknn, preserve_means=False, k=5, kernel="uniform")
-    yield "PyKrige, ordinary kriging of centres", _pykrige
-    yield "tobler pycno, per person", lambda t: _tobler(t, t.coarse["people"].astype(float))
-    yield "tobler pycno, per area", lambda t: _tobler(t, t.coarse.area / t.coarse.area.mean())
+    neighbours = Queen.from_dataframe(zones, use_index=False)
+    neighbours.id_order = list(range(len(zones)))
+    _head("Cases kept", "Raw ratios", "esda, spatial empirical Bayes", "geoknn")
+    for kept in THINNINGS:
+        errors, at_risk = [], kept * zones["expected2007"].to_numpy()
+        for seed in range(1 if kept == 1 else DRAWS):
+            cases = np.random.default_rng(seed).binomial(zones["observed2007"].astype(int), kept)
+            ours = gk.Smoother(kind="events").fit(zones, cases / at_risk, at_risk)
+            bayes = Spatial_Empirical_Bayes(cases.astype(float), at_risk, neighbours).r.ravel()
+            estimates = np.array([cases / at_risk, bayes, ours.variables_[0].level])
+            errors.append(np.sqrt(np.mean((estimates - observed / expected) ** 2, axis=1)))
+        _row(f"{kept:.0%}", *np.mean(errors, axis=0))
 
 
-def _geoknn(trial: Trial, **options: Any) -> Floats:
-    coarse = trial.coarse
-    return gk.Smoother(**options).fit(coarse, coarse["value"], coarse["people"]).predict(trial.fine)
+def _fit(trial: Trial, **options: Any) -> Any:
+    return gk.Smoother(**options).fit(trial.coarse, trial.coarse["value"], trial.coarse["people"])
 
 
 def _pykrige(trial: Trial) -> Floats:
+    """Ordinary kriging of the districts' centres."""
     from pykrige.ok import OrdinaryKriging
 
-    centres, at = trial.coarse.centroid, trial.fine.geometry
+    centres, at = trial.coarse.centroid, trial.fine.representative_point()
     kriging = OrdinaryKriging(centres.x, centres.y, trial.coarse["value"], "exponential")
-    with warnings.catch_warnings(action="ignore"):  # of its ill-conditioned matrix
-        return np.asarray(kriging.execute("points", at.x.to_numpy(), at.y.to_numpy())[0])
+    return np.asarray(kriging.execute("points", at.x.to_numpy(), at.y.to_numpy())[0])
 
 
-def _tobler(trial: Trial, weight: pd.Series) -> Floats:
-    """It spreads only counts: this is the surface of value times `weight` over that of `weight`."""
+def _tobler(trial: Trial) -> Floats:
+    """It spreads only counts: this is the numerator's surface over the denominator's."""
     from scipy.ndimage import distance_transform_edt
 
-    coarse, at = trial.coarse, trial.fine.geometry
-    base, transform = pycno(coarse, weight)
-    total, _ = pycno(coarse, weight * coarse["value"])
+    coarse, at = trial.coarse, trial.fine.representative_point()
+    base, transform = pycno(coarse, coarse["people"])
+    total, _ = pycno(coarse, coarse["people"] * coarse["value"])
     empty = ~(base > 0) | np.isnan(total)
     nearest = tuple(distance_transform_edt(empty, return_distances=False, return_indices=True))
     column, row = ~transform * (at.x.to_numpy(), at.y.to_numpy())
     cell = tuple(
         a.astype(int).clip(0, n - 1) for a, n in zip((row, column), empty.shape, strict=True)
     )
-    return total[nearest][cell] / base[nearest][cell]
+    ratio = total[nearest][cell] / base[nearest][cell]
+    return ratio.clip(0, 1 if coarse["value"].max() <= 1 else None)
 
 
-def _score(trial: Trial, estimate: Floats | None) -> str:
-    if estimate is None:
-        return ""
-    fine = trial.fine
-    ours, flat = (
-        np.average((values - fine["value"]) ** 2, weights=fine["people"])
-        for values in (estimate, fine["flat"])
-    )
-    return f"{np.sqrt(ours / flat):.3f}"
+def _head(*names: str) -> None:
+    print(f"\n| {' | '.join(names)} |\n|{'---|' * len(names)}")
 
 
-def _means(fine: pd.DataFrame, column: str, key: str) -> pd.Series:
-    totals = (fine[column] * fine["people"]).groupby(fine[key]).sum()
-    return totals / fine["people"].groupby(fine[key]).sum()
-
-
-def _as_points(
-    fine: geopandas.GeoDataFrame, coarse: geopandas.GeoDataFrame, key: str
-) -> geopandas.GeoDataFrame:
-    fine = fine[fine["people"] > 0]
-    flat = fine[key].map(coarse.set_index(key)["value"])
-    return fine.assign(flat=flat).set_geometry(fine.representative_point())
+def _row(*cells: str | float) -> None:
+    print(f"| {' | '.join(c if isinstance(c, str) else f'{c:.3f}' for c in cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Smoother and `geoknn smooth`. Fitting is timed with the rest, for both sides."""
 
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -114,7 +115,8 @@ def _surface(districts: Any) -> object:
 def _pycno(districts: Any) -> object:
     from benchmarks.accuracy_smoothing import pycno
 
-    return pycno(districts, districts["people"] * districts["value"])
+    with warnings.catch_warnings(action="ignore"):
+        return pycno(districts, districts["people"] * districts["value"])
 
 
 def _city(bench: Bench, *, coarse: bool = False) -> Any:

@@ -88,8 +88,8 @@ def _metres(_type: type, tokens: Sequence[Token]) -> float:
     return float(found[1] + (found[2] or "")) * (1000 if found[3] == "km" else 1)
 
 
-def _a_share(_type: type, share: float) -> None:
-    if not 0 < share < 1:
+def _a_share(_type: type, share: float | None) -> None:
+    if share is not None and not 0 < share < 1:
         raise ValueError("Give a share between 0 and 1, such as 0.8 for 80%.")
 
 

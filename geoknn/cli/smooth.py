@@ -22,6 +22,8 @@ from geoknn.cli.options import (
 from geoknn.cli.smooth_options import Figures, File, Grid, Method
 from geoknn.errors import InputError
 
+Bounds = tuple[float | None, float | None]
+
 
 def smooth(
     districts: Path,
@@ -42,7 +44,8 @@ def smooth(
 ) -> None:
     """Smooth district figures to addresses, other polygons, a raster or a map.
 
-    The surface has no jumps, and its mean over each polygon is that district's figure.
+    The surface has no jumps, its mean over each polygon is that district's figure, and every value
+    has a range.
 
     Parameters
     ----------
@@ -62,6 +65,8 @@ def smooth(
     given = keywords(figures, method, grid, geocoding, reading)
     if grid.levels is not None:
         given["levels"] = _contour_levels(grid.levels)
+    if method.bounds:
+        given["bounds"] = _bounds(method.bounds)
     if at or not (map or grid.raster or grid.contours):
         output = output or STDOUT
     jobs.smooth(
@@ -84,3 +89,24 @@ def _contour_levels(text: str) -> int | list[float]:
         raise InputError(
             f"--levels takes a number of bands, or breaks such as 0.1,0.2,0.5, not '{text}'."
         ) from None
+
+
+def _bounds(words: tuple[str, ...]) -> Bounds | dict[str, Bounds]:
+    """From LOW,HIGH, or from NAME=LOW,HIGH for each of some variables."""
+
+    def pair(text: str) -> Bounds:
+        ends = (
+            ["", ""] if text.casefold() == "none" else text.casefold().replace(" ", "").split(",")
+        )
+        try:
+            low, high = (None if end in ("", "none") else float(end) for end in ends)
+        except ValueError:
+            raise InputError(
+                f"--bounds takes LOW,HIGH such as 0,100 or 0,none, not '{text}'. With several "
+                "variables, write NAME=LOW,HIGH."
+            ) from None
+        return low, high
+
+    if all("=" in word for word in words):
+        return {name: pair(text) for name, _, text in (word.rpartition("=") for word in words)}
+    return pair(",".join(words))

@@ -1,21 +1,31 @@
 """What a smoothing job learns from: the districts, a joined table and the support."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from os import PathLike
+from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from geoknn.columns.names import match_column
-from geoknn.errors import missing_column
+from geoknn.errors import InputError, listed, missing_column
 from geoknn.files.table import Table
 from geoknn.jobs.figures import read_figures, split_rate
-from geoknn.jobs.job import Data, Job, Names, counted, naming, several
+from geoknn.jobs.job import Data, Job, Names, naming, several
 from geoknn.jobs.joins import join_tables, with_key_parts
 from geoknn.jobs.pairing import Pair
+from geoknn.jobs.smoothing_summary import summarise
 from geoknn.locations import locate
-from geoknn.smoothing.smoother import Smoother
+from geoknn.smoothing.base import BaseSmoother
+from geoknn.smoothing.support import is_raster
+
+
+class _Figure(NamedTuple):
+    """A variable to smooth: one column, or one over another."""
+
+    kind: str
+    top: Hashable
+    bottom: Hashable | None = None
 
 
 @dataclass(frozen=True)
@@ -26,15 +36,17 @@ class Districts:
     X: pd.DataFrame
     y: pd.DataFrame
     populations: dict[str, pd.Series]
-    guides: dict[Hashable, str]  # Each with its name among the targets.
+    margins: dict[str, pd.Series]
+    guides: dict[Hashable, str]  # Those that targets are to have, each with its name there.
+    on_support: set[Hashable]  # Those of them that targets may lack.
     label: Hashable | None
-    smoother: Smoother
+    smoother: BaseSmoother
 
-    def fit(self, job: Job) -> Smoother:
+    def fit(self, job: Job) -> BaseSmoother:
         """The fitted smoother, once the summary tells of it."""
         with naming(self.table.name):
-            smoother = self.smoother.fit(self.X, self.y, self.populations)
-        _summarise(job, smoother, self.table.name)
+            smoother = self.smoother.fit(self.X, self.y, self.populations, self.margins)
+        summarise(job, smoother, self.table.name)
         smoother.support = None  # The fit has what it needs, and workers are sent no more.
         return smoother
 
@@ -46,7 +58,11 @@ def read_districts(
     value: Names = (),
     rate: Names = (),
     count: Names = (),
+    events: Names = (),
+    price: Names = (),
     population: str | None = None,
+    margin: Names | Mapping[str, str] = (),
+    per: float | None = None,
     join: Data | None = None,
     on: str = "",
     sum: Names = (),
@@ -55,6 +71,7 @@ def read_districts(
     label: str | None = None,
     support: Data | None = None,
     support_weight: str | None = None,
+    clip: Any = None,
     **options: Any,
 ) -> Districts:
     """Read the figures that `smooth` describes. `options` are the smoother's other arguments."""
@@ -63,6 +80,9 @@ def read_districts(
     other = None if join is None else with_key_parts(job.table(join, "the joined table"))
     sources = [table] if other is None else [other, table]
     columns = list(dict.fromkeys(column for source in sources for column in source.frame.columns))
+    places = None if support is None or is_raster(support) else job.table(support, "the support")
+    support_columns = [] if places is None else list(places.frame.columns)
+    job.check_missing([*columns, *support_columns], table.name)
 
     def source_of(name: Hashable) -> Table:
         found = (one for one in sources if match_column(one.frame.columns, name) is not None)
@@ -73,13 +93,29 @@ def read_districts(
     def labels(names: Any) -> list[Hashable]:
         return [source_of(name).column(name) for name in several(names)]
 
-    rates = [labels(split_rate(text, columns)) for text in several(rate)]
-    values, counts, people, named = map(labels, (value, count, population, label))
-    pairs = [Pair.parse(guide, columns) for guide in several(guides)]
-    guide_names = {labels(own)[0]: theirs or own for own, theirs in pairs}
-    totals = [*counts, *people, *(name for pair in rates for name in pair)]
-    figures = list(dict.fromkeys([*values, *guide_names, *totals]))
+    variables = _named(
+        [_Figure("value", name) for name in labels(value)]
+        + [_Figure("price", name) for name in labels(price)]
+        + [_Figure("rate", *labels(split_rate(text, columns))) for text in several(rate)]
+        + [_Figure("events", *labels(split_rate(t, columns, "events"))) for t in several(events)]
+        + [_Figure("count", name) for name in labels(count)]
+    )
+    people, named = labels(population), labels(label)
+    margins = {name: labels(text)[0] for name, text in _margins(margin, variables, columns).items()}
+    at_targets, on_support = {}, {}
+    for own, theirs in (
+        Pair.parse(guide, [*columns, *support_columns]) for guide in several(guides)
+    ):
+        name = match_column(support_columns, own)
+        if name is None or match_column(columns, own) is not None:
+            at_targets[labels(own)[0]] = theirs or own
+        if name is not None:
+            on_support[match_column(columns, own) or name] = name
 
+    added_up = [one for one in variables.values() if one.kind not in ("value", "price")]
+    totals = [*people, *(name for one in added_up for name in one[1:] if name is not None)]
+    tops = [one.top for one in variables.values()]
+    figures = list(dict.fromkeys([*tops, *at_targets, *margins.values(), *totals]))
     for source in sources:
         job.use(source, [name for name in figures if source_of(name) is source])
     if other is None:
@@ -101,54 +137,95 @@ def read_districts(
             where=where,
         )
 
-    weights = X[people[0]] if people else None
-    variables = [(str(name), "value", X[name], weights) for name in values]
-    tops = [*values, *counts, *(top for top, _ in rates)]
-    for top, bottom in rates:
-        name = str(top) if tops.count(top) == 1 < len(tops) else f"{top}/{bottom}"
-        variables.append((name, "rate", X[top] / X[bottom], X[people[0] if people else bottom]))
-    variables += [(str(name), "count", X[name], weights) for name in counts]
-    if values and not people:
+    y, populations = {}, {}
+    for name, (kind, top, bottom) in variables.items():
+        y[name] = X[top] if bottom is None else X[top] / X[bottom]
+        if (weights := bottom if kind == "events" or not people else people[0]) is not None:
+            populations[name] = X[weights]
+    if several(value) and not people:
         job.say("Districts count alike. To weigh them by their people, add `population=COL`.")
-
-    if support is not None:
-        places = job.table(support, "the support")
-        locate(places.frame, table=places.name)
-        options["support"] = places.frame
-        if support_weight:
-            options["support_weight"] = weight = places.column(support_weight)
-            options["support"] = places.frame.copy()
-            options["support"][weight] = read_figures(job, places.frame[weight], places.name)
-    kinds = {name: kind for name, kind, _, _ in variables}
+    if places is not None:
+        support, support_weight = _read_support(job, places, support_weight, on_support)
+    smoother = BaseSmoother(
+        kind={name: one.kind for name, one in variables.items()},
+        per=_per(per, variables),
+        guides=list(at_targets | on_support),
+        support=support,
+        support_weight=support_weight,
+        clip=job.table(clip, "the outline").frame if isinstance(clip, str | PathLike) else clip,
+        **options,
+    )
     return Districts(
         table,
         X,
-        pd.concat([column.rename(name) for name, _, column, _ in variables], axis=1),
-        {name: weights for name, _, _, weights in variables if weights is not None},
-        guide_names,
+        pd.concat(y, axis=1),
+        populations,
+        {name: X[column] for name, column in margins.items()},
+        at_targets,
+        set(on_support),
         next(iter(named), None),
-        Smoother(kind=kinds, guides=list(guide_names), **options),
+        smoother,
     )
 
 
-def _summarise(job: Job, smoother: Smoother, file: str) -> None:
-    if smoother.n_repaired_:
-        job.say(f"Repaired {counted(smoother.n_repaired_, 'invalid polygon')}.")
-    districts = counted(len(smoother.districts_) - smoother.n_unplaced_, "district")
-    for variable in smoother.variables_:
-        name = variable.name
-        if smoother.preserves_means_:
-            how = f"keeping each one's figure (gap: {smoother.gaps_[name]:.1%} of their spread)"
-        else:
-            how = f"averaging the {smoother.k_[name]} nearest"
-        what = f"'{name}', as a density per km²," if variable.kind == "count" else f"'{name}'"
-        job.say(f"Smoothed {what} over {districts} of {file}, {how}.")
-        filled = variable.filled & ~np.isnan(variable.level)
-        if filled.any():
-            empty = int((filled & (variable.population == 0)).sum())
-            causes = {"with no people": empty, "with no value": int(filled.sum()) - empty}
-            told = ", ".join(f"{number:,} {cause}" for cause, number in causes.items() if number)
-            job.say(f"  Filled {filled.sum():,} from their neighbours: {told}.")
-        if smoother.guides:
-            explained = smoother.guides_["explained"][name].iloc[0]
-            job.say(f"  Guides explain {explained:.0%} of the differences between neighbours.")
+def _named(figures: Sequence[_Figure]) -> dict[str, _Figure]:
+    """A variable takes the name of its column or numerator; where that is taken, NUM_per_DEN."""
+    figures = list(dict.fromkeys(figures))
+    tops = [figure.top for figure in figures]
+    names = [
+        str(top) if bottom is None or tops.count(top) == 1 else f"{top}_per_{bottom}"
+        for _, top, bottom in figures
+    ]
+    if repeated := {name for name in names if names.count(name) > 1}:
+        raise InputError(
+            f"{listed(sorted(repeated))} is asked for in two ways. Choose one of them."
+        )
+    return dict(zip(names, figures, strict=True))
+
+
+def _margins(
+    margin: Names | Mapping[str, str], variables: Mapping[str, _Figure], columns: list[Hashable]
+) -> dict[str, str]:
+    """Each variable's column of margins, from COL for the only variable or from NAME=COL."""
+    if isinstance(margin, Mapping):
+        margin = [f"{name}={column}" for name, column in margin.items()]
+    by_name = {}
+    for text in several(margin):
+        name, _, column = text.partition("=")
+        if not column or match_column(columns, text) is not None:
+            if len(variables) > 1:
+                raise InputError(
+                    f"Say which variable the margin is of, as in `margin='{next(iter(variables))}"
+                    f"={text}'`."
+                )
+            name, column = next(iter(variables)), text
+        if (variable := match_column(list(variables), name)) is None:
+            raise InputError(f"`margin=` names '{name}'. Choose from {listed(variables)}.")
+        by_name[str(variable)] = column
+    return by_name
+
+
+def _per(per: float | None, variables: Mapping[str, _Figure]) -> dict[str, float] | None:
+    """It multiplies the rates and events or, if there are none, the values."""
+    if per is None:
+        return None
+    rates = [name for name, one in variables.items() if one.bottom is not None]
+    chosen = rates or [name for name, one in variables.items() if one.kind == "value"]
+    if not chosen:
+        raise InputError("`per=` multiplies a rate. Add `rate='NUM/DEN'`, or leave it out.")
+    return dict.fromkeys(chosen, per)
+
+
+def _read_support(
+    job: Job, places: Table, weight: str | None, guides: Mapping[Hashable, Hashable]
+) -> tuple[pd.DataFrame, Any]:
+    """The support with its weights and guides as numbers, and the weights' column."""
+    locate(places.frame, table=places.name)
+    frame, used = places.frame.copy(), dict(guides)
+    if weight:
+        weight = places.column(weight)
+        used[weight] = weight
+    job.use(places, used.values())
+    for name, column in used.items():
+        frame[name] = read_figures(job, places.frame[column], places.name)
+    return frame, weight

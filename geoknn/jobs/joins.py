@@ -21,7 +21,7 @@ from geoknn.locations import has_geometry
 
 
 class Joined(NamedTuple):
-    """The districts' own rows, and a frame with one row for each key and the joined columns."""
+    """The districts' rows and a frame with one row for each key, both with the joined columns."""
 
     table: Table
     frame: pd.DataFrame
@@ -153,7 +153,25 @@ def join_tables(
         if name in frame and name != key:
             job.say(f"Both files have '{name}'; that of {other.name} is used.")
         frame[name] = cells.set_axis(frame.index)
-    return Joined(table, frame)
+    kept = picked.take(keys.is_wanted)
+    return Joined(_with_joined(table, keys.left, kept, rows.index, by_key[summed]), frame)
+
+
+def _with_joined(
+    table: Table, ours: Ints, other: Table, theirs: pd.Index, sums: pd.DataFrame
+) -> Table:
+    """The districts' rows with each column of `other` that has one cell for a key, or a sum."""
+
+    def widened(own: pd.DataFrame, joined: pd.DataFrame) -> pd.DataFrame:
+        new = [n for n, cells in joined.items() if n not in own and cells.dtype.name != "geometry"]
+        groups = pd.DataFrame(joined[new]).set_axis(theirs).groupby(level=0)
+        by_key = groups.first().loc[:, (groups.nunique() <= 1).all()]
+        by_key = by_key.assign(**{str(name): sums[name] for name in sums if name in new})
+        return pd.concat([own, by_key.reindex(ours).set_axis(own.index)], axis=1)
+
+    forms = ("frame", "original", "typed")
+    wide: Any = {form: widened(getattr(table, form), getattr(other, form)) for form in forms}
+    return replace(table, **wide)
 
 
 def _are_among(keys: pd.Series, others: pd.Series) -> Mask:

@@ -1,5 +1,6 @@
 """Smoothing district figures to points, other polygons, a raster, contours or a map."""
 
+import re
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -7,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from geoknn.columns.names import match_column
 from geoknn.columns.numbers import parse_numbers
 from geoknn.errors import InputError
 from geoknn.files.formats import AnyPath
@@ -14,15 +16,16 @@ from geoknn.files.table import Table
 from geoknn.files.writing import chunk_writer, write
 from geoknn.jobs.districts import read_districts
 from geoknn.jobs.geocoding import Geocoder
-from geoknn.jobs.job import Data, Job, Result, files_among, naming
+from geoknn.jobs.job import Data, Job, Result, files_among, naming, several
 from geoknn.jobs.parts import as_folder
 from geoknn.jobs.streaming import Steps, beside, stream
 from geoknn.jobs.tally import Tally
 from geoknn.locations import location_columns
 from geoknn.partitions import Call, connect
+from geoknn.smoothing.base import BaseSmoother
 from geoknn.smoothing.plane import is_mostly_polygons
-from geoknn.smoothing.smoother import Smoother
-from geoknn.smoothing.surface import RASTER_SUFFIXES
+from geoknn.smoothing.ranges import check_level
+from geoknn.smoothing.support import RASTER_SUFFIXES
 
 _GRID = ("raster", "contours")
 # An option, those of which it needs one, and how to ask for them.
@@ -31,7 +34,7 @@ _NEEDS = (
     ("on", ("join",), "`join=FILE`"),
     ("sum", ("join",), "`join=FILE`"),
     ("support_weight", ("support",), "`support=FILE`"),
-    ("guides", ("at",), "`at=FILE`, whose values it sharpens"),
+    ("guides", ("at", "support"), "`at=FILE` or `support=FILE`, whose values it sharpens"),
     ("addresses", ("at",), "`at=FILE`, with the addresses to look up"),
     ("levels", ("contours",), "`contours=OUT`"),
     ("cell_m", _GRID, "`raster=OUT` or `contours=OUT`"),
@@ -44,6 +47,7 @@ def smooth(
     *,
     at: Data | None = None,
     output: AnyPath | None = None,
+    level: float | None = None,
     raster: AnyPath | None = None,
     contours: AnyPath | None = None,
     levels: int | Sequence[float] | None = None,
@@ -65,6 +69,9 @@ def smooth(
         raster, contours or a map is asked for.
     output : path, optional
         Where to write those with their values. Without it they are in the result's `table`.
+    level : float, optional
+        The share of true values that `low` and `high` are to hold; 0.8 by default. If it is given,
+        the raster has them too.
     raster, contours : path, optional
         The surface as a GeoTIFF, and as bands of equal value.
     levels : int or sequence of float, default 8
@@ -80,10 +87,11 @@ def smooth(
     scheduler : str, optional
         The address of a Dask scheduler whose workers are to do the work.
     **options
-        What to smooth, each one column or several: `value` for averages, `rate` for
-        ``"NUM/DEN"`` and `count` for totals. `population` and `label` name columns too. `join`,
+        What to smooth, each one column or several: `value` for averages, `count` for totals,
+        `price` for listings, and ``"NUM/DEN"`` in `rate` or, if they are rare, `events`.
+        `population`, `label` and `margin` (``"COL"`` or ``"NAME=COL"``) name columns too. `join`,
         `on`, `sum` and `where` are as for `join`, and `addresses` as for `load_sales`. Any other
-        option is one of `geoknn.read` or of `Smoother`, whose `support` may be a path here.
+        option is one of `geoknn.read` or of `Smoother`.
 
     Returns
     -------
@@ -100,6 +108,8 @@ def smooth(
     grid = {"raster": raster, "contours": contours, "cell_m": cell_m, "raster_crs": raster_crs}
     _check_needs({**options, **grid, "at": at, "levels": levels})
     job, style = Job(options), style or {}
+    ranges = {} if level is None else {"level": check_level(level)}
+    _take_unit(style.get("unit"), options)
     output = as_folder(output, at)
     outputs = [output, contours, (raster, RASTER_SUFFIXES), (map, None)]
     inputs = [districts, at, *files_among(options), *files_among(style)]
@@ -114,27 +124,34 @@ def smooth(
         if at is not None:
             chunks = stack.enter_context(job.chunks(at, "the targets", output=output))
             geocoder.check(chunks.first)
-            guides = {guide: chunks.first.column(name) for guide, name in loaded.guides.items()}
+            guides = {
+                guide: chunks.first.column(name)
+                for guide, name in loaded.guides.items()
+                if guide not in loaded.on_support or match_column(chunks.first.frame.columns, name)
+            }
             job.use(chunks.first, guides.values())
             prepare = partial(_target_frame, guides)
         job.check_location_options()
 
         smoother = loaded.fit(job)
         if raster or contours:
-            _write_grid(job, smoother, levels=8 if levels is None else levels, **grid)
-        table, tally = None, Tally()
+            _write_grid(job, smoother, levels=8 if levels is None else levels, level=level, **grid)
+        table, tally, drawn = None, Tally(), {}
         if at is not None and not is_mostly_polygons(chunks.first.frame):
-            steps = Steps("Smoothing", geocoder, prepare, Call(smoother, "estimate"))
+            steps = Steps("Smoothing", geocoder, prepare, Call(smoother, "estimate", ranges))
             table, tally = stream(chunks, steps, output, cluster=cluster)
             tally.say(job, "Estimated", "point")
         elif at is not None:
             tables = list(chunks)
             frame = pd.concat([prepare(one) for one in tables])
-            table, tally = _answer_whole(job, smoother, tables, frame, output)
+            drawn = {"at": pd.concat([one.frame for one in tables]).assign(**frame[list(guides)])}
+            table, tally = _answer_whole(job, smoother, tables, frame, output, ranges)
         elif output or not (map or raster or contours):
-            table, tally = _answer_whole(job, smoother, [loaded.table], loaded.table.frame, output)
+            table, tally = _answer_whole(
+                job, smoother, [loaded.table], loaded.table.frame, output, ranges
+            )
         if map:
-            maps.smoothing(smoother, label=loaded.label, **style).save(map)
+            maps.smoothing(smoother, label=loaded.label, **drawn, **style).save(map)
     return Result(smoother, table, dict(tally.counts), job.summary)
 
 
@@ -144,14 +161,33 @@ def _check_needs(options: dict[str, Any]) -> None:
         for name, option in options.items()
         if option is not None and not (isinstance(option, tuple | list) and not option)
     }
-    if not given & {"value", "rate", "count"}:
+    if not given & {"value", "rate", "count", "events", "price"}:
         raise InputError(
             "Say what to smooth: `value=COL` for an average or a share, `rate='NUM/DEN'` for one "
-            "column over another, or `count=COL` for a total."
+            "column over another, `count=COL` for a total, `events='NUM/DEN'` for something rare, "
+            "or `price=COL` for listings."
         )
     for option, needed, words in _NEEDS:
         if option in given and given.isdisjoint(needed):
             raise InputError(f"`{option}=` needs {words}.")
+
+
+def _take_unit(unit: Any, options: dict[str, Any]) -> None:
+    """The map's unit is the raster's too, if there is one variable. It must not misstate a rate."""
+    unit = options.get("unit", unit)
+    if not isinstance(unit, str):
+        return
+    rates = [*several(options.get("rate")), *several(options.get("events"))]
+    stated = re.search(r"(?:per|/)\s*(1[0,. ]*0)(?!\d)", unit)
+    if rates and stated and options.get("per") is None:
+        per = re.sub(r"\D", "", stated[1])
+        raise InputError(
+            f"The unit is '{unit}', but a rate is one column divided by the other. Add "
+            f"`per={per}` to multiply it, or `per=1` if it is in that unit already."
+        )
+    others = [name for kind in ("value", "count", "price") for name in several(options.get(kind))]
+    if len(rates) + len(others) == 1 and unit != "%":  # a fraction is only shown as percent
+        options["unit"] = unit
 
 
 def _target_frame(guides: Mapping[Hashable, Hashable], table: Table) -> pd.DataFrame:
@@ -163,14 +199,15 @@ def _target_frame(guides: Mapping[Hashable, Hashable], table: Table) -> pd.DataF
 
 def _write_grid(
     job: Job,
-    smoother: Smoother,
+    smoother: BaseSmoother,
     raster: Any,
     contours: Any,
     levels: Any,
+    level: float | None,
     cell_m: Any,
     raster_crs: Any,
 ) -> None:
-    surface = smoother.surface(cell_m=cell_m, crs=raster_crs)
+    surface = smoother.surface(cell_m=cell_m, crs=raster_crs, level=level)
     n_rows, n_columns = surface.district.shape
     unit = surface.crs.axis_info[0].unit_name
     job.say(
@@ -184,12 +221,17 @@ def _write_grid(
 
 
 def _answer_whole(
-    job: Job, smoother: Smoother, tables: list[Table], frame: pd.DataFrame, output: AnyPath | None
+    job: Job,
+    smoother: BaseSmoother,
+    tables: list[Table],
+    frame: pd.DataFrame,
+    output: AnyPath | None,
+    ranges: dict[str, Any],
 ) -> tuple[pd.DataFrame | None, Tally]:
     """As `stream`, for rows that are answered at once: polygons, or the districts themselves."""
     are_polygons = is_mostly_polygons(frame)
     with naming(tables[0].name):
-        results = smoother.aggregate(frame) if are_polygons else smoother.estimate(frame)
+        results = (smoother.aggregate if are_polygons else smoother.estimate)(frame, **ranges)
     tally = Tally()
     tally.add(results)
     tally.say(job, *(("Aggregated to", "polygon") if are_polygons else ("Estimated", "point")))

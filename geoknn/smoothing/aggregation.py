@@ -1,118 +1,155 @@
-"""The surface summed or averaged over other polygons."""
+"""The surface summed or averaged over other polygons.
 
-from typing import Any, NamedTuple
+Targets and districts are cut into their common pieces. The surface decides how each district's
+people and counts divide between its pieces, so that the pieces add up to the district.
+"""
+
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import shapely
 
+from geoknn.arrays import Floats, Ints, Mask
 from geoknn.errors import InputError
-from geoknn.locations import Floats, has_geometry, locate
+from geoknn.locations import has_geometry, locate
 from geoknn.search.pool import map_slices
 from geoknn.smoothing import plane
-from geoknn.smoothing.cutting import Ints, areas_km2
+from geoknn.smoothing.cutting import areas_km2
 from geoknn.smoothing.districts import PolygonDistricts
-from geoknn.smoothing.kept_means import KeptMeans
-from geoknn.smoothing.layout import EMPTY_LAND, base_mesh
-from geoknn.smoothing.mesh import Mesh
-from geoknn.smoothing.model import Layer, Model
-from geoknn.smoothing.nodes import Samples, area_samples
-from geoknn.smoothing.outlines import Outlines
-from geoknn.smoothing.variables import Variable, result_frame
+from geoknn.smoothing.model import NO_FIGURE, Layer, Model
+from geoknn.smoothing.pieces import Parts, Pieces, divide
+from geoknn.smoothing.ranges import multiplier
+from geoknn.smoothing.variables import result_frame
 
-_PIECES_PER_SLICE = 256
-_LEAST_OVERLAP = 1e-6  # of the smaller polygon; less is rounding along a shared edge
-
-
-class _Pieces(NamedTuple):
-    """What targets and districts have in common, piece by piece."""
-
-    target: Ints
-    district: Ints
-    shape: plane.Shapes
+_PAIRS_PER_SLICE = 256
+# Along a shared edge, rounding and projecting leave slivers. They are this thin, and this small
+# beside the polygons.
+_SLIVER_M, _SLIVER_SHARE = 0.05, 1e-4
 
 
-class _Parts(NamedTuple):
-    """One variable on each piece."""
-
-    people: Floats  # its part of the district's people
-    amount: Floats  # its mean or, for a count, its total
-    share: Floats  # its part of the district's count
-
-
-def aggregate(model: Model, polygons: Any, guides: Floats, n_jobs: int | None) -> pd.DataFrame:
+def aggregate(
+    model: Model, polygons: Any, guides: Floats, level: float, n_jobs: int | None
+) -> pd.DataFrame:
     """The frame that `Smoother.aggregate` describes."""
-    refusals = locate(polygons, table="the target polygons").refusals
-    shapes = np.full(len(polygons), None)
+    refusals, districts = locate(polygons, table="the target polygons").refusals, model.districts
+    targets = np.full(len(polygons), None)
     if has_geometry(polygons):
-        shapes = plane.wrapped(
-            plane.polygons_in_degrees(polygons.geometry)[0], model.districts.west
-        )
-    no_shape = shapely.is_missing(shapes)
-    if no_shape.all() and len(shapes):
+        targets = plane.flat_polygons(polygons, districts.west)
+    no_shape = shapely.is_missing(targets)
+    if no_shape.all() and len(targets):
         raise InputError("The targets have no polygons. For values at points, use estimate.")
     refusals.add(np.flatnonzero(no_shape), "no_polygon", "the geometry has no area")
-    targets = plane.polygons_in_plane(shapes)
+    if model.clip:
+        beyond = np.flatnonzero(~shapely.intersects(targets, model.clip.flat))
+        refusals.add(beyond, "outside", "it lies outside the clipping outline")
 
-    if isinstance(model.districts, PolygonDistricts):
-        pieces = _overlaps(targets, model.districts.flat, n_jobs)
-        plain = None if _mesh_of(model.layers[0]) else base_mesh(model.districts, n_jobs)
-        parts = [
-            _on_pieces(
-                model, model.districts, layer, _mesh_of(layer) or plain, pieces, guides, n_jobs
-            )
-            for layer in model.layers
-        ]
-        covered = np.bincount(pieces.target, areas_km2(pieces.shape), len(targets))
+    outside: dict[str, float] = {}
+    if isinstance(districts, PolygonDistricts):
+        pieces = _overlaps(targets, districts.flat, n_jobs)
+        counted = model.has_value[pieces.district]
+        covered = np.bincount(pieces.target, areas_km2(pieces.shape) * counted, len(targets))
         coverage = np.minimum(covered / np.where(no_shape, np.nan, areas_km2(targets)), 1)
+        parts = divide(model, districts, pieces, guides[pieces.target], n_jobs)
+        if any(layer.variable.kind == "count" for layer in model.layers):
+            outside = _outside(model, districts, pieces, parts, n_jobs)
     else:
-        pieces = _points_inside(
-            targets, model.districts.lat, model.districts.lon, model.districts.west
-        )
-        whole = np.ones(len(pieces.target))
-        parts = [_Parts(whole, layer.field.means[pieces.district], whole) for layer in model.layers]
-        coverage = np.full(len(targets), np.nan)
-    alone = np.bincount(pieces.target, minlength=len(targets)) == 0
-    refusals.add(np.flatnonzero(alone), "outside", "the polygon touches no district")
+        pieces = _points_inside(targets, districts.lat, districts.lon, districts.west)
+        whole, coverage = np.ones(len(pieces.target)), np.full(len(targets), np.nan)
+        means = model.wholes.enforce([layer.means[pieces.district] for layer in model.layers])
+        parts = [
+            Parts(mean, whole, layer.variable.population[pieces.district], whole)
+            for mean, layer in zip(means, model.layers, strict=True)
+        ]
 
-    columns, outside = {}, {}
-    for (variable, _, _), part in zip(model.layers, parts, strict=True):
-        totals = np.where(refusals.ok, _totals(variable, pieces, part, len(targets)), np.nan)
-        names = ("value", "population", "filled_share")
-        columns[variable.name] = dict(zip(names, totals, strict=True))
-        if variable.kind == "count":
-            taken = np.bincount(pieces.district, part.share, len(model.districts))
-            left = np.where(taken > 1 - _LEAST_OVERLAP, 0, 1 - taken)
-            outside[variable.name] = float(np.nansum(left * variable.published))
+    def lacking(chosen: Mask) -> Ints:
+        return np.flatnonzero(np.bincount(pieces.target, chosen, len(targets)) == 0)
+
+    refusals.add(lacking(pieces.district >= 0), "outside", "the polygon touches no district")
+    refusals.add(lacking(model.has_value[pieces.district]), "no_figure", NO_FIGURE)
+    columns = {}
+    for layer, part in zip(model.layers, parts, strict=True):
+        totals = _totals(
+            layer,
+            pieces,
+            part,
+            multiplier(level),
+            len(targets),
+            keeps_means=model.layout is not None,
+        )
+        columns[layer.variable.name] = {
+            name: np.where(refusals.ok, cells, np.nan) for name, cells in totals.items()
+        }
     result = result_frame(columns, refusals.to_frame(polygons.index), coverage=coverage)
     result.attrs["outside"] = outside
     return result
 
 
-def _mesh_of(layer: Layer) -> Mesh | None:
-    return layer.field.nodes.mesh if isinstance(layer.field, KeptMeans) else None
-
-
 def _totals(
-    variable: Variable, pieces: _Pieces, part: _Parts, n: int
-) -> tuple[Floats, Floats, Floats]:
-    """Each target's value, people, and the share of its value that was filled."""
+    layer: Layer, pieces: Pieces, part: Parts, width: float, n: int, *, keeps_means: bool
+) -> dict[str, Floats]:
+    """Each target's columns. The errors of different districts are taken as independent."""
+    variable, district = layer.variable, pieces.district
+    has_value = ~np.isnan(variable.level[district])
 
-    def total(weights: Floats) -> Floats:
-        return np.bincount(pieces.target, weights, n).astype(np.float64)
+    def total(cells: Floats) -> Floats:
+        return np.bincount(pieces.target, np.where(has_value, cells, 0), n).astype(np.float64)
 
-    people = part.people * variable.population[pieces.district]
-    if variable.kind == "count":
-        weight, value = part.amount, total(part.amount)
-    else:  # where nobody lives, the pieces count by their parts of the districts
-        weight = np.where(total(people)[pieces.target] > 0, people, part.people)
-        with np.errstate(invalid="ignore"):
-            value = (total(weight * part.amount) / total(weight)).clip(*variable.bounds)
-    filled = total(weight * variable.filled[pieces.district]) / np.maximum(total(weight), 1e-300)
-    return value, variable.people(total(people)), filled
+    weight = part.extent
+    if variable.kind != "count":  # where nobody lives, pieces count by their parts of the districts
+        weight = np.where(total(part.people)[pieces.target] > 0, part.people, part.share)
+        weight = weight / np.maximum(total(weight), 1e-300)[pieces.target]
+    error = layer.uncertainty.of_part(district, part.share)
+    if keeps_means and not variable.is_noisy:  # a whole district's figure is a fact
+        error *= ~pieces.is_whole | variable.filled[district]
+    low, high = layer.uncertainty.scale.around(part.mean, width * error)
+    if variable.kind == "count" and variable.bounds[0] == 0 and not variable.is_noisy:
+        most = np.where(variable.filled, np.inf, variable.published)[district]
+        high = np.minimum(high, np.maximum(most / np.maximum(weight, 1e-300), part.mean))
+    value = np.where(total(has_value) > 0, total(weight * part.mean), np.nan).clip(*variable.bounds)
+    below, above = (np.sqrt(total((weight * (end - part.mean)) ** 2)) for end in (low, high))
+    rests_on = abs(weight * part.mean) if variable.kind == "count" else weight
+    filled, missed = (
+        total(rests_on * marked[district]) / np.maximum(total(rests_on), 1e-300)
+        for marked in (variable.filled, variable.missed)
+    )
+    return {
+        "value": value,
+        "low": (value - below).clip(*variable.bounds),
+        "high": (value + above).clip(*variable.bounds),
+        "population": variable.people(total(part.people)),
+        "filled_share": filled,
+        "missed_share": missed,
+    }
 
 
-def _overlaps(targets: plane.Shapes, districts: plane.Shapes, n_jobs: int | None) -> _Pieces:
+def _outside(
+    model: Model,
+    districts: PolygonDistricts,
+    pieces: Pieces,
+    parts: Sequence[Parts],
+    n_jobs: int | None,
+) -> dict[str, float]:
+    """The part of each count that lies in no target. Where targets overlap it counts once."""
+    touched, starts = np.unique(pieces.district, return_index=True)
+    groups = np.split(pieces.shape, starts[1:]) if len(touched) else []
+    merged = np.array([shapely.union_all(group) for group in groups], dtype=object)
+    twice = np.bincount(pieces.district, shapely.area(pieces.shape))[touched] - shapely.area(merged)
+    if not _is_sliver(twice, merged, shapely.area(merged)).all():
+        pieces = _pieces(touched, touched, merged, districts.flat)
+        parts = divide(model, districts, pieces, np.empty((len(touched), 0)), n_jobs)
+    outside = {}
+    for layer, part in zip(model.layers, parts, strict=True):
+        if (variable := layer.variable).kind == "count":
+            counts = np.where(variable.filled, 0, variable.level * areas_km2(districts.flat))
+            left = counts - np.bincount(pieces.district, part.mean * part.extent, len(counts))
+            is_real = ~variable.filled & (abs(left) > 1e-4 * abs(counts))
+            outside[variable.name] = float(left[is_real].sum())
+    return outside
+
+
+def _overlaps(targets: plane.Shapes, districts: plane.Shapes, n_jobs: int | None) -> Pieces:
     target, district = shapely.STRtree(districts).query(targets, predicate="intersects")
     order = np.lexsort([target, district])
     target, district = target[order], district[order]
@@ -120,83 +157,27 @@ def _overlaps(targets: plane.Shapes, districts: plane.Shapes, n_jobs: int | None
     def cut(run: slice) -> plane.Shapes:
         return shapely.intersection(targets[target[run]], districts[district[run]])
 
-    runs = map_slices(cut, len(target), size=_PIECES_PER_SLICE, n_jobs=n_jobs, label="Overlaying")
+    runs = map_slices(cut, len(target), size=_PAIRS_PER_SLICE, n_jobs=n_jobs, label="Overlaying")
     shape = np.concatenate([targets[:0], *runs])
     smaller = np.minimum(shapely.area(targets)[target], shapely.area(districts)[district])
-    real = shapely.area(shape) > _LEAST_OVERLAP * smaller
-    return _Pieces(target[real], district[real], shape[real])
+    real = ~_is_sliver(shapely.area(shape), shape, smaller)
+    return _pieces(target[real], district[real], shape[real], districts)
 
 
-def _points_inside(targets: plane.Shapes, lat: Floats, lon: Floats, west: float) -> _Pieces:
+def _pieces(target: Ints, district: Ints, shape: plane.Shapes, districts: plane.Shapes) -> Pieces:
+    area = shapely.area(districts)[district]
+    return Pieces(target, district, shape, _is_sliver(area - shapely.area(shape), shape, area))
+
+
+def _is_sliver(area: Floats, along: plane.Shapes, beside: Floats) -> Mask:
+    """Whether each `area` is a mere strip `along` these shapes' edges."""
+    width = _SLIVER_M / plane.metres_per_unit(np.nan_to_num(shapely.bounds(along)[:, 1], nan=2))
+    return area <= np.minimum(width * shapely.length(along) / 2, _SLIVER_SHARE * beside)
+
+
+def _points_inside(targets: plane.Shapes, lat: Floats, lon: Floats, west: float) -> Pieces:
     points = np.asarray(shapely.points(*plane.to_plane(lat, (lon - west) % 360 + west)))
     target, district = shapely.STRtree(points).query(targets, predicate="intersects")
     order = np.lexsort([target, district])
-    return _Pieces(target[order], district[order], points[district[order]])
-
-
-def _on_pieces(
-    model: Model,
-    districts: PolygonDistricts,
-    layer: Layer,
-    mesh: Any,
-    pieces: _Pieces,
-    guides: Floats,
-    n_jobs: int | None,
-) -> _Parts:
-    """Compare the surface on each piece with that on its whole district, whose figure is known."""
-    touched, of_piece = np.unique(pieces.district, return_inverse=True)
-    shapes = np.concatenate([pieces.shape, districts.flat[touched]])
-    district = np.concatenate([pieces.district, touched])
-    is_part = shapely.area(pieces.shape) < 0.999 * shapely.area(districts.flat)[pieces.district]
-    own_guides = np.full((len(shapes), guides.shape[1]), np.nan)
-    own_guides[np.flatnonzero(is_part)] = guides[pieces.target[is_part]]
-    variable = layer.variable
-
-    def integrate(run: slice) -> Floats:
-        samples = area_samples(shapes[run], mesh, snapped=variable.kind == "count")
-        km2 = np.bincount(samples.owner, samples.weight, run.stop - run.start)
-        if model.support is not None:
-            samples = _with_support(samples, shapes[run], district[run], districts, model.support)
-        owner, lat, lon, weight = samples
-        points = model.points_within(district[run][owner], lat, lon)
-        value = layer.field.at(points).value
-        if variable.kind != "count":
-            value = layer.shifted(value, points, own_guides[run][owner])
-        sums = [np.bincount(owner, cells, len(km2)) for cells in (weight, weight * value)]
-        return np.column_stack([km2, *sums])
-
-    runs = map_slices(
-        integrate, len(shapes), size=_PIECES_PER_SLICE, n_jobs=n_jobs, label="Aggregating"
-    )
-    sums = np.concatenate([np.empty((0, 3)), *runs])
-    _, weight, mass = sums[: len(of_piece)].T
-    whole_km2, whole_weight, whole_mass = sums[len(of_piece) :][of_piece].T
-    level, people = variable.level[pieces.district], np.minimum(weight / whole_weight, 1)
-    if variable.kind == "count":
-        by_people = (whole_mass <= 0) | (model.support is not None)
-        share = np.where(by_people, people, np.minimum(mass / np.maximum(whole_mass, 1e-300), 1))
-        published = variable.published[pieces.district]
-        return _Parts(
-            people, share * np.where(np.isnan(published), level * whole_km2, published), share
-        )
-    miss = level - whole_mass / whole_weight if isinstance(layer.field, KeptMeans) else 0
-    return _Parts(people, mass / weight + miss, people)
-
-
-def _with_support(
-    land: Samples,
-    shapes: plane.Shapes,
-    district: Ints,
-    districts: PolygonDistricts,
-    support: Samples,
-) -> Samples:
-    """The support points in each shape, and its land, which counts only where there are none."""
-    starts, ends = np.searchsorted(support.owner, [district, district + 1])
-    groups = [land._replace(weight=land.weight * EMPTY_LAND)]
-    for owner, (start, end) in enumerate(zip(starts, ends, strict=True)):
-        lat, lon, weight = (column[start:end] for column in support[1:])
-        inside = Outlines(shapes[[owner]]).containing(*districts.to_plane(lat, lon)) >= 0
-        groups.append(
-            Samples(np.full(inside.sum(), owner), lat[inside], lon[inside], weight[inside])
-        )
-    return Samples(*(np.concatenate(column) for column in zip(*groups, strict=True)))
+    whole = np.ones(len(order), bool)
+    return Pieces(target[order], district[order], points[district[order]], whole)

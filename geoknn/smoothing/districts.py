@@ -3,15 +3,16 @@
 import numpy as np
 import shapely
 
-from geoknn.locations import Floats
-from geoknn.search.index import GeoIndex, spatial_order
+from geoknn.arrays import Floats, Ints, Mask
+from geoknn.search.index import GeoIndex
 from geoknn.search.sphere import distance_m
 from geoknn.smoothing import plane
-from geoknn.smoothing.cutting import Ints
+from geoknn.smoothing.mesh import curve_key
 from geoknn.smoothing.outlines import Outlines
 
 _LEAST_REACH_M = 1000.0
 _REACH_IN_WIDTHS = 0.1
+_GAP_IN_WIDTHS = 1.5  # from a known district, within which one without a figure is filled
 _LEAST_POINT_REACH_M = 5000.0
 _REACH_IN_SPACINGS = 3
 _LONE_POINT_SPACING_M = 15_000.0
@@ -21,7 +22,8 @@ class PolygonDistricts:
     """The polygons among `shapes` (degrees), which stand at `lat` and `lon`.
 
     Districts are numbered by place and then by `contents`, so the order of rows changes nothing.
-    `rows` holds each one's position among the shapes.
+    `rows` holds each one's position among the shapes, and `of_row` each shape's district, or -1.
+    Rows with the same shape and contents are one district.
     """
 
     def __init__(
@@ -36,22 +38,26 @@ class PolygonDistricts:
         self.shapes = plane.wrapped(shapes, self.west)
         rows = np.flatnonzero(~shapely.is_missing(shapes))
         rows = rows[np.lexsort([*contents[rows].T, *shapely.bounds(self.shapes[rows]).T])]
-        inside = shapely.get_coordinates(shapely.point_on_surface(self.shapes[rows]))
+        placed, is_first = rows, ~_repeats_previous(self.shapes[rows], contents[rows])
+        rows = rows[is_first]
         lat, lon = lat[rows], (lon[rows] - self.west) % 360 + self.west
         astray = ~shapely.contains_xy(self.shapes[rows], lon, lat)
-        lon[astray], lat[astray] = inside[astray].T
+        inside = shapely.point_on_surface(self.shapes[rows[astray]])
+        lon[astray], lat[astray] = shapely.get_coordinates(inside).T
         lon[lon > 180] -= 360
-        order = spatial_order(lat, lon)
+        order = np.argsort(curve_key(*plane.to_plane(lat, lon)), kind="stable")
         self.rows, self.lat, self.lon = rows[order], lat[order], lon[order]
+        self.of_row = np.full(len(shapes), -1)
+        self.of_row[placed] = np.argsort(order)[is_first.cumsum() - 1]
 
         self.flat = plane.polygons_in_plane(self.shapes[self.rows])
         self._outlines = Outlines(self.flat)
         west, _, east, _ = shapely.total_bounds(self.flat)
         self._middle = (west + east) / 2
-        width_m = np.sqrt(shapely.area(self.flat)) * plane.metres_per_unit(
+        self.width_m = np.sqrt(shapely.area(self.flat)) * plane.metres_per_unit(
             plane.to_plane(self.lat, self.lon)[1]
         )
-        self.reach_m = np.maximum(_REACH_IN_WIDTHS * width_m, _LEAST_REACH_M)
+        self.reach_m = np.maximum(_REACH_IN_WIDTHS * self.width_m, _LEAST_REACH_M)
         if max_distance_m is not None:
             self.reach_m[:] = max_distance_m
 
@@ -82,6 +88,20 @@ class PolygonDistricts:
             away_m[out] = np.round(gap_m, 2)  # a point on the edge is within
         return district, away_m
 
+    def among(self, known: Mask) -> Mask:
+        """Which districts are `known`, or lie close enough to one that is to be filled from it."""
+        gaps, others = np.flatnonzero(~known), np.flatnonzero(known)
+        is_among = known.copy()
+        if len(gaps):
+            (gap, near), apart = shapely.STRtree(self.flat[others]).query_nearest(
+                self.flat[gaps], return_distance=True
+            )
+            gap, near = gaps[gap], others[near]
+            apart_m = apart * plane.metres_per_unit(plane.to_plane(self.lat, self.lon)[1][gap])
+            width_m = np.minimum(self.width_m[gap], self.width_m[near])
+            is_among[gap[apart_m <= np.maximum(_GAP_IN_WIDTHS * width_m, _LEAST_REACH_M)]] = True
+        return is_among
+
 
 class PointDistricts:
     """Districts known by one point each, with the same members as `PolygonDistricts`."""
@@ -92,6 +112,8 @@ class PointDistricts:
         rows = np.flatnonzero(np.isfinite(lat))
         self.rows = rows[np.lexsort([*contents[rows].T, lon[rows], lat[rows]])]
         self.lat, self.lon = lat[self.rows], lon[self.rows]
+        self.of_row = np.full(len(lat), -1)
+        self.of_row[self.rows] = np.arange(len(rows))
         self.west = plane.compact_west(self.lon, self.lon)
         self.shapes = np.full(len(lat), None)
         self.shapes[self.rows] = shapely.points((self.lon - self.west) % 360 + self.west, self.lat)
@@ -126,5 +148,20 @@ class PointDistricts:
         near = self._spots.query(lat=lat, lon=lon)
         return self._first_on_spot[near.index[:, 0]], near.distance_m[:, 0]
 
+    def among(self, known: Mask) -> Mask:
+        if known.all():
+            return known
+        index = GeoIndex(lat=self.lat[known], lon=self.lon[known], n_jobs=1)
+        return index.query(lat=self.lat, lon=self.lon).distance_m[:, 0] <= self.reach_m
+
 
 Districts = PolygonDistricts | PointDistricts
+
+
+def _repeats_previous(shapes: plane.Shapes, contents: Floats) -> Mask:
+    both_unknown = np.isnan(contents[1:]) & np.isnan(contents[:-1])
+    bounds = shapely.bounds(shapes)
+    same = ((contents[1:] == contents[:-1]) | both_unknown).all(axis=1)
+    same &= (bounds[1:] == bounds[:-1]).all(axis=1)
+    same[same] = shapely.equals(shapes[1:][same], shapes[:-1][same])
+    return np.append(False, same)

@@ -1,73 +1,36 @@
-"""What a fitted surface answers, and the textbook one: a weighted average of the k nearest."""
+"""What a fitted surface answers, and the surface that lies on a mesh."""
 
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
-import numpy as np
-import pandas as pd
-
-from geoknn.locations import Floats
-from geoknn.neighbors.neighbourhoods import Neighbourhoods
-from geoknn.neighbors.searches import GeoSearch, MakeSearch
-
-_MOST_AUTO_K = 50
-_LEAST_CONTINUOUS_K = 3
+from geoknn.arrays import Floats
+from geoknn.smoothing.mesh import Mesh, Stencil
 
 
-class Readings(NamedTuple):
+class Reading(NamedTuple):
+    """A surface at some places."""
+
     value: Floats
-    within_m: Floats  # some district is no farther than this
-    population: Floats | None  # behind the value, unless that is the district's own
+    error: Floats | None = None  # on the scale of the variable's `Uncertainty`
+    population: Floats | None = None  # behind the value, unless that is the district's own
 
 
 class Field(Protocol):
-    means: Floats
-    """The value that stands for each district."""
+    """One variable's surface. It is read at the places that `Model.places` makes."""
 
-    def at(self, points: Floats) -> Readings:
-        """The surface at rows of latitude and longitude, or of a metric's encoding."""
+    def read(self, places: Stencil | Floats, *, in_full: bool = False) -> Reading:
+        """The values; `in_full`, also their errors."""
         ...
 
 
-class Textbook:
-    """Σ weight·K(d)·value / Σ weight·K(d) over the `k` nearest of `points`.
+class MeshField:
+    """A surface that is bilinear between the `values` of a mesh's nodes."""
 
-    With k="auto", `errors` is the leave-one-out root mean squared error of each k.
-    """
+    def __init__(self, mesh: Mesh, values: Floats, errors: Floats | None = None) -> None:
+        self._values = mesh.to_corners @ values
+        self._errors = None if errors is None else mesh.to_corners @ errors
+        self._range = values.min(), values.max()
 
-    def __init__(
-        self,
-        points: Floats,
-        values: Floats,
-        weight: Floats,
-        *,
-        k: Any,
-        kernel: str,
-        search: MakeSearch | None,
-        n_jobs: int | None,
-    ) -> None:
-        self._kernel, self._is_on_ground = kernel, search is None
-        self._neighbours = Neighbourhoods(
-            points,
-            values,
-            search=search or GeoSearch,
-            sample_weight=np.where(np.isnan(values), 0, weight),
-        )
-        self.errors: pd.Series | None = None
-        if k == "auto":
-            curve = self._neighbours.error_curve(max_k=_MOST_AUTO_K, kernel=kernel, n_jobs=n_jobs)
-            ks = pd.RangeIndex(1, len(curve) + 1, name="k")
-            self.errors = pd.Series(np.sqrt(curve[:, 0]), ks, name="rmse")
-            choices = self.errors.loc[_LEAST_CONTINUOUS_K:].dropna()
-            k = choices.idxmin() if len(choices) else _LEAST_CONTINUOUS_K
-        self.k = min(int(k), len(self._neighbours))
-        self._factor = 1.0
-        self.means = self.at(points).value
-
-    def rescale(self, factor: float) -> None:
-        self._factor *= factor
-        self.means = self.means * factor
-
-    def at(self, points: Floats) -> Readings:
-        found = self._neighbours.predict(points, k=self.k, kernel=self._kernel, n_jobs=1)
-        within_m = found.nearest if self._is_on_ground else np.full(len(points), np.inf)
-        return Readings(self._factor * found.value[:, 0], within_m, found.weight)
+    def read(self, places: Stencil | Floats, *, in_full: bool = False) -> Reading:
+        assert isinstance(places, Stencil)
+        error = places.read(self._errors) if in_full and self._errors is not None else None
+        return Reading(places.read(self._values).clip(*self._range), error)

@@ -1,37 +1,34 @@
 """From a frame of districts and a smoother's options to a fitted model."""
 
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import shapely
 
-from geoknn import progress
-from geoknn.errors import InputError, LimitError, LocationError, listed
-from geoknn.locations import Floats, Locations, locate
-from geoknn.search.pool import map_slices
+from geoknn.arrays import Floats
+from geoknn.errors import InputError, LocationError, listed
+from geoknn.locations import Locations
 from geoknn.smoothing import plane
+from geoknn.smoothing.clip import Clip
 from geoknn.smoothing.cutting import areas_km2
 from geoknn.smoothing.districts import Districts, PointDistricts, PolygonDistricts
-from geoknn.smoothing.fields import Field, Textbook
-from geoknn.smoothing.guides import Guides
-from geoknn.smoothing.kept_means import KeptMeans
-from geoknn.smoothing.layout import Layout, base_mesh
+from geoknn.smoothing.kept_means import keep_means
+from geoknn.smoothing.layout import Layout
 from geoknn.smoothing.model import Layer, Model
-from geoknn.smoothing.nodes import Samples, area_samples
-from geoknn.smoothing.variables import Variable, numbers
+from geoknn.smoothing.support import Support
+from geoknn.smoothing.variables import Variable
+from geoknn.smoothing.wholes import Wholes
 
-LEAST_NODES_AVERAGED = 20  # fewer leave ripples, as many nodes of a mesh are equally far
-MAX_NODES_AVERAGED = 64
-_LAWFUL_GAP = 0.05
+if TYPE_CHECKING:
+    from geoknn.smoothing.base import BaseSmoother
 
 
 def read_districts(
-    X: Any, where: Locations, contents: Floats, max_distance_m: float | None
+    X: Any, where: Locations, contents: Floats, max_distance_m: float | None, *, is_clipped: bool
 ) -> tuple[Districts, int]:
     """The districts, as polygons unless most rows are points, and how many were repaired."""
     if not where.refusals.ok.any():
@@ -42,114 +39,99 @@ def read_districts(
         if shapely.is_missing(shapes).all():
             raise LocationError("No district's polygon has any area.")
         districts = PolygonDistricts(shapes, where.lat, where.lon, contents, max_distance_m)
-    else:
-        districts, n_repaired = PointDistricts(where.lat, where.lon, contents, max_distance_m), 0
-    if len(districts) < len(X):
+    else:  # within an outline, every place is given a value
+        reach_m = np.inf if is_clipped and max_distance_m is None else max_distance_m
+        districts, n_repaired = PointDistricts(where.lat, where.lon, contents, reach_m), 0
+    if (unplaced := districts.of_row < 0).any():
         warnings.warn(
-            f"{len(X) - len(districts):,} of {len(X):,} districts are left out, as they have no "
-            f"usable location or area: rows {listed(X.index.delete(districts.rows), 5)}.",
+            f"{unplaced.sum():,} of {len(X):,} districts are left out, as they have no "
+            f"usable location or area: rows {listed(X.index[unplaced], 5)}.",
             stacklevel=3,
         )
     return districts, n_repaired
 
 
-def read_support(support: Any, weight: Hashable | None, districts: Districts) -> Samples:
-    """The support points that lie in a district, in an order of their own."""
-    if not isinstance(districts, PolygonDistricts):
-        raise InputError("Support points need districts that are polygons; these are points.")
-    where = locate(support, table="the support")
-    mass = np.ones(len(where.lat))
-    if weight is not None:
-        if weight not in getattr(support, "columns", ()):
-            raise InputError(f"The support has no column '{weight}' to weigh its points by.")
-        mass = numbers(support[weight], f"The support's '{weight}'", negative=False)
-    owner = districts.containing(where.lat, where.lon)
-    rows = np.flatnonzero((owner >= 0) & (mass > 0))
-    if len(rows) == 0:
-        raise InputError(
-            "No support point lies in a district. Check that both cover the same area, and that "
-            "latitude and longitude are not swapped."
-        )
-    rows = rows[np.lexsort([mass[rows], where.lon[rows], where.lat[rows], owner[rows]])]
-    return Samples(owner[rows], where.lat[rows], where.lon[rows], mass[rows] / mass[rows].mean())
-
-
 def fit_model(
+    options: "BaseSmoother",
     X: Any,
     districts: Districts,
     variables: Sequence[Variable],
     guides: pd.DataFrame,
-    support: Samples | None,
-    *,
-    keeps_means: bool,
-    k: Any,
-    kernel: str,
-    metric: Any,
-    n_jobs: int | None,
+    support: Support | None,
+    clip: Clip | None,
 ) -> Model:
     """Smooth each variable. `X`, `variables` and `guides` are in the caller's order."""
-    attributes = None
-    points = np.column_stack([districts.lat, districts.lon])
-    if metric is not None:
-        metric = metric.fitted(X)
-        points = metric.encode(X)[districts.rows]
-        attributes = pd.DataFrame(X)[metric.columns_].iloc[districts.rows]
-    model = Model(districts, [], support, metric, attributes)
+    variables, guides = [v.take(districts.rows) for v in variables], guides.iloc[districts.rows]
+    for variable in variables:
+        if variable.filled.all():
+            raise InputError(f"No district has both a location and a '{variable.name}'.")
     layout = None
-    if keeps_means and isinstance(districts, PolygonDistricts):
-        n_nodes = max(0 if k == "auto" else k, LEAST_NODES_AVERAGED)
-        if n_nodes > MAX_NODES_AVERAGED:
-            raise LimitError(
-                f"Where means are kept, k is at most {MAX_NODES_AVERAGED}. To average {k:,} "
-                "districts, add --no-preserve-means (in Python, preserve_means=False)."
-            )
-        layout = Layout(districts, support, n_nodes, kernel, n_jobs)
-    km2: Floats = layout.km2 if layout else _areas(districts, variables)
+    if options.preserves_means_ and isinstance(districts, PolygonDistricts):
+        layout = Layout(districts, support, options.k, options.n_jobs)
+    km2 = layout.km2 if layout else _areas(districts, variables)
+    wholes = Wholes(variables)
+    variables = [_with_level(variable, districts, km2) for variable in variables]
+    levels = wholes.completed([variable.level for variable in variables])
+    variables = [replace(v, level=level) for v, level in zip(variables, levels, strict=True)]
 
-    def smooth(variable: Variable, k: Any) -> Field:
-        if layout:
-            return KeptMeans(layout, variable)
-        weight = km2 if variable.kind == "count" else variable.population
-        search = metric and metric.search
-        field = Textbook(
-            points, variable.level, weight, k=k, kernel=kernel, search=search, n_jobs=n_jobs
-        )
-        if variable.kind == "count" and isinstance(districts, PolygonDistricts):
-            _keep_total(field, variable, districts, model, n_jobs)
-        return field
+    model = Model(districts, [], wholes, None, support, clip, None, None)
+    if layout:
+        layout, layers = keep_means(layout, variables, wholes, guides)
+        model = replace(model, layout=layout)
+        for layer in layers:
+            _warn_of_misses(layer.variable, X.index[districts.rows])
+    else:
+        from geoknn.smoothing.textbook_fitting import fit_textbook
 
-    with progress.task("Fitting surfaces", len(variables)) as advance:
-        for given in variables:
-            variable = given.take(districts.rows)
-            if variable.filled.all():
-                raise InputError(f"No district has both a location and a '{variable.name}'.")
-            if variable.kind == "count":
-                variable = replace(variable, level=variable.level / km2)
-            field = smooth(variable, k)
-            _warn_of_gap(field, variable)
-            guiding = None
-            if len(guides.columns):
-                alike = partial(smooth, k=field.k if isinstance(field, Textbook) else k)
-                values = guides.to_numpy()[districts.rows]
-                guiding = Guides(list(guides.columns), values, variable, districts, alike)
-            level = np.where(variable.filled, field.means, variable.level)
-            model.layers.append(Layer(replace(variable, level=level), field, guiding))
-            advance(1)
-    return model
+        if options.metric is not None:
+            metric = options.metric.fitted(X)
+            attributes = pd.DataFrame(X)[metric.columns_].iloc[districts.rows]
+            model = replace(model, metric=metric, attributes=attributes)
+            points = metric.encode(X)[districts.rows]
+        else:
+            points = np.column_stack([districts.lat, districts.lon])
+        layers = [fit_textbook(options, model, points, v, km2, guides) for v in variables]
+    return replace(model, layers=[_filled(one, districts, fills=options.fill) for one in layers])
 
 
-def _keep_total(
-    field: Textbook, count: Variable, districts: PolygonDistricts, model: Model, n_jobs: int | None
-) -> None:
-    """Scale a textbook density so that it adds up to the districts' grand total."""
-    mesh, known = base_mesh(districts, n_jobs), np.flatnonzero(~count.filled)
+def _with_level(variable: Variable, districts: Districts, km2: Floats) -> Variable:
+    """The variable on the scale of its surface, with its noise evened out."""
+    if variable.kind == "count":
+        variable = replace(variable, level=variable.level / km2, sigma=variable.sigma / km2)
+    if not variable.is_noisy:
+        return variable
+    from geoknn.smoothing.noise import evened
 
-    def integrate(run: slice) -> float:
-        owner, lat, lon, km2 = area_samples(districts.flat[known[run]], mesh)
-        return (km2 * field.at(model.points_within(known[run][owner], lat, lon)).value).sum()
+    known, is_poisson = ~variable.filled, variable.kind == "events"
+    figures, people = variable.level[known], variable.population[known]
+    variance = variable.sigma[known] ** 2
+    if is_poisson:
+        variance = np.average(figures, weights=people) * _per(figures, people, variable) / people
+    level, sigma = variable.level.copy(), variable.sigma.copy()
+    lat, lon = districts.lat[known], districts.lon[known]
+    level[known], sigma[known] = evened(lat, lon, figures, variance, is_poisson=is_poisson)
+    if is_poisson and figures.any():  # the number of events stays what it was
+        level *= np.sum(figures * people) / np.sum(level[known] * people)
+    return replace(variable, level=level.clip(*variable.bounds), sigma=sigma)
 
-    if total := sum(map_slices(integrate, len(known), size=256, n_jobs=n_jobs)):
-        field.rescale(count.published[known].sum() / total)
+
+def _per(rates: Floats, people: Floats, variable: Variable) -> float:
+    """What the rates are per. If every count of events ends in 000, they came per thousand."""
+    events = np.unique(np.rint(rates * people / variable.per))
+    for power in 10.0 ** np.arange(6, 1, -1):
+        whole = np.maximum(np.rint(events / power), events > 0)
+        # Eight different counts are enough to tell that from chance.
+        if len(np.unique(whole)) >= 8 and (abs(events / power - whole) < 0.05).all():
+            return variable.per * power
+    return variable.per
+
+
+def _filled(layer: Layer, districts: Districts, *, fills: bool) -> Layer:
+    """The layer with a level for the gaps among known districts, and none for the other gaps."""
+    variable = layer.variable
+    has_value = districts.among(~variable.filled) if fills else ~variable.filled
+    level = np.where(np.isnan(variable.level), layer.means, variable.level)
+    return layer._replace(variable=replace(variable, level=np.where(has_value, level, np.nan)))
 
 
 def _areas(districts: Districts, variables: Sequence[Variable]) -> Floats:
@@ -165,11 +147,11 @@ def _areas(districts: Districts, variables: Sequence[Variable]) -> Floats:
     return areas_km2(districts.flat)
 
 
-def _warn_of_gap(field: Field, variable: Variable) -> None:
-    if isinstance(field, KeptMeans) and field.gap > _LAWFUL_GAP:
+def _warn_of_misses(variable: Variable, labels: pd.Index) -> None:
+    if (missed := variable.missed & ~variable.is_handful).any():
         warnings.warn(
-            f"The surface misses the districts' '{variable.name}' by {field.gap:.0%} of the spread "
-            "between them. The usual cause is districts that overlap: keep one row for each place "
-            "(--where).",
-            stacklevel=5,
+            f"The surface misses '{variable.name}' by over 1% in {missed.sum():,} of the "
+            f"districts: rows {listed(labels[missed], 5)}. The usual cause is districts that "
+            "overlap. Keep one row for each place.",
+            stacklevel=4,
         )

@@ -1,51 +1,58 @@
-"""Guides: attributes, known at districts and targets alike, that move a value off the surface.
+"""Guides: attributes, such as income, that are known in more detail than the figures.
 
-A target's value rises with the amount by which its guide stands above the guide's own smoothed
-surface. The rate is learnt from how districts differ from their neighbours, which is the finest
-evidence there is and leaves out trends that the guide and the value merely share.
+A value rises with the amount by which a guide stands above the guide's own smoothed surface. The
+rate is learnt from how districts differ from their neighbours, which is the finest evidence there
+is and leaves out trends that the guide and the value merely share.
 """
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
+from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from geoknn.arrays import Floats
 from geoknn.columns.numbers import to_floats
 from geoknn.errors import InputError, listed, missing_column
-from geoknn.locations import Floats
-from geoknn.neighbors.neighbourhoods import Neighbourhoods
 from geoknn.smoothing.districts import Districts
 from geoknn.smoothing.fields import Field
+from geoknn.smoothing.mesh import Stencil
 from geoknn.smoothing.variables import Variable
 
 _NEIGHBOURS = 6
 _GAIN_FOR_LOG = 0.9  # the logarithm must leave less than this part of the unexplained variance
 
 
-def guide_columns(frame: pd.DataFrame, names: Sequence[Hashable], table: str) -> Floats:
-    """The guides as (rows, guides), NaN where a cell holds no number."""
-    columns = getattr(frame, "columns", [])
-    for name in names:
-        if name not in columns:
+def guide_columns(
+    frame: Any, names: Sequence[Hashable], table: str, *, optional: Sequence[Hashable] = ()
+) -> Floats:
+    """The guides as (rows, guides), NaN where a cell holds no number or a column is `optional`."""
+    columns, values = getattr(frame, "columns", []), np.full((len(frame), len(names)), np.nan)
+    for place, name in enumerate(names):
+        if name in columns:
+            values[:, place] = to_floats(frame[name])
+        elif name not in optional:
             raise missing_column(name, columns, f"{table}, where it is needed as a guide")
-    return np.array([to_floats(frame[name]) for name in names]).reshape(len(names), len(frame)).T
+    return values
 
 
 class Guides:
-    """How the guides `names`, with `values` at the districts, move one variable.
+    """How the guides `names` move one variable.
 
-    `smooth` makes a surface in the way that the variable's own is made.
+    `values` are the guides at the districts, and `logs` their logarithms there, or the means of
+    those over the support. Whoever smooths the variable adds each guide's own surface to `fields`.
     """
 
     def __init__(
         self,
         names: Sequence[Hashable],
         values: Floats,
+        logs: Floats,
         variable: Variable,
         districts: Districts,
-        smooth: Callable[[Variable], Field],
     ) -> None:
+        from geoknn.neighbors.neighbourhoods import Neighbourhoods
+
         usable = ~variable.filled & ~np.isnan(values).any(axis=1) & (variable.population > 0)
         if usable.sum() < len(names) + 3:
             raise InputError(
@@ -56,44 +63,40 @@ class Guides:
         weight = variable.population[usable]
 
         def regress() -> tuple[Floats, float, float]:
-            table = np.column_stack([self._scaled(values[usable]), variable.level[usable]])
+            table = np.column_stack([np.where(self.is_log, logs, values), variable.level])[usable]
             around = Neighbourhoods(points, table, sample_weight=weight)
             return _regression(table - around.leave_one_out(k=_NEIGHBOURS, n_jobs=1), weight)
 
         self._floor = values[usable].min(axis=0) / 10
-        self._logged = np.zeros(len(names), bool)
+        self.is_log = np.zeros(len(names), bool)
         best = regress()
-        for guide in np.flatnonzero(self._floor > 0):
-            self._logged[guide] = True
+        for guide in np.flatnonzero(np.isfinite(logs[usable]).all(axis=0)):
+            self.is_log[guide] = True
             tried = regress()
-            self._logged[guide] = tried[1] < _GAIN_FOR_LOG * best[1]
-            best = tried if self._logged[guide] else best
-        self._rates = best[0]
+            self.is_log[guide] = tried[1] < _GAIN_FOR_LOG * best[1]
+            best = tried if self.is_log[guide] else best
+        self.rates = best[0]
+        self.at_districts = np.where(usable[:, None], np.where(self.is_log, logs, values), np.nan)
+        self.fields: list[Field] = []
         self.summary = pd.DataFrame(
-            {"rate": best[0], "per": np.where(self._logged, "log", "unit"), "explained": best[2]},
+            {"rate": best[0], "per": np.where(self.is_log, "log", "unit"), "explained": best[2]},
             index=pd.Index(list(names), name="guide"),
         )
 
-        self._surfaces = []
-        for column in self._scaled(values).T:
-            level = np.where(variable.filled, np.nan, column)
-            as_guide = replace(variable, kind="value", level=level, bounds=(-np.inf, np.inf))
-            unknown = np.isnan(level) | (variable.population == 0)
-            self._surfaces.append(smooth(replace(as_guide, filled=unknown)))
-
-    def shift(self, points: Floats, values: Floats) -> Floats:
-        """What to add to the surface at `points`. A missing guide adds nothing."""
-        total = np.zeros(len(points))
-        for rate, surface, own in zip(
-            self._rates, self._surfaces, self._scaled(values).T, strict=True
-        ):
-            total += rate * np.nan_to_num(own - surface.at(points).value)
+    def shift(self, places: Stencil | Floats, values: Floats) -> Floats:
+        """What to add to the surface at places with these guides. A missing one adds nothing."""
+        total = np.zeros(len(values))
+        for guide, (rate, field) in enumerate(zip(self.rates, self.fields, strict=True)):
+            own = values[:, guide]
+            if self.is_log[guide]:
+                own = np.log(np.maximum(own, self._floor[guide]))
+            total += rate * np.nan_to_num(own - field.read(places).value)
         return total
 
-    def _scaled(self, values: Floats) -> Floats:
-        scaled, logged = values.copy(), self._logged
-        scaled[:, logged] = np.log(np.maximum(values[:, logged], self._floor[logged]))
-        return scaled
+
+def logarithms(values: Floats) -> Floats:
+    """NaN throughout each column that holds 0 or less."""
+    return np.log(np.where((values <= 0).any(axis=0), np.nan, values))
 
 
 def _regression(contrasts: Floats, weight: Floats) -> tuple[Floats, float, float]:

@@ -1,212 +1,208 @@
-"""The surface that keeps each district's figure.
+"""The surfaces that keep each district's figure, on a mesh that is as fine as that takes."""
 
-It is area-to-point kriging, written with the inverse of the covariance, which is sparse: the node
-values are those with the least slope that give every district its mean. Lengths are counted in
-local district widths, so one setting serves a city block and a desert alike. A border resists
-the more, the more its two sides differ in value and in density, as real breaks lie there.
-"""
-
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
-from geoknn.locations import Floats
-from geoknn.smoothing.cutting import Ints
-from geoknn.smoothing.easing import flattened
-from geoknn.smoothing.fields import Readings
-from geoknn.smoothing.layout import Layout, nodes_across, row_means, scale_rows
-from geoknn.smoothing.solver import smoothest
-from geoknn.smoothing.variables import Variable, spread
+from geoknn import progress
+from geoknn.arrays import Floats
+from geoknn.smoothing.fields import MeshField
+from geoknn.smoothing.guides import Guides, logarithms
+from geoknn.smoothing.kriging import Figures, krige
+from geoknn.smoothing.layout import Layout, row_means, scale_columns
+from geoknn.smoothing.model import Layer
+from geoknn.smoothing.ranges import between_neighbours, from_normal
+from geoknn.smoothing.variables import Variable
+from geoknn.smoothing.wholes import Wholes
 
-_RANGE_IN_WIDTHS = 8  # beyond which the surface forgets a district and returns to the mean
-_BREAK_IN_WIDTHS = 1 / 6  # the distance that a border counts as, for a contrast of 1
-_DENSITY_CONTRAST = 1.5  # a factor of e in density, beside one standard deviation in value
-_ROOM_KEPT = 0.25  # of that between a bound and the figure nearest to it, here or next door
-_TRUST = 1000.0  # of a district with the median population
-_EMPTY_WEIGHT = 0.1  # of a district with a count of 0, beside one with the mean count
-
-_GOOD_GAP = 0.035  # in spreads between districts
-_MOST_GAP = 0.046  # that flattening may bring
-_MOST_REFINEMENTS = 6
-_MOST_NODES_TO_REFINE = 400_000
-_NEARLY_GENTLE = 1.04, 1.8  # the steepness that a finer mesh may cure
+_MISSED = 0.01  # of a count, or of the range of other figures
+_WORTH_REFINING = 0.4  # of that
+_SOLVED = 0.1  # of that too
+_NEARLY_EMPTY = 0.25  # of the median count: a smaller one is judged as if it were this large
+_MOST_REFINEMENTS = 5
 
 
-class KeptMeans:
-    """A fitted surface, with its `means` over the districts.
-
-    `gap` is how far those are from the figures: a population-weighted root mean square, in
-    spreads between the districts.
-    """
-
-    def __init__(self, layout: Layout, variable: Variable) -> None:
-        layout, fit = _gentle_fit(*_close_fit(layout, variable), variable)
-        self.nodes, self._away_m, self._bounds = layout.nodes, layout.away_m, variable.bounds
-        self._values, self.means, self.gap = fit.values, fit.means, fit.gap
-
-    def at(self, points: Floats) -> Readings:
-        value, node, node_m = self.nodes.average(self._values, points[:, 0], points[:, 1])
-        return Readings(value.clip(*self._bounds), node_m + self._away_m[node], None)
-
-
-class _Fit(NamedTuple):
-    values: Floats
-    means: Floats
-    misses: Floats  # each district's part of the squared gap
-
-    @property
-    def gap(self) -> float:
-        return float(np.sqrt(self.misses.sum()))
-
-    def missed(self, gap: float) -> Ints:
-        """The districts that have more than their part of such a gap."""
-        return np.flatnonzero(self.misses > gap**2 / len(self.misses))
+def keep_means(
+    layout: Layout,
+    variables: Sequence[Variable],
+    wholes: Wholes,
+    guides: pd.DataFrame,
+) -> tuple[Layout, list[Layer]]:
+    """Fit each variable, and refine the mesh round districts that miss until that stops helping."""
+    best, least, n_in_vain = None, np.inf, 0
+    for _ in range(1 + _MOST_REFINEMENTS):
+        layers = _Fit(layout, variables, wholes, guides).layers
+        misses = np.max([_misses(one, layout) * ~one.variable.is_handful for one in layers], 0)
+        excess = np.sum((misses - _WORTH_REFINING).clip(0))
+        n_in_vain = n_in_vain + 1 if excess > 0.9 * least else 0
+        if best is None or not n_in_vain:
+            best, least = (layout, layers), excess
+        if excess == 0 or n_in_vain == 2:
+            break
+        if (finer := layout.refined(misses > _WORTH_REFINING)) is None:
+            break
+        layout = finer
+    assert best is not None
+    layout, layers = best
+    return layout, [
+        layer._replace(variable=replace(layer.variable, missed=_misses(layer, layout) > 1))
+        for layer in layers
+    ]
 
 
-class _Problem:
-    """One variable on one layout."""
+def people_per_support(layout: Layout, population: Floats) -> MeshField:
+    """A population smoothed as a count is, in the form of `Layer.per_support`."""
+    figures = _densities(layout.people, population, (0, np.inf))
+    return MeshField(layout.mesh, krige(layout, figures))
 
-    def __init__(self, layout: Layout, variable: Variable, trust: float, room: float) -> None:
-        self.layout = layout
-        self._known = known = np.flatnonzero(~variable.filled)
-        figures, km2 = variable.level[known], layout.km2[known]
-        self._range = float(np.ptp(figures))
-        is_count = variable.kind == "count"
-        self._means = layout.area_means if is_count else layout.people_means
-        self._crowding = layout.crowding if is_count else np.ones(len(layout.nodes))
-        rows = self._means if len(known) == len(layout.km2) else self._means[known]
-        weights = variable.population[known]
-        if is_count:  # it is its own population, and is solved for per support point
-            weights = figures * km2 + (_EMPTY_WEIGHT * np.mean(figures * km2) or 1)
-            figures = figures / (rows @ self._crowding)
-            rows = row_means(sparse.csr_array(rows * self._crowding))
 
-        self._centre = float(np.average(figures, weights=km2 if is_count else weights))
-        self._scale = max(spread(figures, weights), 1e-9 * abs(self._centre)) or 1.0
-        reliance = weights / np.median(weights)
-        standard = (figures - self._centre) / self._scale
+class _Fit:
+    """All the variables on one layout, each after those that it is a part of."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        variables: Sequence[Variable],
+        wholes: Wholes,
+        guides: pd.DataFrame,
+    ) -> None:
+        self._layout, self._wholes = layout, wholes
+        self._levels = [variable.level for variable in variables]
+        self._nodes: list[Floats] = [np.empty(0)] * len(variables)
+        self._on_land = self._nodes.copy()
+        self._read_guides(guides)
+        layers = {}
+        with progress.task("Fitting surfaces", len(variables)) as advance:
+            for position in wholes.order:
+                layers[position] = self._layer(position, variables[position])
+                advance(1)
+        self.layers = [layers[position] for position in range(len(variables))]
+
+    def _layer(self, position: int, variable: Variable) -> Layer:
+        layout, is_count = self._layout, variable.kind == "count"
         if is_count:
-            # Densities differ by factors, and a total matters however thinly it is spread.
-            usual = (figures * km2).mean() / km2 + 1e-9 * self._scale
-            unit = np.minimum((figures + usual / 2) / self._scale, 1)
-            magnitude = (figures + usual / 10) / self._scale
-            traits = [np.log(magnitude)]
+            figures = _densities(layout.people, variable.level * layout.km2, variable.bounds)
         else:
-            unit = magnitude = np.ones(len(known))
-            traits = [standard, _DENSITY_CONTRAST * np.log(weights / km2)]
-        self._roughness = self._roughness_for(traits, np.minimum(magnitude, 1), reliance)
-        self._trust = trust * reliance
-        root = np.sqrt(self._trust) / unit
-        self._rows, self._targets = scale_rows(rows, root), root * standard
-        low, high = ((bound - self._centre) / self._scale for bound in variable.bounds)
-        self._limits = self._floor(standard, low, room), -self._floor(-standard, -high, room)
-        self._start = self._by_district(standard, 0)[layout.owner]
+            size = np.where(variable.is_handful, variable.population, np.inf)
+            rows, weights = row_means(layout.people), variable.population + 1e-300
+            tolerance = _SOLVED * _allowed_miss(variable.level, is_count=False)
+            figures = Figures(rows, variable.level, weights, size, tolerance, variable.bounds)
+        guides, trend = self._guides(variable, figures)
+        self._nodes[position] = nodes = self._solve(position, figures, trend, self._nodes)
 
-    def solve(self) -> _Fit:
-        """The smoothest surface that keeps the figures."""
-        return self._judged(
-            smoothest(self._roughness, self._rows, self._targets, self._limits, self._start)
+        reliable = np.where(np.isinf(figures.sample_size), figures.values, np.nan)
+        weights = np.ones(len(reliable)) if is_count else figures.weights
+        uncertainty = between_neighbours(layout.touching, reliable, weights, variable.bounds)
+        if variable.is_noisy:
+            noise = from_normal(variable.sigma) * uncertainty.scale.slope(variable.level)
+            uncertainty = uncertainty._replace(
+                of_mean=np.where(variable.filled, uncertainty.of_mean, noise)
+            )
+        at_point = uncertainty.of_part(slice(None), 0)
+        errors = layout.at_nodes(at_point, otherwise=float(np.quantile(at_point, 0.9)))
+        field = per_support = MeshField(layout.mesh, nodes, errors)
+        means = figures.rows @ nodes
+        if is_count and layout.support:
+            # The mesh blurs the support across borders, so the density has a solution of its own.
+            crowded = scale_columns(layout.areas, layout.crowding)
+            figures = _densities(crowded, variable.level * layout.km2, variable.bounds)
+            self._on_land[position] = nodes = self._solve(position, figures, None, self._on_land)
+            field = MeshField(layout.mesh, nodes * layout.crowding, errors)
+            means = crowded @ nodes / layout.km2
+        return Layer(variable, field, per_support, means, uncertainty, guides)
+
+    def _solve(
+        self, position: int, figures: Figures, trend: Floats | None, earlier: list[Floats]
+    ) -> Floats:
+        """A part of a whole is smoothed as its share of the room that `earlier` ones leave."""
+        wholes, n_nodes = self._wholes, len(self._layout.mesh)
+        cap = wholes.cap(position, earlier)
+        base = wholes.base(position, earlier, is_count=figures.is_density)
+        if base is None:
+            return krige(self._layout, figures, trend=trend, cap=cap)
+        base = np.broadcast_to(base, n_nodes)
+        if wholes.completed_by(position):
+            return base
+        room = np.asarray(wholes.base(position, self._levels, is_count=figures.is_density))
+        room = np.where(room > 1e-9 * np.nanmax(room), room, np.nan)
+        divisor = base + (1e-9 * base.mean() or 1e-300)
+        shares = Figures(
+            row_means(scale_columns(figures.rows, divisor)),
+            (self._levels[position] / room).round(12).clip(0, 1),
+            figures.weights * np.nan_to_num(room) + 1e-300,
+            figures.sample_size,
+            np.fmin(figures.tolerance / (figures.rows @ divisor), _SOLVED * _MISSED),
+            (0, 1),
         )
+        trend, cap = (None if nodes is None else nodes / divisor for nodes in (trend, cap))
+        if trend is not None:
+            trend = trend * (divisor / np.maximum(divisor, 0.2 * divisor.mean()))
+        return base * krige(self._layout, shares, trend=trend, cap=cap)
 
-    def eased(self, fit: _Fit) -> tuple[_Fit, float]:
-        """The same without its steep places, as far as the figures allow, and how steep it is."""
-        if self._range <= 1e-6 * abs(self._centre):
-            return fit, 0
-        origin, crowding = self._centre / self._scale, self._crowding
-        low, high = (limit + origin for limit in self._limits)
-        values, steepness = flattened(
-            self.layout,
-            fit.values / self._scale,
-            (low * np.minimum(crowding, 1), high),
-            self._range / self._scale,
-            sparse.csr_array(self._rows * (1 / crowding)),
-            self._targets + origin * self._rows.sum(axis=1),
-            max(_MOST_GAP, fit.gap) * np.sqrt(self._trust.sum()),
-        )
-        return self._judged(values / crowding - origin), steepness
+    def _read_guides(self, guides: pd.DataFrame) -> None:
+        """Each guide and its logarithm: for the districts, and where the support has it, nodes."""
+        self._guide_names, support = list(guides.columns), self._layout.support
+        values = guides.to_numpy(np.float64)
+        self._by_district = np.stack([values, logarithms(values)])
+        self._by_node: dict[int, list[Floats]] = {}
+        for guide, name in enumerate(self._guide_names):
+            if support and name in support.guides:
+                column = support.guides[name].to_numpy()
+                both = [self._layout.support_means(form) for form in (column, logarithms(column))]
+                means, own = np.array([mean for mean, _ in both]), self._by_district[:, :, guide]
+                own[:] = np.where(np.isnan(means[0]), own, means)
+                self._by_node[guide] = [nodes for _, nodes in both]
 
-    def _judged(self, standard: Floats) -> _Fit:
-        """`standard` is the nodes as they are solved for: in spreads from the overall mean."""
-        values = (self._centre + self._scale * standard) * self._crowding
-        squares = (self._targets - self._rows @ standard) ** 2 / self._trust.sum()
-        return _Fit(values, self._means @ values, self._by_district(squares, 0))
-
-    def _by_district(self, known: Floats, otherwise: float) -> Floats:
-        everywhere = np.full(len(self.layout.km2), otherwise, dtype=np.float64)
-        everywhere[self._known] = known
-        return everywhere
-
-    def _floor(self, figures: Floats, bound: float, room: float) -> Floats:
-        """Each node's least value: a hollow stops short of the bound, unless a figure is on it."""
-        if np.isinf(bound):
-            return np.array([bound])
-        owner, links = self.layout.owner, self.layout.links
-        own = self._by_district(figures, np.inf)
-        lowest, a, b = own.copy(), owner[links.first], owner[links.second]
-        np.minimum.at(lowest, a, own[b])
-        np.minimum.at(lowest, b, own[a])
-        lowest[np.isinf(lowest)] = figures.min()
-        return (bound + room * (lowest - bound))[owner]
-
-    def _roughness_for(
-        self, traits: list[Floats], magnitude: Floats, reliance: Floats
-    ) -> sparse.csr_array:
-        """The cost of steps along the links, and of lying far from the overall mean.
-
-        Steps count in proportion to the districts' `magnitude`, and less where `traits` break.
-        """
-        layout = self.layout
-        a, b = layout.owner[layout.links.first], layout.owner[layout.links.second]
-        width = layout.width[layout.links.first]
-        magnitude = self._by_district(magnitude, float(np.median(magnitude)))
-        stiffness = np.where(width == layout.width[layout.links.second], 1, 2 / 3)
-        stiffness /= ((magnitude[a] + magnitude[b]) / 2) ** 2
-        border = np.flatnonzero(a != b)
-        a, b = a[border], b[border]
-        everywhere = (self._by_district(trait, 0) for trait in traits)
-        contrast = sum((trait[a] - trait[b]) ** 2 for trait in everywhere)
-        evidence = self._by_district(np.minimum(10 * reliance, 1), 0)  # a few people show no break
-        contrast *= np.minimum(evidence[a], evidence[b])
-        cells = np.minimum(layout.size[a], layout.size[b]) / width[border]
-        stiffness[border] /= 1 + contrast * _BREAK_IN_WIDTHS * cells
-
-        finest = 1 / (np.sqrt(2) * nodes_across(len(layout.km2)))
-        widths = np.clip(layout.width / layout.size[layout.owner], finest, 1)
-        pull = (widths / _RANGE_IN_WIDTHS) ** 2
-        return layout.links.laplacian(stiffness, pull)
+    def _guides(self, variable: Variable, figures: Figures) -> tuple[Guides | None, Floats | None]:
+        """The guides of a variable, and the trend that those on the support give its surface."""
+        if not self._guide_names:
+            return None, None
+        layout, trend = self._layout, np.zeros(len(self._layout.mesh))
+        values, logs = self._by_district
+        guides = Guides(self._guide_names, values, logs, variable, layout.districts)
+        shapes_surface = bool(self._by_node) and variable.kind != "count"
+        for guide, column in enumerate(guides.at_districts.T):
+            tolerance = _SOLVED * _allowed_miss(column, is_count=False)
+            own = Figures(
+                figures.rows,
+                column,
+                figures.weights,
+                figures.sample_size,
+                tolerance,
+                (-np.inf, np.inf),
+            )
+            nodes = krige(layout, own)
+            if shapes_surface and guide in self._by_node:
+                detail = self._by_node[guide][int(guides.is_log[guide])]
+                nodes = np.where(np.isnan(detail), nodes, detail)
+                trend += guides.rates[guide] * nodes
+            guides.fields.append(MeshField(layout.mesh, nodes))
+        return guides, trend if shapes_surface else None
 
 
-def _close_fit(layout: Layout, variable: Variable) -> tuple[_Problem, _Fit]:
-    """Refine the mesh round the districts that miss their figures, for as long as that helps."""
-    problem = _Problem(layout, variable, _TRUST, _ROOM_KEPT)
-    fit = problem.solve()
-    for done in range(1, _MOST_REFINEMENTS + 1):
-        if fit.gap <= _GOOD_GAP:
-            break
-        can_grow = len(layout.nodes) <= _MOST_NODES_TO_REFINE
-        if can_grow:
-            layout = layout.refined(fit.missed(_GOOD_GAP))
-            finer = _Problem(layout, variable, _TRUST * 2**done, _ROOM_KEPT)
-        else:  # the last resort: the figures come before all else
-            finer = _Problem(layout, variable, _TRUST * 2**_MOST_REFINEMENTS, 0)
-        closer = finer.solve()
-        if closer.gap > 0.95 * fit.gap:
-            break
-        problem, fit = finer, closer
-        if not can_grow:
-            break
-    return problem, fit
+def _densities(totals: sparse.csr_array, counts: Floats, bounds: tuple[float, float]) -> Figures:
+    """A count's figures as they are solved for: for each unit of what `totals` adds up."""
+    extent, exact = totals.sum(axis=1), np.full(len(counts), np.inf)
+    tolerance = _SOLVED * _allowed_miss(counts, is_count=True) / extent
+    rows = row_means(totals)
+    return Figures(rows, counts / extent, extent, exact, tolerance, bounds, is_density=True)
 
 
-def _gentle_fit(problem: _Problem, fit: _Fit, variable: Variable) -> tuple[Layout, _Fit]:
-    """Flatten the steep places, on a finer mesh if that is what the figures need."""
-    layout, (fit, steepness) = problem.layout, problem.eased(fit)
-    low, high = _NEARLY_GENTLE
-    if low < steepness < high and len(layout.nodes) <= _MOST_NODES_TO_REFINE / 4:
-        missed = fit.missed(_GOOD_GAP / 3)
-        finer = _Problem(layout.refined(missed), variable, _TRUST, _ROOM_KEPT / 2)
-        other, other_steepness = finer.eased(finer.solve())
-        if other_steepness < steepness and other.gap <= _MOST_GAP:
-            return finer.layout, other
-    return layout, fit
+def _allowed_miss(figures: Floats, *, is_count: bool) -> Floats:
+    size = np.nan_to_num(abs(figures))
+    if is_count:
+        typical = np.median(size[size > 0]) if size.any() else 1
+        return _MISSED * np.maximum(size, _NEARLY_EMPTY * typical)
+    extent = np.nanmax(figures) - np.nanmin(figures) + 1e-6 * size.max() + 1e-300
+    return np.full(len(figures), _MISSED * extent)
+
+
+def _misses(layer: Layer, layout: Layout) -> Floats:
+    """How far each district's mean is from its figure, as a part of what is allowed."""
+    variable, is_count = layer.variable, layer.variable.kind == "count"
+    km2, level = layout.km2 if is_count else 1, np.where(variable.filled, np.nan, variable.level)
+    allowed = _allowed_miss(level * km2, is_count=is_count)
+    return np.nan_to_num(abs(layer.means - level) * km2 / allowed)

@@ -1,96 +1,162 @@
-"""A mesh laid over the districts: whose each node is, and how each district's mean is taken."""
+"""A mesh laid over the districts: how each one's mean is taken, and whose each node is."""
 
 import numpy as np
+import shapely
 from scipy import sparse
 
-from geoknn.locations import Floats
+from geoknn.arrays import Floats, Ints, Mask
+from geoknn.errors import InputError
 from geoknn.search.pool import map_slices
-from geoknn.smoothing.cutting import DEEPEST_LEVEL, Ints
+from geoknn.smoothing import plane
+from geoknn.smoothing.cutting import DEEPEST_LEVEL
 from geoknn.smoothing.districts import PolygonDistricts
-from geoknn.smoothing.mesh import Mesh, district_sizes, levels_for
-from geoknn.smoothing.nodes import Nodes, Samples, area_samples
+from geoknn.smoothing.mesh import COARSEST_LEVEL, POLYGONS_PER_SLICE, Mesh, Samples
+from geoknn.smoothing.support import EMPTY_LAND, Support
 
-# The weight of a km² beside one support point: area decides only where there is no support.
-EMPTY_LAND = 1e-12
-
-_DISTRICTS_PER_SLICE = 256
-
-
-def nodes_across(n_districts: int) -> float:
-    """How many nodes span a district: many when there is room for them."""
-    return float(np.clip(np.sqrt(36_000 / n_districts), 4 if n_districts <= 40_000 else 3, 10))
+_RANGE_IN_WIDTHS = 8.0
+_CELLS = 40_000  # in all districts together, where that leaves each enough
+_CELLS_ACROSS = 3, 16  # the least and the most in one district
+_FINER_WITH_SUPPORT = 2  # times as many cells across, as a support has detail to show
+_MOST_ELONGATION = 16  # a sliver is meshed as if it were no thinner than this
+_MOST_CELLS_ADDED = 600_000  # by refinement
 
 
-def base_mesh(districts: PolygonDistricts, n_jobs: int | None, finer: Ints | int = 0) -> Mesh:
-    """The mesh for these districts, with each one's border `finer` levels below its inside."""
-    inner = levels_for(district_sizes(districts.flat) / nodes_across(len(districts)))
-    return Mesh(districts.flat, inner, np.minimum(inner + finer, DEEPEST_LEVEL - 1), n_jobs)
+def _cell_levels(districts: PolygonDistricts, *, has_support: bool = False) -> Ints:
+    """The quadtree level that suits each district."""
+    across = np.sqrt(_CELLS / len(districts)) * (_FINER_WITH_SUPPORT if has_support else 1)
+    across = np.clip(across, _CELLS_ACROSS[0], _CELLS_ACROSS[1] * (1 + has_support))
+    levels = np.rint(np.log2(across / _sizes(districts.flat)))
+    return levels.clip(COARSEST_LEVEL + 2, DEEPEST_LEVEL - 1).astype(np.int64)
+
+
+def plain_mesh(districts: PolygonDistricts, n_jobs: int | None) -> Mesh:
+    """A mesh that is fine enough to integrate a surface over the districts."""
+    levels = _cell_levels(districts)
+    return Mesh(districts.flat, levels, levels, n_jobs)
 
 
 class Layout:
     """What every variable's surface is solved on.
 
-    `area_means` and `people_means` take node values to the districts' means: over their area, and
-    over their `support` points if they have any. `crowding` is how thick that support lies.
+    Attributes
+    ----------
+    areas, people : sparse matrix, (districts, nodes)
+        They take node values to sums over each district: by km², and by its support. They are
+        alike for a district without support.
+    crowding : array, (nodes,)
+        Support for each km², relative to the mean; 1 if there is none.
+    touching : sparse matrix, (districts, districts)
+        How much of each district lies along its border with each other one.
+    range_in_widths : float
+        Beyond which the surface forgets a district: the radius of a disc of `k` districts.
+    border : array, (districts,)
+        The quadtree level along each district's edge.
     """
 
     def __init__(
         self,
         districts: PolygonDistricts,
-        support: Samples | None,
-        k: int,
-        kernel: str,
+        support: Support | None,
+        k: int | str,
         n_jobs: int | None,
-        finer: Ints | int = 0,
+        border: Ints | None = None,
     ) -> None:
-        self._finer = finer
-        self._recipe = (districts, support, k, kernel, n_jobs)
-        mesh = base_mesh(districts, n_jobs, finer)
-        self.nodes = nodes = Nodes(mesh, k, kernel)
-
-        def place(rows: slice) -> tuple[Ints, Floats]:
-            return districts.nearest(nodes.lat[rows], nodes.lon[rows])
+        self.districts, self.support, self._k, self._n_jobs = districts, support, k, n_jobs
+        self.range_in_widths = _RANGE_IN_WIDTHS if isinstance(k, str) else np.sqrt(k / np.pi)
+        self._inner = _cell_levels(districts, has_support=support is not None)
+        self.border = self._inner if border is None else border
+        self.mesh = mesh = Mesh(districts.flat, self._inner, self.border, n_jobs)
+        self.size = _sizes(districts.flat)
 
         def integrate(rows: slice) -> sparse.csr_array:
             polygons = districts.flat[rows]
-            return nodes.totals(area_samples(polygons, mesh), len(polygons))
+            return mesh.totals(mesh.area_samples(polygons), len(polygons))
 
-        owners, distances = zip(
-            *map_slices(place, len(nodes), size=16_384, n_jobs=n_jobs), strict=True
-        )
-        self.owner, self.away_m = np.concatenate(owners), np.concatenate(distances)
         blocks = map_slices(
             integrate,
             len(districts),
-            size=_DISTRICTS_PER_SLICE,
+            size=POLYGONS_PER_SLICE,
             n_jobs=n_jobs,
             label="Laying out districts",
         )
-        areas = sparse.csr_array(sparse.vstack(blocks))
-        del blocks
-        self.km2: Floats = np.asarray(areas.sum(axis=1), np.float64)
-        self.people_means = self.area_means = row_means(areas)
-        self.crowding = np.ones(len(nodes))
+        self.people = self.areas = sparse.csr_array(sparse.vstack(blocks))
+        self.km2: Floats = self.areas.sum(axis=1)
+        self.crowding, self.n_unsupported = np.ones(len(mesh)), 0
         if support is not None:
-            people = nodes.totals(support, len(districts))
-            self.people_means = row_means(people + EMPTY_LAND * areas)
-            self.crowding = self._crowding(people, areas)
+            self._add_support(support)
+        self._by_node = sparse.csr_array(self.areas.T)
+        touching = row_means(self.areas) @ row_means(self._by_node)
+        self.touching = sparse.csr_array(sparse.triu(touching, 1) + sparse.tril(touching, -1))
 
-        self.links = mesh.links()
-        self.width, self.size = nodes.width, district_sizes(districts.flat)
+    def refined(self, missed: Mask) -> "Layout | None":
+        """The same with finer cells along these districts' borders, or None if that is too much."""
+        border = np.minimum(self.border + 2 * missed, DEEPEST_LEVEL - 1)
+        outline = shapely.length(self.districts.flat)
+        added = 3 * outline * (np.ldexp(1.0, border) - np.ldexp(1.0, self._inner))
+        if added.sum() > _MOST_CELLS_ADDED:
+            return None
+        return Layout(self.districts, self.support, self._k, self._n_jobs, border)
 
-    def refined(self, districts: Ints) -> "Layout":
-        """The same, with cells half as wide along the borders of these districts."""
-        finer = np.zeros(len(self.km2), np.int64) + self._finer
-        finer[districts] += 1
-        return Layout(*self._recipe, finer)
+    def at_nodes(self, figures: Floats, otherwise: float = 0) -> Floats:
+        """At each node, the mean of the known figures of the districts around it, by area."""
+        known = ~np.isnan(figures)
+        area = self._by_node @ known.astype(float)
+        total = self._by_node @ np.where(known, figures, 0)
+        return np.divide(total, area, out=np.full(len(area), float(otherwise)), where=area > 0)
 
-    def _crowding(self, people: sparse.csr_array, areas: sparse.csr_array) -> Floats:
-        """Relative to the node's district, so that one without support stays even."""
-        usual = (people.sum(axis=1) / self.km2)[self.owner]
-        with np.errstate(divide="ignore", invalid="ignore"):
-            ratio = people.sum(axis=0) / areas.sum(axis=0) / usual
-        return np.where(np.isfinite(ratio), ratio, 1).clip(1e-3, 1e3)
+    def nodes_of(self, chosen: Mask) -> Floats:
+        """How much each node counts in the means of the chosen districts."""
+        return self._by_node @ (chosen / self.km2)
+
+    def lowest_around(self, figures: Floats) -> Floats:
+        """The lowest known figure of each district and those that touch it."""
+        lowest, pairs = figures.copy(), self.touching.tocoo()
+        np.fmin.at(lowest, pairs.row, figures[pairs.col])
+        return lowest
+
+    def support_means(self, column: Floats) -> tuple[Floats, Floats]:
+        """The weighted mean of a column of the support in each district, and at each node."""
+        samples, source = self._samples
+        known = ~np.isnan(column[source])
+        stencil = self.mesh.stencil(samples.x, samples.y, samples.covariance)
+
+        def sums(weight: Floats) -> Floats:
+            spread = (stencil.weights.clip(0, None) * weight[:, None]).ravel()
+            corners = np.bincount(stencil.corners.ravel(), spread, self.mesh.to_corners.shape[0])
+            by_district = np.bincount(samples.owner, weight, len(self.km2))
+            return np.concatenate([by_district, self.mesh.to_corners.T @ corners])
+
+        with np.errstate(invalid="ignore"):
+            means = sums(samples.weight * np.nan_to_num(column[source]))
+            means /= sums(samples.weight * known)
+        return means[: len(self.km2)], means[len(self.km2) :]
+
+    def _add_support(self, support: Support) -> None:
+        n = len(self.km2)
+
+        def gather(rows: slice) -> tuple[Samples, Ints]:
+            district = np.arange(n)[rows]
+            samples, source = support.within(self.districts.flat[rows], district, self.mesh)
+            return samples._replace(owner=district[samples.owner]), source
+
+        groups, sources = zip(*map_slices(gather, n, size=64, n_jobs=self._n_jobs), strict=True)
+        samples = Samples.joined(*groups)
+        if not (samples.weight > 0).any():
+            raise InputError(
+                f"No {support.noun} lies in a district. Check that both cover the same area, and "
+                "that latitude and longitude are not swapped."
+            )
+        if len(support.guides.columns):
+            self._samples = samples, np.concatenate(sources)
+        people = self.mesh.totals(samples, n)
+        density = people.sum(axis=1) / self.km2
+        self.n_unsupported = int((density == 0).sum())
+        typical = np.average(density, weights=self.km2 * (density > 0))
+        land = np.where(density > 0, EMPTY_LAND * density, typical)
+        self.people = sparse.csr_array((people + scale_rows(self.areas, land)) / typical)
+        area = self.areas.sum(axis=0)
+        crowding = self.people.sum(axis=0) / np.where(area > 0, area, np.inf)
+        self.crowding = np.maximum(crowding, EMPTY_LAND)
 
 
 def scale_rows(matrix: sparse.csr_array, factors: Floats) -> sparse.csr_array:
@@ -98,6 +164,20 @@ def scale_rows(matrix: sparse.csr_array, factors: Floats) -> sparse.csr_array:
     return sparse.csr_array((cells, matrix.indices, matrix.indptr), matrix.shape)
 
 
+def scale_columns(matrix: sparse.csr_array, factors: Floats) -> sparse.csr_array:
+    cells = matrix.data * factors[matrix.indices]
+    return sparse.csr_array((cells, matrix.indices, matrix.indptr), matrix.shape)
+
+
 def row_means(totals: sparse.csr_array) -> sparse.csr_array:
     """The matrix with each row scaled to a sum of 1."""
-    return scale_rows(totals, 1 / totals.sum(axis=1))
+    return scale_rows(totals, 1 / np.maximum(totals.sum(axis=1), 1e-300))
+
+
+def _sizes(polygons: plane.Shapes) -> Floats:
+    """The side, in the plane, of a square like each district."""
+    parts, owner = plane.polygon_parts(polygons)
+    west, south, east, north = shapely.bounds(parts).T
+    size = np.sqrt(shapely.area(polygons))
+    np.maximum.at(size, owner, np.hypot(east - west, north - south) / _MOST_ELONGATION)
+    return size

@@ -4,7 +4,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from geoknn.locations import Floats
+from geoknn.arrays import Floats
 from geoknn.search.jit import kernel
 from geoknn.smoothing.plane import Shapes, polygon_parts
 

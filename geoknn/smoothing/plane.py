@@ -8,11 +8,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pyproj
 import shapely
 from numpy.typing import NDArray
 
-from geoknn.locations import Floats, has_geometry
+from geoknn.arrays import Floats
+from geoknn.crs import is_wgs84, to_wgs84
+from geoknn.locations import has_geometry
 from geoknn.search.sphere import EARTH_RADIUS_M
 
 Shapes = NDArray[np.object_]
@@ -71,8 +72,8 @@ def polygons_in_degrees(geometry: Any) -> tuple[Shapes, int]:
     parts, owner = polygon_parts(shapes)
     if crs.is_projected:
         parts = _with_short_edges(parts, 111_000 / crs.axis_info[0].unit_conversion_factor)
-    if not crs.equals("EPSG:4326", ignore_axis_order=True):
-        project = pyproj.Transformer.from_crs(crs, 4326, always_xy=True).transform
+    if not is_wgs84(crs):
+        project = to_wgs84(crs).transform
         parts = shapely.transform(parts, lambda xy: np.column_stack(project(*xy.T)))
     west, south, east, north = shapely.bounds(parts).T
     longest_step = 180 if crs.is_projected else 270
@@ -125,6 +126,11 @@ def polygons_in_plane(polygons: Shapes) -> Shapes:
     )
     _repair(flat)
     return flat
+
+
+def flat_polygons(frame: Any, west: float) -> Shapes:
+    """A frame's polygons in the plane, in the 360 degrees from `west`; None for other rows."""
+    return polygons_in_plane(wrapped(polygons_in_degrees(frame.geometry)[0], west))
 
 
 def _with_short_edges(shapes: Shapes, units_per_degree: float) -> Shapes:

@@ -1,7 +1,6 @@
 """The smoothed values on a grid: as an array, a GeoTIFF and contour bands."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 from numbers import Real
 from typing import Any
 
@@ -11,20 +10,22 @@ import pyproj
 import shapely
 from numpy.typing import ArrayLike, NDArray
 
-from geoknn.errors import InputError, LimitError, listed
+from geoknn.arrays import Floats
+from geoknn.crs import parse_crs
+from geoknn.errors import InputError, LimitError
 from geoknn.files.atomic import replacing
 from geoknn.files.formats import AnyPath, output_suffix
-from geoknn.locations import Floats
 from geoknn.search.index import check_k
 from geoknn.search.pool import map_slices
 from geoknn.search.sphere import EARTH_RADIUS_M
+from geoknn.smoothing.districts import PointDistricts
 from geoknn.smoothing.model import Model
-from geoknn.smoothing.plane import polygon_parts
+from geoknn.smoothing.support import RASTER_SUFFIXES
+from geoknn.smoothing.variables import Variable
 
 MAX_CELLS = 100_000_000
-MAX_CONTOURS = 255
-RASTER_SUFFIXES = (".tif", ".tiff")
 
+_TRUE_TO_SCALE = 0.03  # a CRS whose areas are off by less is taken at its word
 _DEFAULT_SIZE = 1000
 _CELLS_PER_SLICE = 1 << 16
 _STRIDE = 8
@@ -34,19 +35,54 @@ _WEB_MERCATOR_LATITUDE = 85.0511
 
 @dataclass(frozen=True)
 class Surface:
-    """A north-up grid of square cells, `cell` units of `crs` wide, from `west` and `north`.
+    """Smoothed values on a north-up grid of square cells, as `Smoother.surface` makes it.
 
-    `bands` is (variables, rows, columns), read at the cells' centres and NaN outside the
-    districts. `district` is each cell's position in `Smoother.districts_`, or -1.
+    Attributes
+    ----------
+    bands : ndarray of float32, (variables, rows, columns)
+        The surfaces at the cells' centres; NaN where a variable has no value.
+    low, high : ndarray or None
+        The ends of the ranges, in the same shape, if a level was given.
+    district : ndarray of int32, (rows, columns)
+        Each cell's position in `Smoother.districts_`, or -1.
+    variables : list of Variable
+    crs : pyproj.CRS
+    west, north, cell : float
+        The grid's corner and the width of a cell, in the units of `crs`.
+
+    Examples
+    --------
+    >>> import geoknn as gk
+    >>> tracts = gk.read("data/boston_tracts.geojson")
+    >>> surface = gk.Smoother().fit(tracts, tracts["home_value"]).surface(cell_m=500)
+    >>> surface.names, surface.cell, surface.crs.name
+    (['home_value'], 500.0, 'WGS 84 / UTM zone 19N')
+    >>> list(surface.contours([20_000, 30_000]).columns)
+    ['variable', 'low', 'high', 'geometry']
     """
 
     bands: NDArray[np.float32]
     district: NDArray[np.int32]
-    names: list[str]
+    variables: list[Variable]
     crs: pyproj.CRS
     west: float
     north: float
     cell: float
+    low: NDArray[np.float32] | None = None
+    high: NDArray[np.float32] | None = None
+
+    @property
+    def names(self) -> list[str]:
+        """The variables' names."""
+        return [variable.name for variable in self.variables]
+
+    @property
+    def units(self) -> list[str | None]:
+        """The variables' units, such as "per km²", where they are known."""
+        return [
+            variable.unit or ("fraction" if variable.is_share else None)
+            for variable in self.variables
+        ]
 
     @property
     def values(self) -> NDArray[np.float32]:
@@ -71,12 +107,23 @@ class Surface:
         return Affine(self.cell, 0, self.west, 0, -self.cell, self.north)
 
     def to_file(self, path: AnyPath) -> None:
-        """Write a GeoTIFF with a named band for each variable, and NaN as nodata."""
+        """Write a GeoTIFF, with NaN as nodata.
+
+        Parameters
+        ----------
+        path : str or path
+            It gets a band for each variable, with its name and unit. Any ranges follow, as the
+            bands `NAME_low` and then `NAME_high`.
+        """
         from rasterio.io import MemoryFile
 
         output_suffix(path, RASTER_SUFFIXES)
-        count, height, width = self.bands.shape
+        ends = {"": self.bands, "_low": self.low, "_high": self.high}
+        layers = {suffix: bands for suffix, bands in ends.items() if bands is not None}
+        count, (height, width) = len(layers) * len(self.bands), self.district.shape
         layout = {"tiled": True, "compress": "deflate", "predictor": 3, "zlevel": 1}
+        if self.crs.to_epsg(min_confidence=100) is None:  # some have no GeoTIFF keys
+            layout["geotiff_keys_flavor"] = "ESRI_PE"
         # GDAL only logs a failed write, so the file is made in memory and written by Python.
         with replacing(path) as draft, MemoryFile() as memory:
             with memory.open(
@@ -90,50 +137,91 @@ class Surface:
                 transform=self.transform,
                 **layout,
             ) as raster:
-                raster.write(self.bands)
-                raster.descriptions = self.names
+                raster.write(np.concatenate(list(layers.values())))
+                raster.descriptions = [name + end for end in layers for name in self.names]
+                raster.units = [unit or "" for unit in self.units] * len(layers)
             draft.write_bytes(memory.getbuffer())
 
     def contours(self, levels: int | ArrayLike = 8) -> geopandas.GeoDataFrame:
         """Bands of equal value as polygons, with the columns `variable`, `low` and `high`.
 
-        `levels` is about how many bands to make, at round values, or the breaks between them.
-        The bands cover every cell that has a value.
-        """
-        from contourpy import contour_generator
-        from rasterio.features import shapes
-        from scipy.ndimage import distance_transform_edt
+        Parameters
+        ----------
+        levels : int or list of float
+            About how many bands to make, at round values, or the breaks between them. For a
+            fraction, breaks such as 10 and 50 are percent.
 
-        inside = self.district >= 0
-        patches = shapes(inside.view(np.uint8), mask=inside, transform=self.transform)
-        outline = shapely.multipolygons([shapely.geometry.shape(patch) for patch, _ in patches])
-        # Contours join the cells' centres, so the values are first carried out past the edge.
-        nearest = tuple(
-            distance_transform_edt(~inside, return_distances=False, return_indices=True)
-        )
-        x = self.west + (np.arange(inside.shape[1] + 2) - 0.5) * self.cell
-        y = self.north - (np.arange(inside.shape[0] + 2) - 0.5) * self.cell
-        rows = []
-        for name, band in zip(self.names, self.bands, strict=True):
-            grid = np.pad(band[nearest], 1, mode="edge")
-            tracer = contour_generator(x, y, grid, fill_type="OuterOffset")
-            breaks = _breaks(levels, float(grid.min()), float(grid.max()))
-            for step, (low, high) in enumerate(pairwise(breaks)):
-                traced = _polygons(*tracer.filled(low if step else -np.inf, high))
-                band_shape = shapely.MultiPolygon(_parts(shapely.intersection(traced, outline)))
-                if not band_shape.is_empty:
-                    rows.append((name, low, high, band_shape))
-        columns = ["variable", "low", "high", "geometry"]
-        return geopandas.GeoDataFrame(rows, columns=columns, crs=self.crs)
+        Returns
+        -------
+        GeoDataFrame
+            The bands, which cover every cell that has a value.
+        """
+        from geoknn.smoothing.contours import contour_bands
+
+        return contour_bands(self, levels)
 
 
 def draw_surface(
-    model: Model, cell_m: Any, size: Any, crs: Any, own_crs: Any, n_jobs: int | None
+    model: Model,
+    variables: list[Variable],
+    *,
+    cell_m: Any,
+    size: Any,
+    crs: Any,
+    own_crs: Any,
+    extent: Any,
+    level: float | None,
+    n_jobs: int | None,
 ) -> Surface:
-    """Read the model at the centre of each cell that lies in a district."""
-    districts = model.districts
-    lat, lon = districts.outline()
-    crs = _default_crs(own_crs, lat, lon) if crs is None else _given_crs(crs)
+    """Read the model at the centre of each cell that lies in a district, or in the clip."""
+    lat, lon = _outline(model)
+    crs = _default_crs(own_crs, lat, lon) if crs is None else parse_crs(crs)
+    west, south, east, north = _extent(crs, lat, lon) if extent is None else _checked(extent)
+    n_layers, n_variables = 1 if level is None else 3, len(model.layers)
+    unit_m = _metres_per_unit(crs, lat, lon)
+    cell, shape = _cells(east - west, north - south, cell_m, size, unit_m, n_layers * n_variables)
+
+    bands = np.full((n_layers, n_variables, shape[0] * shape[1]), np.nan, np.float32)
+    position = np.full(bands.shape[-1], -1, np.int32)
+    back = pyproj.Transformer.from_crs(crs, 4326, always_xy=True)
+    is_count = np.array([variable.kind == "count" for variable in variables])
+
+    def fill(run: slice) -> None:
+        cells = np.arange(run.start * shape[1], run.stop * shape[1])
+        y = north - (np.arange(run.start, run.stop) + 0.5) * cell
+        lon, lat = _degrees(back, west + cell / 2, cell, shape[1], y)
+        on_earth = np.abs(lat) <= 90
+        cells, lat, lon = cells[on_earth], lat[on_earth], (lon[on_earth] + 180) % 360 - 180
+        district, is_beside = model.painted(lat, lon)
+        inside = district >= 0
+        cells, district = cells[inside], district[inside]
+        position[cells] = model.districts.rows[district]
+        found = model.read(model.places(district, lat[inside], lon[inside]), district, level)
+        uncounted = is_beside[inside, None] & is_count  # or the grid would add to the total
+        for layer, values in zip(bands, found, strict=False):
+            layer[:, cells] = np.where(uncounted, np.nan, values).T
+
+    n_rows = 1 + _CELLS_PER_SLICE // shape[1]
+    map_slices(fill, shape[0], size=n_rows, n_jobs=n_jobs, label="Drawing the grid")
+    if position.max() < 0 and extent is None:
+        raise InputError("No cell's centre lies in a district. Choose smaller cells.")
+    values, *ends = bands.reshape(n_layers, n_variables, *shape)
+    return Surface(values, position.reshape(shape), variables, crs, west, north, cell, *ends)
+
+
+def _outline(model: Model) -> tuple[Floats, Floats]:
+    """Latitudes and longitudes that bound the painted area in any CRS."""
+    lat, lon = model.districts.outline()
+    if model.clip is None:
+        return lat, lon
+    shape = model.clip.shape
+    if not isinstance(model.districts, PointDistricts):
+        shape = shapely.clip_by_rect(shape, lon.min(), lat.min(), lon.max(), lat.max())
+    lon, lat = shapely.get_coordinates(shapely.segmentize(shape, 0.5)).T
+    return lat, lon
+
+
+def _extent(crs: pyproj.CRS, lat: Floats, lon: Floats) -> tuple[float, float, float, float]:
     is_web = crs.equals("EPSG:3857")
     if is_web:
         lat = lat.clip(-_WEB_MERCATOR_LATITUDE, _WEB_MERCATOR_LATITUDE)
@@ -143,35 +231,31 @@ def draw_surface(
     corners = np.array(forward.transform(lon, lat))
     if not np.isfinite(corners).all():
         raise InputError(f"The districts lie outside '{crs.name}'. Choose another CRS.")
-    (west, south), (east, north) = corners.min(axis=1), corners.max(axis=1)
-    cell, shape = _cells(east - west, north - south, cell_m, size, crs, len(model.layers))
+    return (*corners.min(axis=1), *corners.max(axis=1))
 
-    bands = np.full((len(model.layers), shape[0] * shape[1]), np.nan, np.float32)
-    position = np.full(bands.shape[1], -1, np.int32)
-    back = pyproj.Transformer.from_crs(crs, 4326, always_xy=True)
 
-    def fill(run: slice) -> None:
-        cells = np.arange(run.start * shape[1], run.stop * shape[1])
-        y = north - (np.arange(run.start, run.stop) + 0.5) * cell
-        lon, lat = _degrees(back, west + cell / 2, cell, shape[1], y)
-        on_earth = np.abs(lat) <= 90
-        cells, lat, lon = cells[on_earth], lat[on_earth], (lon[on_earth] + 180) % 360 - 180
-        district = districts.containing(lat, lon)
-        inside = district >= 0
-        cells, district = cells[inside], district[inside]
-        position[cells] = districts.rows[district]
-        points = model.points_within(district, lat[inside], lon[inside])
-        for band, layer in zip(bands, model.layers, strict=True):
-            band[cells] = layer.field.at(points).value
+def _checked(extent: Any) -> tuple[float, float, float, float]:
+    if not (np.shape(extent) == (4,) and extent[0] < extent[2] and extent[1] < extent[3]):
+        raise InputError(f"`extent=` must be (west, south, east, north); got {extent!r}.")
+    return tuple(extent)
 
-    n_rows = 1 + _CELLS_PER_SLICE // shape[1]
-    map_slices(fill, shape[0], size=n_rows, n_jobs=n_jobs, label="Drawing the grid")
-    if position.max() < 0:
-        raise InputError("No cell's centre lies in a district. Choose smaller cells.")
-    names = [layer.variable.name for layer in model.layers]
-    return Surface(
-        bands.reshape(-1, *shape), position.reshape(shape), names, crs, west, north, cell
-    )
+
+def _areal_scales(crs: pyproj.CRS, lat: Floats, lon: Floats) -> Floats:
+    """How much larger areas are in a projected CRS than on the ground, at some of these places."""
+    some = slice(None, None, 1 + len(lat) // 200)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(
+            pyproj.Proj(crs).get_factors(lon[some], lat[some].clip(-89, 89)).areal_scale
+        )
+
+
+def _metres_per_unit(crs: pyproj.CRS, lat: Floats, lon: Floats) -> float:
+    """On the ground, in the middle of these places."""
+    nominal = crs.axis_info[0].unit_conversion_factor
+    if crs.is_geographic:
+        return nominal * EARTH_RADIUS_M
+    scale = np.median(_areal_scales(crs, lat, lon))
+    return float(nominal / np.sqrt(scale) if _TRUE_TO_SCALE < abs(scale - 1) < np.inf else nominal)
 
 
 def _degrees(back: pyproj.Transformer, x: float, step: float, n: int, y: Floats) -> Floats:
@@ -188,10 +272,9 @@ def _degrees(back: pyproj.Transformer, x: float, step: float, n: int, y: Floats)
 
 
 def _cells(
-    width: float, height: float, cell_m: Any, size: Any, crs: pyproj.CRS, n_bands: int
+    width: float, height: float, cell_m: Any, size: Any, unit_m: float, n_bands: int
 ) -> tuple[float, tuple[int, int]]:
     """The width of a cell in the CRS's units, and the numbers of rows and columns."""
-    unit_m = crs.axis_info[0].unit_conversion_factor * (EARTH_RADIUS_M if crs.is_geographic else 1)
     if cell_m is None:
         cell = max(width, height) / check_k(_DEFAULT_SIZE if size is None else size, "size")
     elif size is not None:
@@ -205,23 +288,18 @@ def _cells(
         least_m = 1.02 * unit_m * np.sqrt(width * height * n_bands / MAX_CELLS)
         raise LimitError(
             f"A grid of {n_rows:,.0f} by {n_columns:,.0f} cells"
-            + (f" for {n_bands} variables" if n_bands > 1 else "")
+            + (f" for {n_bands} bands" if n_bands > 1 else "")
             + f" is past the limit of {MAX_CELLS:,} cells. Use cells of {least_m:,.3g} m or more."
         )
     return float(cell), (int(n_rows), int(n_columns))
 
 
-def _given_crs(crs: Any) -> pyproj.CRS:
-    try:
-        return pyproj.CRS.from_user_input(crs)
-    except pyproj.exceptions.CRSError:
-        raise InputError(f"'{crs}' is not a known CRS. Give a code like EPSG:2154.") from None
-
-
 def _default_crs(own: Any, lat: Floats, lon: Floats) -> pyproj.CRS:
-    """The districts' own if it is projected; else their UTM zone, or an equal-area projection."""
-    if own is not None and own.is_projected and not (own.equals("EPSG:3857") and lon.max() > 180):
-        return own
+    """The districts' own if it is true to scale; else their UTM zone, or an equal-area one."""
+    if own is not None and own.is_projected:
+        runs_on = own.equals("EPSG:3857") and lon.max() > 180
+        if not runs_on and abs(_areal_scales(own, lat, lon) - 1).max() <= _TRUE_TO_SCALE:
+            return own
     north, east = (lat.min() + lat.max()) / 2, ((lon.min() + lon.max()) / 2 + 180) % 360 - 180
     if np.ptp(lon) <= 6 and np.abs(lat).max() < 80:
         return pyproj.CRS.from_epsg((32601 if north >= 0 else 32701) + int((east + 180) // 6))
@@ -237,36 +315,3 @@ def _named(**projection: Any) -> pyproj.CRS:
     return pyproj.CRS(
         {**described, "name": f"WGS 84 / {described['conversion']['method']['name']}"}
     )
-
-
-def _breaks(levels: Any, least: float, most: float) -> Floats:
-    """Rising breaks that take in `least` and `most`."""
-    if np.size(levels) > MAX_CONTOURS or (
-        np.ndim(levels) == 0 and check_k(levels, "levels") > MAX_CONTOURS
-    ):
-        raise LimitError(f"At most {MAX_CONTOURS} contour bands can be drawn.")
-    if least == most:
-        return np.array([least, most])
-    if np.ndim(levels) == 0:
-        from matplotlib.ticker import MaxNLocator
-
-        levels = MaxNLocator(levels, steps=[1, 2, 2.5, 5, 10]).tick_values(least, most)
-        levels = [float(f"{level:.12g}") for level in levels]
-    breaks = np.unique(np.asarray(levels, dtype=np.float64))
-    if len(breaks) == 0 or not np.isfinite(breaks).all():
-        raise InputError(f"Contour levels must be numbers; got {listed(breaks)}.")
-    return np.unique([min(least, breaks[0]), *breaks, max(most, breaks[-1])])
-
-
-def _polygons(points: list[Floats], offsets: list[Any]) -> Any:
-    """One valid shape from contourpy's rings, of which each polygon's first is its shell."""
-    polygons = []
-    for vertices, starts in zip(points, offsets, strict=True):
-        shell, *holes = (ring for ring in np.split(vertices, starts[1:-1]))
-        polygons.append(shapely.Polygon(shell, holes))
-    whole = shapely.MultiPolygon(polygons)
-    return shapely.make_valid(whole, method="structure", keep_collapsed=False)
-
-
-def _parts(shape: Any) -> list[Any]:
-    return list(polygon_parts(np.array([shape], dtype=object))[0])

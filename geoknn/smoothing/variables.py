@@ -1,30 +1,52 @@
 """What is smoothed: the districts' figures, their kind, and the people behind them."""
 
-import re
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
-from geoknn.columns.categories import is_blank
-from geoknn.columns.numbers import to_floats
+from geoknn.arrays import Floats, Ints, Mask
+from geoknn.columns.missing import without_codes
+from geoknn.columns.numbers import has_no_figure, to_floats
+from geoknn.columns.weights import check_weights
 from geoknn.errors import InputError, listed
-from geoknn.locations import Floats
 
-KINDS = ("value", "rate", "count")
-_CODE = re.compile(r"-(9{3,}|(\d)\2{5,})\.0")
+KINDS = ("value", "rate", "count", "events", "price")
+_MARGIN_IN_SIGMAS = 1.645  # a 90% margin of error
+_HANDFUL = 10  # people; their rate is a noisy figure, unless most districts are as small
+_HANDFUL_OF_MEDIAN = 0.2
+_LEAST_MEDIAN_HEADCOUNT = 20  # smaller weights are in some other unit, such as thousands
 
 
 @dataclass(frozen=True)
 class Variable:
     """One figure for each district.
 
-    `published` is the figure as given. `level` is on the scale of the surface, which for a count
-    is per km², and holds the surface's own mean where the district is `filled`.
+    Attributes
+    ----------
+    name, kind : str
+    published : ndarray
+        The figures as given, times `per`; NaN where unknown.
+    population : ndarray
+        The people behind each figure; 1 unless `has_population`.
+    level : ndarray
+        What the surface stands for in each district: the figure, evened out if it `is_noisy`,
+        per km² for a count, and estimated where `filled`. NaN where there is no value.
+    filled : ndarray of bool
+        The district has no figure, or no people.
+    missed : ndarray of bool
+        The surface's mean misses the figure by over 1%, or a price was set aside as wild.
+    sigma : ndarray
+        The standard error of each noisy figure; otherwise 0.
+    bounds : (float, float)
+    unit, denominator : str or None
+        Such as "per km²", and the name of the population's column.
+    per : float
     """
 
     name: str
@@ -32,82 +54,102 @@ class Variable:
     published: Floats
     population: Floats
     level: Floats
-    filled: NDArray[np.bool_]
+    filled: Mask
+    missed: Mask
+    sigma: Floats
     bounds: tuple[float, float]
-    has_population: bool  # if not, each district counts as one
+    has_population: bool
+    unit: str | None = None
+    denominator: str | None = None
+    per: float = 1
 
     @property
     def is_share(self) -> bool:
+        """Whether the values are fractions of 1."""
         return self.kind != "count" and self.bounds == (0, 1)
+
+    @property
+    def is_noisy(self) -> bool:
+        """Whether the figures are evened out on purpose: events, or estimates with margins."""
+        return self.kind == "events" or bool(self.sigma.any())
+
+    @property
+    def is_handful(self) -> Mask:
+        """The districts whose rate rests on too few people to be kept exactly."""
+        median = np.median(self.population[~self.filled])
+        if self.kind == "count" or self.is_noisy or median < _LEAST_MEDIAN_HEADCOUNT:
+            return np.zeros(len(self.filled), bool)
+        return ~self.filled & (self.population < min(_HANDFUL, _HANDFUL_OF_MEDIAN * median))
+
+    def breaks(self, numbers: ArrayLike) -> Floats:
+        """Class breaks as a user typed them, in the surface's units.
+
+        For a fraction they are percent, unless more of them lie among the figures as they stand.
+        """
+        breaks = np.asarray(numbers, dtype=np.float64)
+        if self.per != 1 or not (self.is_share or self.kind in ("rate", "events")):
+            return breaks
+        least, most = np.nanmin(self.level), np.nanmax(self.level)
+        as_given, as_percent = (((least < b) & (b < most)).sum() for b in (breaks, breaks / 100))
+        is_tie_for_percent = as_percent == as_given and self.is_share and breaks.max(initial=0) > 1
+        return breaks / 100 if as_percent > as_given or is_tie_for_percent else breaks
 
     def people(self, counted: Floats) -> Floats:
         """A sum of `population` as it is reported: NaN if none was given."""
         return counted if self.has_population else np.full(len(counted), np.nan)
 
-    def take(self, rows: NDArray[np.integer]) -> "Variable":
+    def take(self, rows: Ints) -> "Variable":
         """The districts at these positions."""
-        return replace(
-            self,
-            published=self.published[rows],
-            population=self.population[rows],
-            level=self.level[rows],
-            filled=self.filled[rows],
-        )
+        columns = {field.name: getattr(self, field.name) for field in fields(self)}
+        arrays: Any = {name: a[rows] for name, a in columns.items() if isinstance(a, np.ndarray)}
+        return replace(self, **arrays)
 
 
-def read_variables(
-    y: Any, sample_weight: Any, kind: Any, bounds: Any, index: pd.Index
-) -> list[Variable]:
-    """Check `y`, and the options that are given once or as {variable: option}."""
+def read_variables(y: Any, index: pd.Index, **options: Any) -> list[Variable]:
+    """Check `y`, and the `options`, each of which is given once or as {variable: option}."""
     figures = _columns(y, "y", index)
     names = ["value" if column.name is None else str(column.name) for column in figures]
     if len(set(names)) < len(names):
         raise InputError(f"Variables need different names; got {listed(names)}.")
-    options = {"sample_weight": sample_weight, "kind": kind, "bounds": bounds}
-    each = [_by_variable(names, option, argument) for argument, option in options.items()]
-    return [_variable(*given) for given in zip(names, figures, *each, strict=True)]
+    if not isinstance(margin := options["margin"], Mapping) and np.ndim(margin) == 2:
+        margins = _columns(margin, "margin", index)
+        if len(margins) != len(names):
+            raise InputError(f"`margin=` needs a column for each of {listed(names)}, or a dict.")
+        options["margin"] = dict(zip(names, margins, strict=True))
+    elif margin is not None and len(names) > 1 and not isinstance(margin, Mapping):
+        raise InputError("With several variables, give the margins as {variable: column}.")
+    each = {argument: _by_variable(names, option, argument) for argument, option in options.items()}
+    return [
+        _variable(name, column, **{argument: given[place] for argument, given in each.items()})
+        for place, (name, column) in enumerate(zip(names, figures, strict=True))
+    ]
 
 
-def _variable(name: str, column: pd.Series, weights: Any, kind: Any, bounds: Any) -> Variable:
-    kind = kind or "value"
-    if kind not in KINDS:
-        raise InputError(f"Unknown kind {kind!r}. Choose from {listed(KINDS)}.")
-    published = numbers(column, f"'{name}'", negative=kind != "count")
-    population = np.ones(len(column))
-    if weights is not None:
-        people, *more = _columns(weights, "sample_weight", column.index)
-        if more:
-            raise InputError("sample_weight must be one column, or {variable: column}.")
-        label = "The population" + ("" if people.name is None else f" '{people.name}'")
-        population = np.nan_to_num(numbers(people, label, negative=False))
-    filled = np.isnan(published) | ((population == 0) & (kind != "count"))
-    if filled.all():
-        raise InputError(f"No district has both a figure for '{name}' and people in it.")
-    limits = _bounds(name, published[~filled], kind, bounds)
-    level = np.where(filled, np.nan, published)
-    return Variable(name, kind, published, population, level, filled, limits, weights is not None)
-
-
-def numbers(column: pd.Series, label: str, *, negative: bool = True) -> Floats:
-    """The column as floats, NaN where it is blank or infinite, as a rate over nobody is."""
-    values = _without_codes(to_floats(column), label)
-    wrong = np.zeros(len(values), bool) if negative else values < 0
-    problem = "is negative"
-    if not (wrong.any() or pd.api.types.is_numeric_dtype(column)):
-        wrong, problem = np.isnan(values) & ~is_blank(column), "is not a number"
-    if wrong.any():
-        row = int(wrong.argmax())
-        raise InputError(
-            f"{label} {problem} in row {column.index[row]}: '{column.iloc[row]}'. "
-            "Correct it, or leave it empty if it is unknown."
-        )
+def read_figures(column: pd.Series, label: str) -> Floats:
+    """The column as floats. Blanks, infinities, stray text and codes such as -999 are NaN."""
+    values = to_floats(column)
+    is_text = np.isnan(values) & ~has_no_figure(column)
+    if is_text.any() and not pd.api.types.is_numeric_dtype(column):
+        example = column[is_text].iloc[0]
+        if np.isnan(values).all():
+            raise InputError(f"{label} holds text like '{example}'. Choose a column of numbers.")
+        _warn_of_unknown(f"{label} has no number in", int(is_text.sum()), f", such as '{example}'")
+    values, codes = without_codes(values)
+    for code, count in codes.items():
+        _warn_of_unknown(f"{label} holds the code {code:.10g} in", count)
     return values
 
 
+def read_weights(column: pd.Series, label: str) -> Floats:
+    """People, of whom an unknown number counts as none."""
+    known = read_figures(column, label)
+    return np.nan_to_num(check_weights(known, len(known), name=label, allow_unknown=True))
+
+
 def result_frame(
-    by_variable: Mapping[str, Mapping[str, Any]], notes: pd.DataFrame, **shared: Floats
+    by_variable: Mapping[str, Mapping[str, Any]], statuses: pd.DataFrame, **shared: Floats
 ) -> pd.DataFrame:
-    """Each variable's `value`, the `notes`, the variables' other columns, then the `shared`.
+    """Each variable's value and range, the `statuses`, its other columns, then the `shared`.
 
     A column takes its variable's name only when there are several.
     """
@@ -116,9 +158,9 @@ def result_frame(
     for name, columns in by_variable.items():
         for column, cells in columns.items():
             label = column if len(by_variable) == 1 else f"{name}_{column}"
-            (values if column == "value" else details)[label] = cells
-    values.update((label, cells.array) for label, cells in notes.items())
-    return pd.DataFrame(values | details | shared, index=notes.index, copy=False)
+            (values if column in ("value", "low", "high") else details)[label] = cells
+    values.update((label, cells.array) for label, cells in statuses.items())
+    return pd.DataFrame(values | details | shared, index=statuses.index, copy=False)
 
 
 def spread(values: Floats, weights: Floats) -> float:
@@ -127,13 +169,83 @@ def spread(values: Floats, weights: Floats) -> float:
     return float(np.sqrt(np.average((values - centre) ** 2, weights=weights)))
 
 
-def _without_codes(values: Floats, label: str) -> Floats:
-    """Statistical offices write -999 or -666666666 for a figure that they withhold."""
-    negative = np.unique(values[values < 0])
-    if len(negative) == 0 or not all(_CODE.fullmatch(f"{value:.1f}") for value in negative):
-        return values
-    warnings.warn(f"{label} holds {negative[0]:.0f}, taken as a code for unknown.", stacklevel=2)
-    return np.where(values < 0, np.nan, values)
+def _variable(
+    name: str,
+    column: pd.Series,
+    *,
+    sample_weight: Any,
+    margin: Any,
+    kind: Any,
+    bounds: Any,
+    per: Any,
+    unit: Any,
+) -> Variable:
+    kind, index = kind or "value", column.index
+    if kind not in KINDS:
+        raise InputError(f"Unknown kind {kind!r}. Choose from {listed(KINDS)}.")
+    if per is None or kind == "count":
+        per = 1
+    elif not (isinstance(per, Real) and 0 < float(per) < np.inf):
+        raise InputError(f"`per=` must be a positive number, such as 100000; got {per!r}.")
+    figures, population, denominator = read_figures(column, f"'{name}'"), np.ones(len(index)), None
+    if sample_weight is not None:
+        people = _one_column(sample_weight, "sample_weight", index)
+        denominator = None if people.name is None else str(people.name)
+        population = read_weights(
+            people, "The population" + f" '{denominator}'" * bool(denominator)
+        )
+    if kind == "events":
+        _check_events(name, figures, index, has_population=sample_weight is not None)
+    if kind == "price" and (figures <= 0).any():
+        _warn_of_unknown(f"The price '{name}' is 0 or less in", int((figures <= 0).sum()))
+        figures[figures <= 0] = np.nan
+    filled = np.isnan(figures) | ((population == 0) & (kind != "count"))
+    if filled.all():
+        raise InputError(f"No district has both a figure for '{name}' and people in it.")
+
+    sigma = np.zeros(len(index))
+    if margin is not None:
+        if kind == "events":
+            raise InputError(f"The noise in the events '{name}' is known. Leave `margin=` out.")
+        sigma = read_figures(_one_column(margin, "margin", index), f"The margin of '{name}'")
+        sigma = np.nan_to_num(np.abs(sigma)) * per / _MARGIN_IN_SIGMAS
+    if kind == "count":
+        unit = "per km²" if unit is None else f"{unit} per km²"
+    elif unit is None and per != 1:
+        unit = "%" if per == 100 else f"per {per:,.10g}"
+    return Variable(
+        name=name,
+        kind=kind,
+        published=figures * per,
+        population=population,
+        level=np.where(filled, np.nan, figures * per),
+        filled=filled,
+        missed=np.zeros(len(index), bool),
+        sigma=sigma,
+        bounds=_bounds(name, figures[~filled], per, kind, bounds),
+        has_population=sample_weight is not None,
+        unit=unit,
+        denominator=denominator,
+        per=per,
+    )
+
+
+def _check_events(name: str, rates: Floats, index: pd.Index, *, has_population: bool) -> None:
+    if not has_population:
+        raise InputError(
+            f"The events '{name}' need the people at risk, or the expected number, in "
+            "`sample_weight=`. The figures are the events divided by that."
+        )
+    if (rates < 0).any():
+        raise InputError(
+            f"The events '{name}' are negative in row {index[(rates < 0).argmax()]}. "
+            "Correct it, or leave it empty if it is unknown."
+        )
+
+
+def _warn_of_unknown(problem: str, count: int, example: str = "") -> None:
+    cells = f"{count:,} cell{'s' * (count > 1)}"
+    warnings.warn(f"{problem} {cells}{example}, taken as unknown.", stacklevel=3)
 
 
 def _columns(data: Any, argument: str, index: pd.Index) -> list[pd.Series]:
@@ -147,6 +259,13 @@ def _columns(data: Any, argument: str, index: pd.Index) -> list[pd.Series]:
     return [column for _, column in pd.DataFrame(data).set_axis(index).items()]
 
 
+def _one_column(data: Any, argument: str, index: pd.Index) -> pd.Series:
+    column, *more = _columns(data, argument, index)
+    if more:
+        raise InputError(f"{argument} must be one column, or {{variable: column}}.")
+    return column
+
+
 def _by_variable(names: list[str], option: Any, argument: str) -> list[Any]:
     if not isinstance(option, Mapping):
         return [option] * len(names)
@@ -156,20 +275,20 @@ def _by_variable(names: list[str], option: Any, argument: str) -> list[Any]:
     return [by_name.get(name) for name in names]
 
 
-def _bounds(name: str, known: Floats, kind: str, given: Any) -> tuple[float, float]:
+def _bounds(name: str, known: Floats, per: float, kind: str, given: Any) -> tuple[float, float]:
     least, most = known.min(), known.max()
-    if kind == "count":
-        return 0.0, np.inf
-    if given is None:
+    if given is None or kind == "count":
         if least < 0:
             return -np.inf, np.inf
-        return 0.0, next(top for top in (1.0, 100.0, np.inf) if most <= top)
+        tops = (np.inf,) if kind in ("count", "price") else (1.0, 100.0, np.inf)
+        return 0.0, per * next(top for top in tops if most <= top)
     if np.shape(given) != (2,):
         raise InputError(f"bounds must be (low, high), with None for no limit; got {given!r}.")
     low = -np.inf if given[0] is None else float(given[0])
     high = np.inf if given[1] is None else float(given[1])
-    if not low <= least <= most <= high:
+    if not low <= least * per <= most * per <= high:
         raise InputError(
-            f"'{name}' runs from {least:g} to {most:g}, outside its bounds {low:g} to {high:g}."
+            f"'{name}' runs from {least * per:g} to {most * per:g}, outside its bounds "
+            f"{low:g} to {high:g}."
         )
     return low, high

@@ -51,6 +51,9 @@ def fitted(wards, **options):
         ),
         (("--guide", "income=pay"), {"guides": ["income"]}),
         (("--max-distance", 99_000), {"max_distance_m": 99_000}),
+        (("--per", 1000), {"per": 1000}),
+        (("--bounds", "-1,none"), {"bounds": (-1, None)}),
+        (("--bounds", "graduates=0.2,0.6"), {"bounds": (0.2, 0.6)}),
     ],
 )
 def test_points_get_what_python_gives(geoknn, wards, flags, options):
@@ -70,6 +73,63 @@ def test_support_moves_the_values(geoknn, wards):
     assert run.table()["value_geoknn"].to_numpy() == pytest.approx(expected, nan_ok=True)
 
 
+def test_events_and_margins_give_what_python_gives(geoknn, wards):
+    wards.assign(moe=9000).to_file("wards.gpkg")
+    figures = ("--events", "graduates/adults", "--value", "income", "--margin", "income=moe")
+    run = geoknn("smooth", "wards.gpkg", *figures, "--level", 0.9)
+    found, events = run.table(), fitted(wards, kind="events").aggregate(wards, level=0.9)
+    survey = gk.Smoother().fit(wards, wards["income"], margin=np.full(16, 9000)).aggregate(wards)
+    assert found["graduates_low"].to_numpy() == pytest.approx(events["low"].to_numpy())
+    assert found["income_value"].to_numpy() == pytest.approx(survey["value"].to_numpy())
+    assert run.stderr.count("Expected error at a point: about ±") == 2
+
+
+def test_a_mask_or_a_raster_as_the_support(geoknn, wards):
+    in_town([shapely.box(0, 0, 500, 4000)]).to_file("mask.gpkg")
+    in_town(shapely.box([0, 500], 0, [500, 1000], 1000)).to_file("halves.gpkg")
+    count = ("smooth", "wards.gpkg", "--count", "adults", "--at", "halves.gpkg")
+    masked = geoknn(*count, "--support", "mask.gpkg", "--raster", "people.tif", "--cell", 50)
+    again = geoknn(*count, "--support", "people.tif")
+    adults = wards["adults"][0]
+    assert masked.table()["value"].tolist() == pytest.approx([adults, 0], abs=0.1)
+    assert again.table()["value"].tolist() == pytest.approx([adults, 0], abs=0.05 * adults)
+    assert "The support has nobody in 12 districts" in masked.stderr
+
+
+def test_a_guide_on_the_support_needs_no_targets(geoknn, wards):
+    west, south, east, north = wards.bounds.to_numpy().T
+    halves = shapely.box([*west, *west + 500], [*south] * 2, [*east - 500, *east], [*north] * 2)
+    pay = np.concatenate([wards["income"] - 9000, wards["income"] + 9000])
+    geopandas.GeoDataFrame({"pay": pay}, geometry=halves, crs=2154).to_file("blocks.gpkg")
+    guide = ("--support", "blocks.gpkg", "--guide", "pay")
+    geoknn("smooth", "wards.gpkg", *RATE, *guide, "--raster", "a.tif", "--cell", 500)
+    with rasterio.open("a.tif") as raster:
+        assert np.diff(raster.read(1))[:, ::2] == pytest.approx(0.18, abs=0.02)
+
+
+def test_prices_within_a_clip(geoknn, wards):
+    listings = wards.set_geometry(wards.centroid).assign(asking=[9e7] + [3e5] * 15)
+    listings.to_file("listings.gpkg")
+    wards[:4].to_file("city.gpkg")
+    flags = ("--price", "asking", "--clip", "city.gpkg", "--at", "homes.csv")
+    run = geoknn("smooth", "listings.gpkg", *flags)
+    assert run.table()["status"].tolist() == ["ok", "outside", "outside"]
+    assert run.table()["value_geoknn"][0] == pytest.approx(3e5)
+    assert "Set aside 1 wild price" in run.stderr
+
+
+def test_rates_of_one_column_are_named_by_both_and_bands_carry_their_units(geoknn, wards):
+    rates = (*RATE, "--rate", "graduates/income", "--per", 1000)
+    geoknn("smooth", "wards.gpkg", *rates, "--raster", "a.tif", "--cell", 500, "--level", 0.8)
+    with rasterio.open("a.tif") as raster:
+        assert raster.descriptions[:3] == (
+            "graduates_per_adults",
+            "graduates_per_income",
+            "graduates_per_adults_low",
+        )
+        assert set(raster.units) == {"per 1,000"}
+
+
 def test_several_variables_onto_polygons(geoknn, wards):
     in_town([shapely.box(0, 0, 1000, 4000)], name=["west"]).to_file("zones.gpkg")
     figures = ("--value", "INCOME", *RATE, "--count", "adults", "--population", "adults")
@@ -87,6 +147,8 @@ def test_without_targets_the_districts_come_back_with_their_gaps_filled(geoknn, 
     assert run.table()["filled_share"].round().tolist() == [n == 5 for n in range(15)]
     assert run.table()["value"].between(20_000, 60_000).all()
     assert "Filled 1 from their neighbours: 1 with no value" in run.stderr
+    unfilled = geoknn("smooth", "wards.gpkg", "--value", "income", "--no-fill").table()
+    assert unfilled["status"].eq("no_figure").tolist() == [n == 5 for n in range(16)]
 
 
 def test_raster_contours_and_map(geoknn, wards, tmp_path):
@@ -96,7 +158,7 @@ def test_raster_contours_and_map(geoknn, wards, tmp_path):
         assert raster.crs.to_epsg() == 2154
         np.testing.assert_array_equal(raster.read(1), fitted(wards).surface(cell_m=100).values)
     assert geopandas.read_file("a.gpkg")["high"].tolist()[:2] == [0.3, 0.4]
-    assert "graduates/adults" in (tmp_path / "a.html").read_text()
+    assert "graduates" in (tmp_path / "a.html").read_text()
     assert run.stdout == ""
 
 
@@ -108,6 +170,7 @@ def test_a_join_brings_values(geoknn, wards):
     join = ("--join", "rents.csv", "--on", "code=id", "--value", "rent")
     run = geoknn("smooth", "wards.gpkg", *join, "--where", "year=21")
     assert run.table()["value"].tolist() == pytest.approx([21] * 16)
+    assert run.table()[["rent", "year"]].to_numpy().tolist() == [[21, 21]] * 16
     assert "Joined 16 of 16 districts to rents.csv; leading zeros are ignored" in run.stderr
 
 
@@ -146,14 +209,20 @@ def test_a_cluster_gives_the_local_answer(geoknn, wards):
         (("--value", "incme"), "Did you mean 'income'"),
         (("--rate", "income"), "NUM/DEN"),
         (("--rate", "graduates/adlts"), "Did you mean 'adults'"),
-        (("--value", "income", "--value", "income"), "different names"),
+        (("--value", "income", "--count", "income"), "asked for in two ways"),
+        ((*RATE, "--unit", "per 100,000"), "--per 100000"),
+        (("--count", "adults", "--per", 10), "--per multiplies a rate"),
+        ((*RATE, "--value", "income", "--margin", "adults"), "--margin income=adults"),
+        ((*RATE, "--bounds", "1"), "--bounds takes LOW,HIGH"),
+        ((*RATE, "--bounds", "0,0.1"), "outside its bounds"),
+        ((*RATE, "--level", 80), "between 0 and 1"),
         ((*RATE, "--on", "code"), "--on needs --join"),
         ((*RATE, "--guide", "income"), "--guide needs --at"),
         ((*RATE, "--guide", "income", "--at", "homes.csv"), "No column 'income' in homes.csv"),
         ((*RATE, "--raster", "a.png"), ".tif"),
         ((*RATE, "--raster", "a.tif", "--cell", 0.01, "-o", "a.csv"), "past the limit"),
         ((*RATE, "--contours", "a.gpkg", "--levels", "few"), "--levels takes"),
-        ((*RATE, "-k", 500), "--no-preserve-means"),
+        ((*RATE, "--kernel", "uniform"), "--no-preserve-means"),
         ((*RATE, "-o", "wards.gpkg"), "overwrite the input"),
     ],
 )

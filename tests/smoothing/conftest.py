@@ -80,17 +80,28 @@ def read_over():
     def read(smoother, districts, n_each=1500, shift=(0, 0)):
         x, y = spread_over(districts, n_each)
         table = pd.DataFrame({"x": x.ravel() + shift[0], "y": y.ravel() + shift[1]})
-        return smoother.predict(gk.with_location(table, crs=districts.crs)).reshape(x.shape)
+        values = smoother.predict(gk.with_location(table, crs=districts.crs))
+        return values.reshape(*x.shape, *values.shape[1:])
 
     return read
 
 
 @pytest.fixture(scope="session")
-def gap():
-    """The weighted root mean square of means less figures, in spreads between the figures."""
+def miss():
+    """The greatest distance of a mean from its figure, as a part of the figures' range."""
 
-    def measure(means, figures, people):
-        squared = np.average((means - figures) ** 2, weights=people)
-        return np.sqrt(squared / np.cov(figures, aweights=people, ddof=0))
+    def measure(means, figures):
+        return np.abs(means - np.asarray(figures)).max() / np.ptp(figures)
+
+    return measure
+
+
+@pytest.fixture(scope="session")
+def count_miss():
+    """The same for totals, as a part of each count, or of the median one if that is more."""
+
+    def measure(totals, counts):
+        counts = np.asarray(counts, float)
+        return (np.abs(totals - counts) / np.maximum(abs(counts), np.median(abs(counts)))).max()
 
     return measure

@@ -4,6 +4,7 @@ import shapely
 
 import geoknn as gk
 
+pytestmark = pytest.mark.filterwarnings("ignore:The pattern")
 LEFT, RIGHT, BOTH = (0, 0, 1000, 1000), (1000, 0, 2000, 1000), (0, 0, 2000, 1000)
 
 
@@ -29,6 +30,13 @@ def test_a_tenth_of_a_count_and_the_rest_outside(town):
     assert found["value"][0] == pytest.approx(10, 1e-4)
     assert found["coverage"][0] == pytest.approx(1 / 6, 1e-3)
     assert found.attrs["outside"] == {"value": pytest.approx(90, 1e-4)}
+
+
+def test_where_targets_overlap_the_rest_is_counted_once(town):
+    smoother = gk.Smoother(kind="count").fit(town.boxes(LEFT), [100])
+    found = smoother.aggregate(town.boxes((0, 0, 400, 1000), (200, 0, 600, 1000)))
+    assert found["value"].tolist() == pytest.approx([40, 40], 1e-3)
+    assert found.attrs["outside"] == {"value": pytest.approx(40, 1e-3)}
 
 
 def test_districts_give_back_their_own_figures(districts, smoother):

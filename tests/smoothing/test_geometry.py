@@ -3,9 +3,10 @@ import pytest
 import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.sparse.linalg import lsqr
 
-from geoknn.smoothing.cutting import cell_of_key, cut_to_levels, cut_to_quarters
-from geoknn.smoothing.mesh import Mesh
+from geoknn.smoothing.cutting import cut_to_levels
+from geoknn.smoothing.mesh import Mesh, Samples
 from geoknn.smoothing.outlines import Outlines
 
 seeds = given(st.integers(0, 10**6))
@@ -47,28 +48,49 @@ def test_the_smaller_of_two_nested_polygons_holds_a_point():
 @seeds
 def test_cuts_keep_each_polygon_s_area_and_centre(seed):
     rng = np.random.default_rng(seed)
-    shapes, levels = blots(rng), rng.integers(10, 16, 6)
-    mesh = Mesh(shapes, levels, levels + 1, 1)
-    for cuts in (
-        cut_to_levels(shapes, levels, levels + 2),
-        cut_to_quarters(shapes, mesh.split, snapped=False),
-    ):
-        area = np.bincount(cuts.owner, cuts.area)
-        assert area == pytest.approx(shapely.area(shapes), rel=1e-5, abs=0)
-        x = np.bincount(cuts.owner, cuts.area * cuts.x) / area
-        assert x == pytest.approx(shapely.get_x(shapely.centroid(shapes)), abs=1e-8)
+    shapes = blots(rng)
+    cuts = cut_to_levels(shapes, rng.integers(8, 17, 6))
+    area = np.bincount(cuts.owner, cuts.area)
+    assert area == pytest.approx(shapely.area(shapes), rel=1e-8, abs=0)
+    for axis, centre in enumerate(shapely.get_coordinates(shapely.centroid(shapes)).T):
+        moment = np.bincount(cuts.owner, cuts.area * cuts[1 + axis])
+        assert moment / area == pytest.approx(centre, abs=1e-10)
+
+
+def random_mesh(rng):
+    shapes, levels = blots(rng), rng.integers(10, 15, 6)
+    return shapes, Mesh(shapes, levels, levels + 2, 1)
 
 
 @quickly
 @seeds
-def test_the_mesh_covers_the_earth_once_and_changes_size_gradually(seed):
+def test_any_surface_on_a_mesh_is_continuous_across_the_cells_sides(seed):
     rng = np.random.default_rng(seed)
-    levels = rng.integers(8, 17, 6)
-    mesh = Mesh(blots(rng), levels, levels, 1)
-    assert (mesh.width**2).sum() == pytest.approx(4)
-    first, second, _ = mesh.links()
-    level, _, row = cell_of_key(mesh.leaves)
-    sides = np.bincount(first, mesh.width[first], len(mesh))
-    sides += np.bincount(second, mesh.width[first], len(mesh))
-    at_a_pole = (row == 0) | (row == (4 << level) - 1)
-    assert sides == pytest.approx((4 - at_a_pole) * mesh.width)
+    mesh = random_mesh(rng)[1]
+    corners = mesh.to_corners @ rng.random(len(mesh))
+    x, y = rng.uniform([0.498, 2.198], [0.503, 2.203], (3000, 2)).T
+    on_x, on_y = (np.round(axis * 2**13) / 2**13 for axis in (x, y))
+    for one, other in (((on_x, y), (on_x - 1e-12, y)), ((x, on_y), (x, on_y - 1e-12))):
+        here, there = (mesh.stencil(*place).read(corners) for place in (one, other))
+        assert here == pytest.approx(there, abs=1e-6)
+
+
+@quickly
+@seeds
+def test_integrals_over_the_parts_of_a_polygon_add_up(seed):
+    rng = np.random.default_rng(seed)
+    shapes, mesh = random_mesh(rng)
+    knife, values = shapely.centroid(shapes[0]).buffer(2e-4), rng.random(len(mesh))
+    parts = np.array([shapes[0], shapes[0] & knife, shapes[0] - knife])
+    whole, inner, outer = mesh.totals(mesh.area_samples(parts), 3) @ values
+    assert inner + outer == pytest.approx(whole, rel=1e-4)
+
+
+def test_the_laplacian_measures_the_squared_slope_where_cells_change_size():
+    mesh = random_mesh(np.random.default_rng(0))[1]
+    x, y = np.random.default_rng(1).uniform([0.499, 2.199], [0.502, 2.202], (40_000, 2)).T
+    weights = mesh.totals(Samples(np.arange(len(x)), x, y, np.ones(len(x)), 0 * x), len(x))
+    ramp = lsqr(weights, 3 * (x - 0.5) + 4 * (y - 2.2), atol=1e-12, btol=1e-12)[0]
+    is_known = mesh.at_cells((weights.sum(axis=0) > 1) * 1.0) == 1
+    area = (np.ldexp(1.0, -2 * mesh.level) * is_known).sum()
+    assert ramp @ mesh.laplacian(is_known * 1.0) @ ramp == pytest.approx(25 * area, rel=0.01)

@@ -3,6 +3,8 @@ import pytest
 
 import geoknn as gk
 
+pytestmark = pytest.mark.filterwarnings("ignore:The pattern")
+
 
 @pytest.fixture(scope="module")
 def blocks(town):
@@ -32,11 +34,11 @@ def test_a_guide_sharpens_the_values(town, blocks, shape, per, preserve_means):
     assert learnt["rate"] == pytest.approx(1 if per == "log" else 1 / 20_000, rel=0.05)
 
 
-def test_a_linear_guide_keeps_the_means(town, blocks, gap):
+def test_a_linear_guide_keeps_the_means(town, blocks, miss):
     truth = blocks["income"] / 20_000 + blocks["trend"]
     ours = blocks.assign(value=fit(town, blocks, truth, guides="income").predict(blocks))
     means = ours.assign(truth=truth).groupby("owner").mean()
-    assert gap(means["value"], means["truth"], np.ones(64)) < 0.05
+    assert miss(means["value"], means["truth"]) < 0.01
 
 
 def test_a_useless_or_missing_guide_leaves_the_surface(town, blocks):
@@ -60,3 +62,22 @@ def test_guides_of_target_polygons_move_parts_of_districts_only(town, blocks):
     found = guided.aggregate(town.boxes(part, part, whole, income=[20_000, 60_000, 60_000]))
     figure = guided.variables_[0].published[0]
     assert found["value"].tolist() == pytest.approx([1, 3, figure], abs=0.03)
+
+
+@pytest.mark.parametrize("as_polygons", [True, False])
+def test_a_guide_on_the_support_shapes_the_grid_and_keeps_the_figures(
+    town, blocks, read_over, miss, as_polygons
+):
+    truth = np.log(blocks["income"]) + blocks["trend"]
+    support = town.frame(town.grid(32, 250), income=blocks["income"]) if as_polygons else blocks
+    districts, means = town.frame(town.grid(8)), truth.groupby(blocks["owner"]).mean()
+    guided = gk.Smoother(support=support, guides="income").fit(districts, means)
+    plain = gk.Smoother().fit(districts, means)
+
+    def error(smoother):
+        return np.std(smoother.surface(cell_m=250).values[::-1].T.ravel() - truth)
+
+    assert error(guided) < 0.3 * error(plain)
+    at_blocks = guided.predict(blocks[["lat", "lon"]])
+    kept = np.bincount(blocks["owner"], at_blocks) / 16
+    assert miss(read_over(guided, districts).mean(axis=1) if as_polygons else kept, means) < 0.01

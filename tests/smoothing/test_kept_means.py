@@ -32,12 +32,12 @@ def awkward_shapes(town, name):
     "name",
     ["squares", "strips", "sliver", "rings", "islands", "city in a desert", "1000 times as wide"],
 )
-def test_means_are_kept_for_any_shape(town, read_over, gap, name):
+def test_means_are_kept_for_any_shape(town, read_over, miss, name):
     districts = town.frame(awkward_shapes(town, name))
     rng = np.random.default_rng(1)
     share, people = rng.uniform(0.1, 0.6, len(districts)), rng.uniform(200, 3000, len(districts))
     smoother = gk.Smoother().fit(districts, share, people)
-    assert gap(read_over(smoother, districts).mean(axis=1), share, people) < 0.05
+    assert miss(read_over(smoother, districts).mean(axis=1), share) < 0.01
 
 
 @pytest.mark.parametrize(
@@ -50,11 +50,11 @@ def test_means_are_kept_for_any_shape(town, read_over, gap, name):
     ],
     ids=["date line", "date line in degrees", "south pole", "feet"],
 )
-def test_means_are_kept_anywhere_on_earth(town_at, read_over, gap, crs, origin, given_in):
+def test_means_are_kept_anywhere_on_earth(town_at, read_over, miss, crs, origin, given_in):
     districts = town_at(crs, origin).districts(4, width=20_000)
     share, people = districts["share"], districts["people"]
     smoother = gk.Smoother().fit(districts.to_crs(given_in), share, people)
-    assert gap(read_over(smoother, districts).mean(axis=1), share, people) < 0.05
+    assert miss(read_over(smoother, districts).mean(axis=1), share) < 0.01
     assert smoother.n_repaired_ == 0
 
 
@@ -70,7 +70,7 @@ def test_a_whole_world_of_districts():
 
 @settings(max_examples=12, deadline=None, derandomize=True)
 @given(st.integers(0, 10**6), st.integers(2, 25), st.floats(1, 4))
-def test_laws_hold_on_random_tilings(town, read_over, gap, seed, n, crowding):
+def test_laws_hold_on_random_tilings(town, read_over, miss, seed, n, crowding):
     rng = np.random.default_rng(seed)
     seeds = shapely.multipoints(50_000 * rng.random((n, 2)) ** crowding)
     land = box(-500, -500, 51_000, 51_000)
@@ -78,18 +78,18 @@ def test_laws_hold_on_random_tilings(town, read_over, gap, seed, n, crowding):
     districts = town.frame(shapely.intersection(cells, land))
     share, people = rng.beta(0.7, 0.7, n), rng.lognormal(7, 1, n)
     values = read_over(gk.Smoother().fit(districts, share, people), districts, 3000)
-    assert gap(values.mean(axis=1), share, people) < 0.05
+    assert miss(values.mean(axis=1), share) < 0.01
     assert values.min() >= 0
     assert values.max() <= 1
 
 
 @pytest.mark.parametrize("top", [1, 100])
-def test_shares_on_their_bounds_stay_within_them_and_keep_their_means(town, read_over, gap, top):
+def test_shares_on_their_bounds_stay_within_them_and_keep_their_means(town, read_over, miss, top):
     districts = town.frame(town.grid(3, 2000))
     share = top * (np.arange(9) % 2.0)
     values = read_over(gk.Smoother().fit(districts, share), districts, 4000)
     assert (values.min(), values.max()) == (0, top)
-    assert gap(values.mean(axis=1), share, np.ones(9)) < 0.05
+    assert miss(values.mean(axis=1), share) < 0.01
 
 
 def test_bounds_can_be_lifted_or_set(town, read_over):
@@ -100,40 +100,25 @@ def test_bounds_can_be_lifted_or_set(town, read_over):
         gk.Smoother(bounds=(0, 0.5)).fit(districts, share)
 
 
-def test_boston_tracts_have_no_steps_and_keep_their_means(read_over, gap):
+def test_each_boston_tract_keeps_its_figure(read_over, miss):
     tracts = geopandas.read_file(BOSTON).to_crs(26986)
-    value, people = tracts["home_value"], tracts["population"]
-    smoother = gk.Smoother().fit(tracts, value, people)
-    here, east, north = (read_over(smoother, tracts, 200, s) for s in ((0, 0), (1, 0), (0, 1)))
-    assert np.hypot(east - here, north - here).max() < 0.005 * np.ptp(value)
-    assert gap(here.mean(axis=1), value, people) < 0.05
+    smoother = gk.Smoother().fit(tracts, tracts["home_value"], tracts["population"])
+    assert miss(read_over(smoother, tracts, 400).mean(axis=1), tracts["home_value"]) < 0.01
+    assert not smoother.variables_[0].missed.any()
 
 
-@pytest.mark.parametrize(
-    ("width", "zeros", "kind", "supported"),
-    [
-        (500, 0, "value", False),
-        (1000, 0.25, "value", False),
-        (1000, 0.25, "value", True),
-        (1000, 0.25, "count", False),
-        (1000, 0.25, "count", True),
-    ],
-)
-def test_both_laws_hold_on_noise(town, read_over, gap, width, zeros, kind, supported):
+@pytest.mark.parametrize("kind", ["value", "count"])
+@pytest.mark.parametrize("zeros", [0, 0.25])
+def test_noise_keeps_its_figures_and_has_no_steps(town, read_over, count_miss, zeros, kind):
     rng = np.random.default_rng(4)
-    districts = town.frame(town.grid(5, width))
+    districts = town.frame(town.grid(5))
     figures = rng.uniform(0.1, 0.6, 25) * (rng.random(25) >= zeros)
-    people = figures if kind == "count" else rng.uniform(200, 3000, 25)
-    x, y = rng.uniform(0, 5 * width, (2, 5000))
-    homes = town.points(x, y) if supported else None
-    smoother = gk.Smoother(kind=kind, support=homes).fit(districts, figures, people)
-    here, east, north = (read_over(smoother, districts, 4000, s) for s in ((0, 0), (1, 0), (0, 1)))
-    assert np.hypot(east - here, north - here).max() < 0.005 * np.ptp(figures)
-    means = here.mean(axis=1)
-    if supported and kind == "value":
-        owner = (x // width * 5 + y // width).astype(int)
-        means = np.bincount(owner, smoother.predict(homes)) / np.bincount(owner)
-    assert gap(means, figures, people) < 0.05
+    smoother = gk.Smoother(kind=kind).fit(districts, figures, rng.uniform(200, 3000, 25))
+    here, east, north = (
+        read_over(smoother, districts, 4000, step) for step in ((0, 0), (0.01, 0), (0, 0.01))
+    )
+    assert np.hypot(east - here, north - here).max() < 0.001 * np.ptp(figures)
+    assert count_miss(here.mean(axis=1), figures) < 0.01
 
 
 def test_no_step_across_open_land_between_districts(town):
@@ -142,16 +127,12 @@ def test_no_step_across_open_land_between_districts(town):
     assert np.abs(np.diff(line)).max() < 0.005 * 10
 
 
-def test_boston_towns_lose_little_against_the_flat_map():
-    from benchmarks.accuracy_smoothing import boston
+def test_boston_towns_do_better_than_the_flat_map():
+    from benchmarks.accuracy_smoothing import boston, relative_error
 
-    towns, tracts, _ = boston()
-    ours = gk.Smoother().fit(towns, towns["value"], towns["people"]).predict(tracts)
-    errors = [
-        np.average((guess - tracts["value"]) ** 2, weights=tracts["people"])
-        for guess in (ours, tracts["flat"])
-    ]
-    assert np.sqrt(errors[0] / errors[1]) < 1.06
+    trial = boston()
+    smoother = gk.Smoother().fit(trial.coarse, trial.coarse["value"], trial.coarse["people"])
+    assert relative_error(trial, smoother.aggregate(trial.fine)["value"]) < 1
 
 
 def test_a_smooth_field_is_recovered_far_better_than_by_the_flat_map(town):
@@ -163,63 +144,60 @@ def test_a_smooth_field_is_recovered_far_better_than_by_the_flat_map(town):
     assert np.std(ours - truth) < 0.45 * np.std(means[owner] - truth)
 
 
-def test_a_handful_of_people_is_trusted_less(town, districts):
+def test_the_rate_of_a_handful_of_people_may_miss_and_is_marked(town, districts):
     share = districts["share"].mask(districts.index == 14, 0.9)
 
-    def at_centre(people):
+    def fit(people):
         weights = districts["people"].mask(districts.index == 14, people)
-        return gk.Smoother().fit(districts, share, weights).predict(town.points(2500, 2500))[0]
+        return gk.Smoother().fit(districts, share, weights)
 
-    assert at_centre(2) < 0.55 < 0.85 < at_centre(2000)
-
-
-def test_means_are_kept_over_the_support_points(town, districts, gap):
-    rng = np.random.default_rng(2)
-    corner = np.repeat(districts.bounds[["minx", "miny"]].to_numpy() - town.origin, 40, axis=0)
-    homes = town.points(*(corner + rng.uniform(1, 300, corner.shape)).T)
-    homes["dwellings"] = rng.integers(1, 50, len(homes))
-    share, people = districts["share"], districts["people"]
-
-    def gap_over_homes(weights, **options):
-        values = gk.Smoother(**options).fit(districts, share, people).predict(homes)
-        means = np.average(values.reshape(-1, 40), weights=weights.reshape(-1, 40), axis=1)
-        return gap(means, share, people)
-
-    alike, dwellings = np.ones(len(homes)), homes["dwellings"].to_numpy()
-    assert gap_over_homes(alike, support=homes) < 0.05 < 0.2 < gap_over_homes(alike)
-    assert gap_over_homes(dwellings, support=homes, support_weight="dwellings") < 0.05
+    few, enough = (fit(n).estimate(town.points([2500, 500], 2500)) for n in (2, 25))
+    assert few["value"][0] < 0.55 < 0.85 < enough["value"][0]
+    assert (few["missed"].tolist(), enough["missed"].tolist()) == ([True, False], [False, False])
+    assert fit(2).aggregate(districts[13:15])["missed_share"].tolist() == [0, 1]
 
 
-def test_districts_without_support_keep_an_even_spread(town, districts, read_over, gap):
-    share, people = districts["share"], districts["people"]
-    smoother = gk.Smoother(support=town.points([100, 200], 100)).fit(districts, share, people)
-    assert gap(read_over(smoother, districts).mean(axis=1)[1:], share[1:], people[1:]) < 0.05
-
-
-def test_support_elsewhere_is_an_error(town, districts):
-    with pytest.raises(gk.InputError, match="No support point lies in a district"):
-        gk.Smoother(support=town.points(90_000, 0)).fit(districts, districts["share"])
-
-
-def test_counts_become_densities_that_keep_their_totals(town, read_over, gap):
+def test_counts_become_densities_that_keep_their_totals(town, read_over, count_miss):
     districts = town.frame(awkward_shapes(town, "city in a desert"))
     counts = np.array([900, 2500, 0, 1200, 3000, 40, 800, 1500, 2000, 1000])
     smoother = gk.Smoother(kind="count").fit(districts, counts)
     city = read_over(smoother, districts[:9])
     assert city.min() >= 0
-    assert city.mean(axis=1) * 0.09 == pytest.approx(counts[:9], abs=0.05 * counts.max())
-    assert gap(city.mean(axis=1) * 0.09, counts[:9], counts[:9]) < 0.05
+    assert count_miss(city.mean(axis=1) * 0.09, counts[:9]) < 0.01
     total = np.nansum(smoother.surface(cell_m=40).values, dtype=float) * 0.04**2
     assert total == pytest.approx(counts.sum(), rel=0.02)
 
 
-def test_a_count_gathers_on_its_support(town):
-    homes = town.points(*np.random.default_rng(0).uniform(0, [400, 1000], (800, 2)).T)
-    square = town.boxes((0, 0, 1000, 1000))
-    smoother = gk.Smoother(kind="count", support=homes).fit(square, [100])
-    built_up, empty = smoother.predict(town.points([200, 800], 500))
-    assert built_up > 150 > 5 > empty
-    assert np.nanmean(smoother.surface(size=100).values) == pytest.approx(100, rel=0.02)
+def test_a_small_empty_district_among_dense_ones_keeps_its_count(town, read_over):
+    yard = box(900, 900, 1100, 1130)
+    districts = town.frame([yard, *(cell - yard for cell in town.grid(2))])
+    smoother = gk.Smoother(kind="count").fit(districts, [350, 40_000, 55_000, 30_000, 60_000])
+    assert read_over(smoother, districts[:1], 5000).mean() * 0.046 == pytest.approx(350, rel=0.05)
+
+
+def test_counts_may_be_negative(town, districts, read_over, count_miss):
+    change = np.random.default_rng(3).integers(-400, 300, 36)
+    smoother = gk.Smoother(kind="count").fit(districts, change)
+    assert count_miss(read_over(smoother, districts).mean(axis=1), change) < 0.01
+    tiles = smoother.aggregate(town.frame(town.grid(5, 1300, -99, -99)))
+    assert tiles["value"].sum() == pytest.approx(change.sum(), abs=0.05)
+    assert (tiles["low"] < tiles["value"]).all()
+
+
+def test_a_repeated_district_counts_once(town):
+    shapes = town.grid(2)
+    districts = town.frame([*shapes, shapes[1].reverse()])
+    smoother = gk.Smoother(kind="count").fit(districts, [100, 200, 300, 400, 200])
+    assert smoother.aggregate(town.boxes((0, 0, 2000, 2000)))["value"][0] == pytest.approx(1000)
+    assert smoother.n_copies_ == 1
+    assert smoother.variables_[0].level[4] == smoother.variables_[0].level[1]
+
+
+def test_k_is_the_reach_of_a_figure(districts, town):
+    def beyond_the_richest(k):
+        return gk.Smoother(k=k).fit(districts, districts["share"]).predict(town.points(6900, 3000))
+
+    assert beyond_the_richest(1) < beyond_the_richest(3) < beyond_the_richest(200)
 
 
 def test_figures_that_cannot_all_be_kept_bring_a_warning(town):

@@ -1,4 +1,6 @@
 import pickle
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import geopandas
@@ -6,13 +8,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
-from sklearn.base import clone
+from sklearn import config_context
+from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 
 import geoknn as gk
 
+pytestmark = pytest.mark.filterwarnings("ignore:The pattern")
 both_forms = pytest.mark.parametrize("preserve_means", [True, False])
 
 
@@ -56,7 +60,7 @@ def test_swapped_axes_are_a_status_for_a_few_rows_and_an_error_for_most(smoother
     ("X", "message"),
     [
         (pd.DataFrame({"lat": [-122.3], "lon": [47.6]}), "swapped"),
-        (pd.DataFrame({"lat": [195_270.3], "long": [484_668.1]}), "CRS"),
+        (pd.DataFrame({"lat": [195_270.3], "long": [484_668.1]}), "not in degrees"),
         (geopandas.GeoSeries([shapely.box(0, 0, 1, 1)]), "no CRS"),
         (np.zeros((1, 2)), "GeoDataFrame"),
         ([[45, 5]], "GeoDataFrame"),
@@ -75,15 +79,19 @@ def test_unusable_districts(X, message):
         ({"kernel": "round"}, [1, 2], None, "Unknown kernel"),
         ({"kind": "sum"}, [1, 2], None, "Unknown kind"),
         ({"kind": {"b": "count"}}, [1, 2], None, "kind names 'b'"),
-        ({"kind": "count"}, [1, -2], None, "negative in row 1"),
+        ({"kind": "events"}, [1, -2], [5, 5], "negative in row 1"),
+        ({"kind": "events"}, [1, 2], None, "people at risk"),
+        ({"kernel": "gaussian"}, [1, 2], None, "preserve_means=False"),
+        ({"per": 0}, [1, 2], None, "positive number"),
+        ({"clip": 5}, [1, 2], None, "takes polygons"),
         ({"metric": "cosine"}, [1, 2], None, "MixedDistance"),
         ({"max_distance_m": -1}, [1, 2], None, "0 or more"),
         ({"guides": ["incme"]}, [1, 2], None, "Did you mean 'income'"),
         ({"guides": "income"}, [1, 2], None, "takes 4 or more"),
         ({}, [1, 2, 3], None, "each of the 2 districts"),
-        ({}, ["1", "high"], None, "not a number in row 1"),
+        ({}, ["low", "high"], None, "holds text like"),
         ({}, [np.nan, 2], [5, 0], "No district has both"),
-        ({}, [1, 2], [5, -5], "population is negative"),
+        ({}, [1, 2], [5, -5], "population is -5"),
     ],
 )
 def test_bad_arguments(town, options, y, people, message):
@@ -112,7 +120,7 @@ def test_districts_without_a_value_or_people_are_filled_and_marked(districts, pr
 
 def test_a_code_for_a_withheld_figure_is_no_figure(districts):
     income = (1e5 * districts["share"]).mask(districts.index == 3, -666_666_666)
-    with pytest.warns(UserWarning, match="code for unknown"):
+    with pytest.warns(UserWarning, match="code -666666666 in 1 cell"):
         smoother = gk.Smoother().fit(districts, income)
     assert np.flatnonzero(smoother.variables_[0].filled).tolist() == [3]
 
@@ -188,3 +196,68 @@ def test_it_is_a_scikit_learn_estimator(districts, smoother):
 def test_the_score_survives_a_held_out_district_that_is_out_of_reach(town, districts, smoother):
     places = town.points([500, 5500, 90_000], 500)
     assert 0 < smoother.score(places, [0.2, 0.5, 0.35]) <= 1
+
+
+def test_a_pipeline_scores_under_metadata_routing(districts, smoother):
+    assert isinstance(smoother, BaseEstimator)
+    assert smoother.feature_names_in_.tolist() == ["share", "people", "geometry"]
+    share, people = districts["share"], districts["people"]
+    with config_context(enable_metadata_routing=True):
+        step = gk.Smoother().set_fit_request(sample_weight=True)
+        pipeline = make_pipeline(step.set_score_request(sample_weight=True))
+        pipeline.fit(districts, share, sample_weight=people)
+        score = pipeline.score(districts, share, sample_weight=people)
+    assert score == smoother.score(districts, share, people)
+
+
+def test_the_layer_beneath_needs_no_scikit_learn():
+    code = "import sys, geoknn.jobs.smoothing; sys.exit('sklearn' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_figures_and_people_are_read_as_the_command_reads_them(districts, smoother, homes):
+    share = districts["share"].map(lambda share: f"{100 * share:.12f}%")
+    people = districts["people"].map(lambda n: f"{n:,}+")
+    written = gk.Smoother().fit(districts, share, people)
+    assert written.predict(homes[:50]) == pytest.approx(smoother.predict(homes[:50]))
+    with pytest.warns(UserWarning, match="no number in 1 cell, such as 'high'"):
+        gk.Smoother().fit(districts, share.mask(share.index == 3, "high"))
+
+
+@both_forms
+def test_only_gaps_among_known_districts_are_filled(town, preserve_means):
+    districts = town.frame([*town.grid(3), shapely.box(200_000, 0, 290_000, 90_000)])
+    votes = np.where(np.isin(np.arange(10), [4, 9]), np.nan, 1000)
+    smoother = gk.Smoother(kind="count", preserve_means=preserve_means).fit(districts, votes)
+    found = smoother.aggregate(districts.iloc[[4, 9]])
+    assert found["value"].tolist() == pytest.approx([1000, np.nan], rel=0.01, nan_ok=True)
+    assert found["status"].tolist() == ["ok", "no_figure"]
+    assert smoother.estimate(districts)["status"].tolist() == ["ok"] * 9 + ["no_figure"]
+    assert np.isnan(smoother.surface(size=100).values[:, 10:]).all()
+
+
+def test_filling_can_be_turned_off_and_concerns_one_variable(districts):
+    y = districts[["share", "people"]].astype(float)
+    y.loc[14, "share"] = np.nan
+    found = gk.Smoother(fill=False).fit(districts, y).estimate(districts[13:15])
+    assert found["share_value"].isna().tolist() == [False, True]
+    assert found["people_value"].notna().all()
+
+
+def test_per_multiplies_and_names_the_unit(districts, smoother, homes):
+    per = gk.Smoother(per=1000).fit(districts, districts["share"], districts["people"])
+    columns = ["value", "low", "high", "district_value"]
+    expected = 1000 * smoother.estimate(homes[:20])[columns].to_numpy()
+    assert per.estimate(homes[:20])[columns].to_numpy() == pytest.approx(expected, rel=1e-4)
+    assert (per.variables_[0].unit, per.variables_[0].denominator) == ("per 1,000", "people")
+
+
+def test_a_clip_bounds_districts_that_are_polygons(town, districts, smoother):
+    clipped = gk.Smoother(clip=town.boxes((0, 0, 3000, 6000)))
+    clipped.fit(districts, districts["share"], districts["people"])
+    places = town.points([2900, 3100], 500)
+    assert clipped.estimate(places)["status"].tolist() == ["ok", "outside"]
+    assert clipped.predict(places)[0] == smoother.predict(places)[0]
+    assert clipped.surface(cell_m=500).values.shape == (12, 6)
+    with pytest.raises(gk.InputError, match="No district lies in the outline"):
+        gk.Smoother(clip=town.boxes((9000, 0, 9900, 900))).fit(districts, districts["share"])

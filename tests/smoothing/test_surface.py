@@ -87,3 +87,42 @@ def test_too_many_cells_are_refused_at_once(smoother):
 def test_bad_grids(smoother, options):
     with pytest.raises(gk.InputError):
         smoother.surface(**options)
+
+
+def test_ranges_and_units_are_in_the_geotiff(tmp_path, holed):
+    surface = holed.surface(size=12, level=0.9)
+    surface.to_file(tmp_path / "town.tif")
+    with rasterio.open(tmp_path / "town.tif") as raster:
+        assert raster.descriptions[2:] == ("share_low", "people_low", "share_high", "people_high")
+        assert raster.units == ("fraction", "per km²") * 3
+        centre = geopandas.GeoSeries.from_xy(*raster.xy([3], [3]), crs=raster.crs)
+        expected = holed.estimate(centre, level=0.9)[list(raster.descriptions[2:])]
+        assert raster.read()[2:, 3, 3] == pytest.approx(expected.to_numpy()[0], rel=1e-4)
+
+
+def test_cells_are_metres_on_the_ground_for_districts_in_web_mercator(districts):
+    smoother = gk.Smoother(kind="count").fit(districts.to_crs(3857), districts["people"])
+    for crs in (None, 3857):
+        total = np.nansum(smoother.surface(cell_m=50, crs=crs).values, dtype=float) * 0.05**2
+        assert total == pytest.approx(districts["people"].sum(), rel=0.015)
+    assert smoother.surface(cell_m=50).cell == 50
+
+
+@pytest.mark.parametrize("crs", ["ESRI:54035", "ESRI:54009", "ESRI:54030", "+proj=laea +lat_0=45"])
+def test_the_geotiff_keeps_a_crs_without_an_epsg_code(tmp_path, smoother, crs):
+    smoother.surface(size=5, crs=crs).to_file(tmp_path / "town.tif")
+    with rasterio.open(tmp_path / "town.tif") as raster:
+        centre = geopandas.GeoSeries.from_xy(*raster.xy([1], [2]), crs=raster.crs)
+        assert smoother.predict(centre) == pytest.approx(raster.read(1)[1, 2], rel=1e-4)
+
+
+def test_breaks_of_a_share_are_percent_or_fractions(smoother):
+    surface = smoother.surface(size=30)
+    assert surface.contours([30, 40]).equals(surface.contours([0.3, 0.4]))
+
+
+def test_a_window_and_bare_places_show_the_same_surface(town, smoother):
+    west, south = town.origin
+    window = smoother.surface(size=1, extent=(west + 1000, south, west + 2000, south + 1000))
+    place = town.points(1500, 500)
+    assert smoother.read_at(place["lat"], place["lon"]) == pytest.approx(window.values)

@@ -1,10 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+import shapely
 
 import geoknn as gk
 from geoknn.search.sphere import distance_m
 
+pytestmark = pytest.mark.filterwarnings("ignore:The pattern")
 KERNELS = {
     "uniform": lambda d, h: np.ones_like(d),
     "inverse_distance": lambda d, h: 1 / d,
@@ -59,12 +61,43 @@ def test_two_values_on_one_spot(values):
     assert gk.Smoother(k=1).fit(at((45, 5), (45, 5)), values).predict(at((45, 5.01))) == [200]
 
 
-def test_no_row_on_a_shared_spot_sees_its_own_value():
-    values = np.array([0.0, 0, 0, 0, 100])
-    smoother = gk.Smoother(kernel="uniform").fit(at(*[(45, 5)] * 5), values)
-    from_others = (values.sum() - values) / 4
-    rmse = np.sqrt(np.mean((from_others - values) ** 2))
-    assert smoother.errors_["value"].to_numpy() == pytest.approx(rmse)
+@pytest.mark.parametrize("jitter", [0, 1e-6])
+def test_stacked_points_make_no_step(jitter):
+    rng = np.random.default_rng(0)
+    spots = np.repeat(rng.uniform([45, 5], [45.05, 5.05], (30, 2)).round(3), 25, axis=0)
+    values = np.repeat(rng.uniform(100, 900, 30), 25) + rng.normal(0, 30, 750)
+    smoother = gk.Smoother(k=6).fit(at(*spots + rng.normal(0, jitter, spots.shape)), values)
+    line = pd.DataFrame({"lat": 45.025, "lon": np.arange(5, 5.05, 1e-5)})
+    assert np.abs(np.diff(smoother.predict(line))).max() < 0.005 * np.ptp(values)
+
+
+def test_one_wild_listing_makes_no_hot_spot(centres):
+    prices = 300_000 * np.exp(0.3 * np.sin(30 * centres["lat"]) + 0.1 * centres["value"])
+    wild = prices.mask(prices.index == 7, 90_000_000)
+    smoother = gk.Smoother(kind="price").fit(centres, wild)
+    assert smoother.predict(centres) == pytest.approx(prices.to_numpy(), rel=0.15)
+    assert np.flatnonzero(smoother.variables_[0].missed).tolist() == [7]
+
+
+def test_prices_are_averaged_on_a_log_scale():
+    smoother = gk.Smoother(kind="price", k=2).fit(at((0, -0.01), (0, 0.01)), [100, 400])
+    assert smoother.predict(at((0, 0))) == pytest.approx([200])
+
+
+def test_a_pattern_that_is_mostly_noise_is_called_so(centres):
+    with pytest.warns(UserWarning, match="'people' is mostly noise"):
+        smoother = gk.Smoother().fit(centres, centres[["people", "value"]])
+    assert smoother.explained_["people"] < 0.1 < 0.5 < smoother.explained_["value"]
+
+
+def test_a_clip_paints_no_sea_and_leaves_no_holes(town):
+    coast = town.frame([shapely.Polygon([(0, 0), (30_000, 0), (0, 30_000)])])
+    shops = town.points([100, 300, 500, 14_900], [100, 300, 100, 14_900])
+    smoother = gk.Smoother(clip=coast, k=3).fit(shops, [1, 2, 3, 4])
+    values = smoother.surface(cell_m=300).values
+    assert np.isfinite(values).mean() == pytest.approx(0.5, abs=0.02)
+    found = smoother.estimate(town.points([29_000, 15_200], [100, 15_200]))
+    assert found["status"].tolist() == ["ok", "outside"]
 
 
 def test_inverse_distance_on_a_data_point():
@@ -82,7 +115,7 @@ def test_k_beyond_the_rows_uses_them_all():
 
 def test_equally_distant_rows_count_by_weight_and_weight_zero_takes_no_place():
     places = at((0, -0.01), (0, 0.01), (0, 0))
-    smoother = gk.Smoother(k=2).fit(places, [10, 20, 99], [1, 9, 0])
+    smoother = gk.Smoother(k=2).fit(places, [10, 20, 90], [1, 9, 0])
     assert smoother.predict(at((0, 0))) == pytest.approx([19])
 
 

@@ -1,0 +1,69 @@
+"""What a smoothing job says of its fit."""
+
+import numpy as np
+
+from geoknn.errors import listed
+from geoknn.jobs.job import Job, counted
+from geoknn.smoothing.base import BaseSmoother
+from geoknn.smoothing.variables import Variable
+
+
+def summarise(job: Job, smoother: BaseSmoother, file: str) -> None:
+    """Add a few lines for each variable to the summary."""
+    if smoother.n_repaired_:
+        job.say(f"Repaired {counted(smoother.n_repaired_, 'invalid polygon')}.")
+    if smoother.n_copies_:
+        job.say(
+            f"Counted once each: {counted(smoother.n_copies_, 'copy', 'copies')} of a district."
+        )
+    if smoother.n_unsupported_:
+        lacking = counted(smoother.n_unsupported_, "district")
+        job.say(f"The support has nobody in {lacking}, whose people are spread over their land.")
+    n_districts = len(smoother.districts_) - smoother.n_unplaced_ - smoother.n_copies_
+    for variable in smoother.variables_:
+        what = f"'{variable.name}'" + (", as a density per km²," * (variable.kind == "count"))
+        how = _method(smoother, variable)
+        job.say(f"Smoothed {what} over {counted(n_districts, 'district')} of {file}, {how}.")
+        for line in _details(smoother, variable):
+            job.say(f"  {line}")
+    for names in smoother.wholes_:
+        job.say(f"{listed(names)} add up to one whole in every district, and so do everywhere.")
+
+
+def _method(smoother: BaseSmoother, variable: Variable) -> str:
+    if not smoother.preserves_means_:
+        scale = " on a log scale" * (variable.kind == "price")
+        return f"averaging the {smoother.k_[variable.name]} nearest{scale}"
+    if variable.is_noisy:
+        return "evening out each one's figure as far as its noise warrants"
+    return "keeping each one's figure"
+
+
+def _details(smoother: BaseSmoother, variable: Variable) -> list[str]:
+    name, error = variable.name, smoother.expected_errors_[variable.name]
+    amount = np.format_float_positional(error, 2, fractional=False, trim="-")
+    amount = f"{float(amount):,.0f}" if error >= 1000 else amount
+    unit = f" {variable.unit}" if variable.unit else ""
+    lines = [f"Expected error at a point: about ±{amount}{unit}, or less, four times in five."]
+    if name in smoother.explained_:
+        share = max(smoother.explained_[name], 0)
+        lines.append(f"Leave-one-out predicts {share:.0%} of the variation from place to place.")
+    if smoother.guides:
+        explained = smoother.guides_["explained"][name].iloc[0]
+        lines.append(f"Guides explain {explained:.0%} of the differences between neighbours.")
+
+    has_value = ~np.isnan(variable.level)
+    if (filled := variable.filled & has_value).any():
+        empty = int((filled & (variable.population == 0)).sum())
+        causes = {"with no people": empty, "with no value": int(filled.sum()) - empty}
+        told = ", ".join(f"{number:,} {cause}" for cause, number in causes.items() if number)
+        lines.append(f"Filled {filled.sum():,} from their neighbours: {told}.")
+    if n_blank := int((~has_value).sum()) - smoother.n_unplaced_:
+        why = "no figure, and none near it" if smoother.fill else "no figure"
+        lines.append(f"No value in {counted(n_blank, 'district')} with {why}.")
+    if not smoother.preserves_means_ and variable.missed.any():
+        lines.append(f"Set aside {counted(variable.missed.sum(), 'wild price')}.")
+    elif n_few := int((variable.missed & variable.is_handful).sum()):
+        few = counted(n_few, "district")
+        lines.append(f"Missed the figures of {few} with a handful of people, marked as missed.")
+    return lines

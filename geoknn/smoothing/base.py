@@ -1,0 +1,415 @@
+"""The smoother without scikit-learn, which takes long to import."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, Literal, Self
+
+import geopandas
+import numpy as np
+import pandas as pd
+import shapely
+from numpy.typing import ArrayLike
+
+from geoknn.arrays import Floats, Ints
+from geoknn.errors import InputError
+from geoknn.locations import Locations, locate
+from geoknn.neighbors.kernels import KERNELS, kernel_code
+from geoknn.partitions import is_dask_frame, map_partitions
+from geoknn.search.index import check_k
+from geoknn.smoothing.aggregation import aggregate
+from geoknn.smoothing.clip import Clip
+from geoknn.smoothing.districts import Districts, PolygonDistricts
+from geoknn.smoothing.fitting import fit_model, read_districts
+from geoknn.smoothing.guides import guide_columns
+from geoknn.smoothing.model import Layer, Model, Values, along_curve
+from geoknn.smoothing.ranges import check_level, multiplier
+from geoknn.smoothing.support import read_support
+from geoknn.smoothing.surface import Surface, draw_surface
+from geoknn.smoothing.variables import (
+    Variable,
+    read_figures,
+    read_variables,
+    result_frame,
+    spread,
+)
+
+Bounds = tuple[float | None, float | None]
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class BaseSmoother:
+    """All of `Smoother`, which describes the options, but for scikit-learn's protocol."""
+
+    k: int | Literal["auto"] = "auto"
+    kernel: str = "bisquare"
+    preserve_means: bool | Literal["auto"] = "auto"
+    kind: str | Mapping[Any, str] = "value"
+    support: Any = None
+    support_weight: Hashable | None = None
+    guides: Sequence[Hashable] | str | None = None
+    metric: Any = None
+    bounds: Bounds | Mapping[Any, Bounds] | None = None
+    clip: Any = None
+    fill: bool = True
+    per: float | Mapping[Any, float] | None = None
+    unit: str | Mapping[Any, str] | None = None
+    max_distance_m: float | None = None
+    n_jobs: int | None = None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, margin: Any = None) -> Self:
+        """Smooth the figures `y` over the districts `X`.
+
+        Parameters
+        ----------
+        X : GeoDataFrame, or DataFrame with `lat` and `lon`
+            The districts, as polygons or as points.
+        y : Series, array or DataFrame
+            A figure for each district; a frame holds several variables.
+        sample_weight : Series, array or {variable: column}, optional
+            The population. For events it is the people at risk, or the expected number.
+        margin : Series, array or {variable: column}, optional
+            A survey's 90% margins of error. Each figure is evened out as far as its own warrants.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> import geoknn as gk
+        >>> tracts = gk.read("data/boston_tracts.geojson")
+        >>> smoother = gk.Smoother().fit(tracts, tracts["home_value"], tracts["population"])
+        >>> int(smoother.variables_[0].missed.sum())
+        0
+        """
+        self._check_options()
+        where = locate(X, table="the districts")
+        options = {"kind": self.kind, "bounds": self.bounds, "per": self.per, "unit": self.unit}
+        variables = read_variables(
+            y, X.index, sample_weight=sample_weight, margin=margin, **options
+        )
+        names = [self.guides] if isinstance(self.guides, str) else self.guides
+        self._guides = [] if names is None else list(names)
+        own = [name for name in self._guides if name in getattr(X, "columns", ())]
+        guides = pd.DataFrame(
+            {name: read_figures(X[name], f"'{name}'") for name in own}, index=range(len(X))
+        ).reindex(columns=self._guides)
+        contents = np.column_stack(
+            [guides, *(a for v in variables for a in (v.published, v.population, v.sigma))]
+        )
+        districts, self.n_repaired_ = read_districts(
+            X, where, contents, self.max_distance_m, is_clipped=self.clip is not None
+        )
+        self.has_polygons_ = isinstance(districts, PolygonDistricts)
+        self.preserves_means_ = self._keeps_means()
+        self._crs, support = getattr(X, "crs", None), None
+        if self.support is not None:
+            support = read_support(self.support, self.support_weight, self._guides, districts)
+        self._on_support = list(support.guides) if support and self.preserves_means_ else []
+        guide_columns(X[:0], self._guides, "the districts", optional=self._on_support)
+        self._only_on_support = [name for name in self._on_support if name not in own]
+        clip = self._read_clip(districts)
+        self._fitted = fit_model(self, X, districts, variables, guides, support, clip)
+        self._is_one_column = np.ndim(y) == 1
+        self._describe_districts(X, variables)
+        self._describe_fit()
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        """The surface at each row.
+
+        Parameters
+        ----------
+        X : GeoDataFrame, or DataFrame with `lat` and `lon`
+
+        Returns
+        -------
+        ndarray
+            NaN where a row is refused. It has a column for each column of `y`.
+
+        Examples
+        --------
+        >>> import geoknn as gk, pandas as pd
+        >>> tracts = gk.read("data/boston_tracts.geojson")
+        >>> smoother = gk.Smoother().fit(tracts, tracts["home_value"])
+        >>> smoother.predict(pd.DataFrame({"lat": [42.3, 40.7], "lon": [-71.07, -74]})).round(-4)
+        array([20000.,    nan])
+        """
+        value = self._answer(X, None)[0].value
+        return value[:, 0] if self._is_one_column else value
+
+    def estimate(self, X: Any, *, level: float = 0.8, strict: bool = True) -> pd.DataFrame:
+        """The surface at each row, with its range and what stands behind it.
+
+        Parameters
+        ----------
+        X : GeoDataFrame, DataFrame with `lat` and `lon`, or Dask frame
+        level : float
+            The share of true values that the range is meant to hold.
+        strict : bool
+            Whether it is an error if most locations are swapped or not in degrees.
+
+        Returns
+        -------
+        DataFrame
+            `value`, `low`, `high`, `status` and `reason`. Then, of the district that the row is in
+            or nearest to: its `district_value`, whether it is `filled` or `missed`, its
+            `population` (in the textbook form, that of the k neighbours), and `nearest_m`. With
+            several variables, the columns of each start with `NAME_`. It is lazy for a Dask frame.
+
+        Examples
+        --------
+        >>> import geoknn as gk, pandas as pd
+        >>> tracts = gk.read("data/boston_tracts.geojson")
+        >>> smoother = gk.Smoother().fit(tracts, tracts["home_value"])
+        >>> found = smoother.estimate(pd.DataFrame({"lat": [42.3, 40.7], "lon": [-71.07, -74]}))
+        >>> found["status"].tolist(), bool(found["low"][0] < found["value"][0] < found["high"][0])
+        (['ok', 'too_far'], True)
+        """
+        layers, level = self._model.layers, check_level(level)
+        if is_dask_frame(X):
+            return map_partitions(self, "estimate", X, level=level)
+        found, where, district, nearest_m = self._answer(X, level, strict=strict)
+        columns = {}
+        for position, (variable, *_) in enumerate(layers):
+            value, low, high, population = (table[:, position] for table in found)
+            ok, filled = ~np.isnan(value), variable.filled[district]
+            figure = variable.level if variable.kind == "count" else variable.published
+            columns[variable.name] = {
+                "value": value,
+                "low": low,
+                "high": high,
+                "district_value": np.where(ok & ~filled, figure[district], np.nan),
+                "filled": ok & filled,
+                "missed": ok & variable.missed[district],
+                "population": variable.people(population),
+            }
+        return result_frame(columns, where.refusals.to_frame(X.index), nearest_m=nearest_m)
+
+    def aggregate(self, polygons: Any, *, level: float = 0.8) -> pd.DataFrame:
+        """Each polygon's mean weighted by people or, for a count, its total.
+
+        Parameters
+        ----------
+        polygons : GeoDataFrame or GeoSeries
+        level : float
+            The share of true values that the range is meant to hold.
+
+        Returns
+        -------
+        DataFrame
+            `value`, `low`, `high`, `status`, `reason`, `population`, the `filled_share` and the
+            `missed_share` of the value that rest on such districts, and the `coverage` of the
+            polygon by districts with a value. A whole district gives back its own figure.
+            `attrs["outside"]` is, by variable, the part of each count that lies in no polygon.
+
+        Examples
+        --------
+        >>> import geoknn as gk
+        >>> tracts = gk.read("data/boston_tracts.geojson")
+        >>> smoother = gk.Smoother(kind="count").fit(tracts, tracts["population"])
+        >>> smoother.aggregate(tracts[:1])[["value", "low", "high"]].round()
+            value     low    high
+        0  3962.0  3962.0  3962.0
+        """
+        model, columns = self._model, getattr(polygons, "columns", ())
+        is_guided = any(name in columns for name in self._guides)
+        guides = self._guides_of(polygons, "the target polygons", required=is_guided)
+        return aggregate(model, polygons, guides, check_level(level), self.n_jobs)
+
+    def surface(
+        self,
+        *,
+        cell_m: float | None = None,
+        size: int | None = None,
+        crs: Any = None,
+        level: float | None = None,
+        extent: tuple[float, float, float, float] | None = None,
+    ) -> Surface:
+        """The surface on a grid that is masked to the districts, or to the `clip`.
+
+        Parameters
+        ----------
+        cell_m : float, optional
+            The width of a cell, in metres on the ground.
+        size : int, optional
+            Or the number of cells along the longer side; 1,000 by default.
+        crs : CRS, str or int, optional
+            By default the districts' own if that is true to scale, and else a local one.
+        level : float, optional
+            Such as 0.8, for the ranges too.
+        extent : (west, south, east, north), optional
+            In the units of `crs`; by default all that has a value.
+
+        Returns
+        -------
+        Surface
+
+        Examples
+        --------
+        >>> import geoknn as gk
+        >>> tracts = gk.read("data/boston_tracts.geojson")
+        >>> surface = gk.Smoother().fit(tracts, tracts["home_value"]).surface(size=100, level=0.8)
+        >>> max(surface.values.shape), surface.low.shape == surface.bands.shape
+        (100, True)
+        """
+        return draw_surface(
+            self._model,
+            self.variables_,
+            cell_m=cell_m,
+            size=size,
+            crs=crs,
+            own_crs=self._crs,
+            extent=extent,
+            level=None if level is None else check_level(level),
+            n_jobs=self.n_jobs,
+        )
+
+    def read_at(self, lat: ArrayLike, lon: ArrayLike) -> Floats:
+        """The surface as a grid shows it, at bare places and however far they are.
+
+        Parameters
+        ----------
+        lat, lon : array_like
+            Degrees.
+
+        Returns
+        -------
+        ndarray, (places, variables)
+            NaN where the nearest district has no value.
+
+        Examples
+        --------
+        >>> import geoknn as gk
+        >>> tracts = gk.read("data/boston_tracts.geojson")
+        >>> gk.Smoother().fit(tracts, tracts["home_value"]).read_at([42.3], [-71.07]).round(-4)
+        array([[20000.]])
+        """
+        model = self._model
+        north, east = (np.ravel(axis).astype(np.float64) for axis in (lat, lon))
+        east, values = (east + 180) % 360 - 180, np.full((len(north), len(model.layers)), np.nan)
+
+        def work(rows: Ints) -> None:
+            district = model.districts.nearest(north[rows], east[rows])[0]
+            values[rows] = model.read(
+                model.places(district, north[rows], east[rows]), district
+            ).value
+
+        on_earth = np.flatnonzero((abs(north) <= 90) & np.isfinite(east))
+        along_curve(work, north, east, on_earth, self.n_jobs)
+        return values
+
+    @property
+    def _model(self) -> Model:
+        if "variables_" not in vars(self):
+            from sklearn.exceptions import NotFittedError
+
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._fitted
+
+    def _check_options(self) -> None:
+        if self.k != "auto":
+            check_k(self.k)
+        kernel_code(self.kernel)
+        if self.preserve_means not in (True, False, "auto"):
+            raise InputError(
+                f"preserve_means must be True, False or 'auto'; got {self.preserve_means!r}."
+            )
+        if not (self.metric is None or hasattr(self.metric, "fitted")):
+            raise InputError(f"metric must be a MixedDistance or None; got {self.metric!r}.")
+        reach = self.max_distance_m
+        if not (reach is None or (isinstance(reach, Real) and reach >= 0)):
+            raise InputError(f"`max_distance_m=` must be 0 or more; got {reach!r}.")
+
+    def _keeps_means(self) -> bool:
+        can = self.has_polygons_ and self.metric is None
+        keeps = can if self.preserve_means == "auto" else bool(self.preserve_means)
+        if keeps and not can:
+            obstacle = "a metric" if self.has_polygons_ else "districts that are points"
+            raise InputError(f"Means cannot be kept with {obstacle}. Leave `preserve_means=` out.")
+        if keeps and KERNELS[kernel_code(self.kernel)] != "bisquare":
+            raise InputError(
+                f"`kernel='{self.kernel}'` weighs the k nearest districts in the textbook form. "
+                "Add `preserve_means=False`, or leave it out to keep each district's figure."
+            )
+        return keeps
+
+    def _read_clip(self, districts: Districts) -> Clip | None:
+        if self.clip is None:
+            return None
+        clip = Clip(self.clip, self._crs, districts.west)
+        if not shapely.intersects(clip.shape, districts.shapes).any():
+            raise InputError("No district lies in the outline of `clip=`. Check the CRS of both.")
+        return clip
+
+    def _describe_districts(self, X: Any, given: list[Variable]) -> None:
+        model = self._fitted
+        districts, placed = model.districts, model.districts.of_row >= 0
+        self.n_unplaced_, self.n_copies_ = int((~placed).sum()), int(placed.sum()) - len(districts)
+        self.n_unsupported_ = model.layout.n_unsupported if model.layout else 0
+        columns = pd.DataFrame(X if X.ndim == 2 else None, index=X.index)
+        shapes = [name for name, dtype in columns.dtypes.items() if dtype.name == "geometry"]
+        self.districts_ = geopandas.GeoDataFrame(
+            columns.drop(columns=shapes).copy(), geometry=districts.shapes, crs=4326
+        )
+        self.clip_ = model.clip.shape if model.clip else None
+        self.variables_ = []
+        for variable, layer in zip(given, model.layers, strict=True):
+            fitted = layer.variable.take(districts.of_row)
+            level = np.where(placed, fitted.level, np.nan)
+            self.variables_.append(replace(variable, level=level, missed=placed & fitted.missed))
+        self.wholes_ = [
+            [given[part].name for part in sorted(whole.parts)]
+            for whole in model.wholes
+            if whole.is_complete and len(whole.parts) > 1
+        ]
+
+    def _describe_fit(self) -> None:
+        layers = {layer.variable.name: layer for layer in self._fitted.layers}
+        kept = layers if self.preserves_means_ else {}
+        plain: dict[str, Any] = {name: one.field for name, one in layers.items() if not kept}
+        guided = {name: one.guides.summary for name, one in layers.items() if one.guides}
+        self.expected_errors_ = pd.Series(
+            {name: _expected_error(one) for name, one in layers.items()}
+        )
+        self.gaps_ = pd.Series({name: _gap(layer) for name, layer in kept.items()}, dtype=float)
+        self.k_ = pd.Series({name: field.k for name, field in plain.items()}, dtype=int)
+        self.explained_ = pd.Series({n: field.explained for n, field in plain.items()}, dtype=float)
+        self.errors_ = pd.DataFrame({n: f.errors for n, f in plain.items() if f.errors is not None})
+        self.guides_ = pd.concat(guided, names=["variable"]) if guided else pd.DataFrame()
+
+    def _guides_of(self, frame: Any, table: str, *, required: bool = True) -> Floats:
+        """A guide that only the support has shapes the surface itself, and is not read again."""
+        optional = self._on_support if required else self._guides
+        values = guide_columns(frame, self._guides, table, optional=optional)
+        values[:, [name in self._only_on_support for name in self._guides]] = np.nan
+        return values
+
+    def _answer(
+        self, X: Any, level: float | None, *, strict: bool = True
+    ) -> tuple[Values, Locations, Ints, Floats]:
+        model, where = self._model, locate(X, table="the points", strict=strict)
+        guides = self._guides_of(X, "the points")
+        encoded = model.metric and model.metric.encode(X, where.refusals)
+        found, district, nearest_m = model.answer(where, encoded, guides, level, self.n_jobs)
+        return found, where, district, nearest_m
+
+
+def _expected_error(layer: Layer) -> float:
+    """Half the width of the 80% range at a point, for the median person."""
+    variable, uncertainty = layer.variable, layer.uncertainty
+    known = ~variable.filled
+    half_width = multiplier(0.8) * uncertainty.of_part(known, 0)
+    low, high = uncertainty.scale.around(variable.level[known], half_width)
+    people = variable.population[known] + 1e-300
+    return float(np.quantile((high - low) / 2, 0.5, weights=people, method="inverted_cdf"))
+
+
+def _gap(layer: Layer) -> float:
+    """The weighted root mean square of means less figures, in spreads between the figures."""
+    variable, known = layer.variable, ~layer.variable.filled
+    weights = abs(variable.published) if variable.kind == "count" else variable.population
+    level, weights = variable.level[known], weights[known] + 1e-300
+    miss = np.sqrt(np.average((layer.means[known] - level) ** 2, weights=weights))
+    return float(miss / (spread(level, weights) + 1e-6 * abs(level).max() + 1e-300))
