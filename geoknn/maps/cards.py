@@ -10,7 +10,7 @@ from geoknn.columns.names import match_column
 from geoknn.maps.units import number
 
 if TYPE_CHECKING:
-    from geoknn.valuation.valuer import Valuer
+    from geoknn.valuation.base import BaseValuer
 
 _MAIN_ATTRIBUTES = 6
 _ADDRESS = "Its address could not be found."
@@ -41,7 +41,7 @@ def headlines(status: pd.Series) -> list[str]:
     return [_HEADLINES.get(each, "") for each in status.tolist()]
 
 
-def main_attributes(valuer: "Valuer") -> list[Hashable]:
+def main_attributes(valuer: "BaseValuer") -> list[Hashable]:
     """Return the attributes that can move a price the most: the floor area, then the strongest."""
     rates, area = valuer.adjustment_rates_, valuer.schema_.floor_area
     spans = rates["factor"].map(np.log).groupby(rates["attribute"], sort=False).agg(np.ptp)

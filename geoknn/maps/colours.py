@@ -24,6 +24,7 @@ BLUE_TO_RED = ("#1f5a9e", "#5b9bcb", "#a9cde3", "#cbc8bf", "#f5b98f", "#dd7350",
 # Told apart with the common kinds of colour blindness, as far as so many can be.
 HUES = ("#1f5fa8", "#c23b2e", "#2c8a62", "#d99a14", "#7a4a9e", "#1c9fb5", "#8a5a33", "#d2609c")
 NO_FIGURE, HATCH, LAND, EDGE = "#dedcd7", "#5c5a54", "#eceae4", "#9a978f"
+HATCH_CASING = "#ffffff8c"
 DARK_LAND = "#cfccc4"  # dark enough to show the palest dots
 
 MOST_CLASSES = 12

@@ -20,7 +20,7 @@ from geoknn.maps.units import Unit, counted, day, number
 from geoknn.search.index import GeoIndex
 
 if TYPE_CHECKING:
-    from geoknn.valuation.valuer import Valuer
+    from geoknn.valuation.base import BaseValuer
 
 _LEAST_AREA_M = 150_000
 _MOST_TYPICAL_CELLS_ACROSS = 240
@@ -32,14 +32,14 @@ _ATTRIBUTES_NAMED = 4
 class Market:
     """The sales of `valuer`, placed in a plane that keeps them in one piece."""
 
-    valuer: "Valuer"
+    valuer: "BaseValuer"
     sales: pd.DataFrame
     plane: Plane
     x: Floats
     y: Floats
 
     @classmethod
-    def of(cls, valuer: "Valuer") -> Self:
+    def of(cls, valuer: "BaseValuer") -> Self:
         sales = valuer.sales_
         lat, lon = (sales[name].to_numpy(np.float64) for name in ("lat", "lon"))
         plane = Plane.fitting(lon)

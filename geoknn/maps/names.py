@@ -12,7 +12,7 @@ from geoknn.columns.names import find_column, match_column, words
 from geoknn.locations import location_columns
 
 if TYPE_CHECKING:
-    from geoknn.valuation.valuer import Valuer
+    from geoknn.valuation.base import BaseValuer
 
 Label = Hashable | Sequence[Hashable] | None
 
@@ -32,7 +32,7 @@ class Naming:
     code: Hashable | None
 
     @classmethod
-    def of_homes(cls, frame: pd.DataFrame, valuer: "Valuer", label: Label = None) -> Self:
+    def of_homes(cls, frame: pd.DataFrame, valuer: "BaseValuer", label: Label = None) -> Self:
         """The `label` or the address; and the valuer's id, or a column that looks like one."""
         address = [match_column(frame.columns, name) for name in valuer.schema_.address]
         own = address if address and None not in address else address_columns(frame)

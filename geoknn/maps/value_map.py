@@ -27,7 +27,7 @@ from geoknn.maps.valued_homes import MOST_AS_POINTS, MOST_WITH_COMPARABLES, Valu
 
 if TYPE_CHECKING:
     from geoknn.maps.pictures.frame import Frame
-    from geoknn.valuation.valuer import Valuer
+    from geoknn.valuation.base import BaseValuer
 
 FACTORS = ("time_adjustment", "attribute_adjustment", "local_adjustment")
 
@@ -40,7 +40,7 @@ _TYPICAL_CELLS = (4_000, 16_000)
 
 
 def values(
-    valuer: "Valuer",
+    valuer: "BaseValuer",
     homes: pd.DataFrame | ValuedHomes,
     *,
     level: float = 0.8,

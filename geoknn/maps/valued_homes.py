@@ -10,7 +10,7 @@ from geoknn.maps import cards
 from geoknn.maps.names import Label, Naming
 
 if TYPE_CHECKING:
-    from geoknn.valuation.valuer import Valuer
+    from geoknn.valuation.base import BaseValuer
 
 MOST_WITH_COMPARABLES = 10_000
 MOST_AS_POINTS = 250_000
@@ -48,7 +48,7 @@ class ValuedHomes:
     20
     """
 
-    def __init__(self, valuer: "Valuer", *, level: float = 0.8, label: Label = None) -> None:
+    def __init__(self, valuer: "BaseValuer", *, level: float = 0.8, label: Label = None) -> None:
         if not hasattr(valuer, "fitted_"):
             raise InputError(
                 "A valuation map or report needs a fitted Valuer, such as gk.Valuer().fit(sales, "
@@ -158,7 +158,7 @@ class ValuedHomes:
 
 
 def as_valued(
-    valuer: "Valuer", homes: Any, *, level: float, as_of: Any, label: Label
+    valuer: "BaseValuer", homes: Any, *, level: float, as_of: Any, label: Label
 ) -> ValuedHomes:
     """Value `homes` now, unless that has been done."""
     if isinstance(homes, ValuedHomes):

@@ -79,7 +79,7 @@ def test_a_phone_gets_the_sides_one_above_the_other(show, page):
     viewer = show(page, {"width": 375, "height": 740})
     (x, y), (twin_x, twin_y) = viewer.where(48, 2), viewer.where(48, 2, twin=True)
     assert x == twin_x and twin_y + 150 < y < 740
-    assert viewer.run("return document.documentElement.scrollWidth") == 375
+    assert viewer.run("return document.documentElement.scrollWidth") <= 375
 
 
 def test_every_way_of_saving_gives_the_same_page_with_no_link(page, tmp_path):

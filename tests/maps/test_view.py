@@ -1,7 +1,10 @@
 """What every page does: keys, resizing, resetting, printing, and opening without scripts."""
 
 import io
+import shutil
+import subprocess
 
+import numpy as np
 import pytest
 from matplotlib.image import imread
 
@@ -93,6 +96,17 @@ def test_printing_fits_all_that_was_shown_on_the_paper_and_then_goes_back(show, 
     viewer.search("P1-0003")
     inside = viewer.run(printing, ".gk-subject, .gk-lesser")["areInside"]
     assert len(inside) > 10 and all(inside)
+
+
+def test_both_printed_panels_have_their_colours(show, page, browser, tmp_path):
+    if browser.browser_type.name != "chromium" or not shutil.which("pdftoppm"):
+        pytest.skip("Needs Chromium to print, and pdftoppm to see the result")
+    show(page).page.pdf(path=tmp_path / "map.pdf", format="A4")
+    subprocess.run(["pdftoppm", "-r", "30", "-png", "map.pdf", "sheet"], cwd=tmp_path, check=True)
+    (sheet,) = map(imread, tmp_path.glob("sheet*.png"))
+    wide = np.flatnonzero((np.ptp(sheet[..., :3], axis=2) > 0.1).sum(axis=1) > 50)
+    heights = [len(rows) for rows in np.split(wide, np.flatnonzero(np.diff(wide) > 3) + 1)]
+    assert heights[-1] == pytest.approx(heights[-2], abs=2) and heights[-1] > 90
 
 
 @pytest.mark.parametrize("kind", ["page", "value_map"])

@@ -50,7 +50,8 @@
   function paintOverlay(context, view, shapes, { fill, line, width, casing, casingColour }) {
     const path = shapes.path(view);
     if (fill) Object.assign(context, { fillStyle: fill }).fill(path);
-    if (casing) Object.assign(context, { strokeStyle: casingColour, lineWidth: 1.4 * casing }).stroke(path);
+    if (casing)
+      Object.assign(context, { strokeStyle: casingColour, lineWidth: 1.4 * casing }).stroke(path);
     Object.assign(context, { strokeStyle: line, lineWidth: 1.4 * width }).stroke(path);
   }
 

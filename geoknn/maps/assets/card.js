@@ -9,7 +9,8 @@
   const day = (days) =>
     Number.isNaN(days) ? "" : new Date(days * DAY_MS).toUTCString().slice(5, 16).replace(/^0/, "");
 
-  const sentence = (text) => text.replace(/^./, (first) => first.toUpperCase()).replace(/[^.]$/, "$&.");
+  const sentence = (text) =>
+    text.replace(/^./, (first) => first.toUpperCase()).replace(/[^.]$/, "$&.");
 
   const fact = (name, value) => element("span", "", `${name} `, element("data", "", value));
   const facts = (pairs) =>
@@ -45,7 +46,9 @@
 
     /** Leaflet's paddings that keep a place out from under the card. */
     clearance() {
-      const [card, map] = [this.box, this.map.getContainer()].map((node) => node.getBoundingClientRect());
+      const [card, map] = [this.box, this.map.getContainer()].map((node) =>
+        node.getBoundingClientRect(),
+      );
       const isSheet = card.width > 0.8 * map.width;
       const left = isSheet || !card.width ? 0 : card.right - map.left;
       const bottom = isSheet ? Math.max(0, map.bottom - card.top) : 0;
@@ -71,17 +74,29 @@
         this.links.light(i);
         map.panInside(sales[i].at, { ...this.clearance(), animate: false });
       };
-      const table = geoknn.comparablesTable(sales, data.scale.unit, (i) => this.links.light(i), locate);
+      const table = geoknn.comparablesTable(
+        sales,
+        data.scale.unit,
+        (i) => this.links.light(i),
+        locate,
+      );
       const matched = homes.matched[home];
       this.open(
         [homes.names[home], element("span", "gk-quiet", homes.ids[home])],
-        matched && matched !== homes.names[home] && element("p", "gk-quiet", `Matched to ${matched}`),
+        matched &&
+          matched !== homes.names[home] &&
+          element("p", "gk-quiet", `Matched to ${matched}`),
         element("p", "gk-value", this.valueOf(home)),
         ...this.summary(home),
         data.attributes.length && facts(this.attributesOf(homes, home)),
         homes.notes[home] && element("p", "gk-notes", sentence(homes.notes[home])),
         at && this.pager(dots, home),
-        sales.length && element("h3", "", `Weighted from ${sales.length} comparable sale${sales.length > 1 ? "s" : ""}`),
+        sales.length &&
+          element(
+            "h3",
+            "",
+            `Weighted from ${sales.length} comparable sale${sales.length > 1 ? "s" : ""}`,
+          ),
         sales.length && table,
       );
       if (!at) return;
@@ -104,7 +119,10 @@
         const why = homes.headlines[i] || sentence(homes.reasons[i]);
         return button("", null, () => this.showHome(dots, i), name, why);
       };
-      this.open(["Homes that could not be valued"], element("div", "gk-list", ...geoknn.list(rows, item, 40)));
+      this.open(
+        ["Homes that could not be valued"],
+        element("div", "gk-list", ...geoknn.list(rows, item, 40)),
+      );
     }
 
     showTypical(latlng, value) {

@@ -9,7 +9,12 @@
   function mark(at, zIndexOffset, onClick, ...content) {
     const html = element("div", "", ...content);
     const icon = L.divIcon({ html, className: "gk-mark", iconSize: [0, 0] });
-    const marker = L.marker(at, { icon, zIndexOffset, interactive: Boolean(onClick), keyboard: false });
+    const marker = L.marker(at, {
+      icon,
+      zIndexOffset,
+      interactive: Boolean(onClick),
+      keyboard: false,
+    });
     return onClick ? marker.on("click", onClick) : marker;
   }
 

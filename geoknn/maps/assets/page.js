@@ -50,7 +50,8 @@
       const { offsetWidth: width, offsetHeight: height } = box;
       const { clientWidth, clientHeight } = document.documentElement;
       const left = Math.max(4, Math.min(x + 14, clientWidth - width - 4));
-      const top = y - height - 14 < 4 ? Math.min(y + 20, clientHeight - height - 4) : y - height - 14;
+      const top =
+        y - height - 14 < 4 ? Math.min(y + 20, clientHeight - height - 4) : y - height - 14;
       box.style.transform = `translate(${Math.round(left)}px, ${Math.round(top)}px)`;
     };
   }

@@ -23,7 +23,9 @@
       const query = plain(typed);
       const words = query.trim().split(" ");
       const whole = words.map((word) => ` ${word} `);
-      const begun = words.map((word, i) => (/^\d+$/.test(word) && i < words.length - 1 ? whole[i] : ` ${word}`));
+      const begun = words.map((word, i) =>
+        /^\d+$/.test(word) && i < words.length - 1 ? whole[i] : ` ${word}`,
+      );
       const holds = (text, parts) => parts.every((part) => text.includes(part));
       const tests = [
         (texts) => texts.includes(query),

@@ -22,12 +22,13 @@
 
   function paintHatching(context, view, path) {
     const lines = new Path2D();
-    for (let left = 0; left < view.width + view.height; left += 5) {
+    for (let left = 0; left < view.width + view.height; left += 6) {
       lines.moveTo(left, 0);
       lines.lineTo(left - view.height, view.height);
     }
     context.save();
     context.clip(path);
+    Object.assign(context, { lineWidth: 1.8, strokeStyle: "#ffffff8c" }).stroke(lines);
     Object.assign(context, { lineWidth: 0.6, strokeStyle: "#5c5a54" }).stroke(lines);
     context.restore();
   }
@@ -43,7 +44,12 @@
       const { shapes, dots } = this;
       if (!shapes) return dots.paint(context, view, dots.within(view), colours, (i) => classes[i]);
       const shown = shapes.within(view);
-      const paths = colours.map((_, k) => shapes.path(view, shown.filter((i) => classes[i] === k)));
+      const paths = colours.map((_, k) =>
+        shapes.path(
+          view,
+          shown.filter((i) => classes[i] === k),
+        ),
+      );
       paths.forEach((path, k) => {
         Object.assign(context, { fillStyle: colours[k], strokeStyle: colours[k], lineWidth: 0.5 });
         context.fill(path);
@@ -59,7 +65,12 @@
     }
 
     heading(i) {
-      return element("div", "gk-tip-name", this.names[i], element("span", "gk-quiet", this.codes[i]));
+      return element(
+        "div",
+        "gk-tip-name",
+        this.names[i],
+        element("span", "gk-quiet", this.codes[i]),
+      );
     }
   }
 
@@ -81,7 +92,10 @@
   /** The map's data, and the theme that is chosen. */
   class Scene {
     constructor(data) {
-      Object.assign(this, data, { districts: new Areas(data.districts), at: data.at && new Areas(data.at) });
+      Object.assign(this, data, {
+        districts: new Areas(data.districts),
+        at: data.at && new Areas(data.at),
+      });
       this.outline = data.outline ? new Shapes(data.outline) : this.districts.shapes;
       for (const variable of this.variables) {
         variable.surface = new Surface(variable.surface);
@@ -99,12 +113,20 @@
 
     paint(side, context, view) {
       const { outline, districts, theme, shown } = this;
-      if (side !== "smoothed") return this[side].paint(context, view, theme.classes[side], theme.scale.colours);
+      if (side !== "smoothed")
+        return this[side].paint(context, view, theme.classes[side], theme.scale.colours);
       const parts = outline.within(view);
       const path = outline.path(view, parts);
       const surfaces = shown.map(({ surface }) => surface);
       if (shown.length === 1) surfaces[0].paint(context, view, theme.scale, path);
-      else Surface.paintClasses(context, view, winnerCode(surfaces, theme.scale.unit.factor), theme.scale, path);
+      else
+        Surface.paintClasses(
+          context,
+          view,
+          winnerCode(surfaces, theme.scale.unit.factor),
+          theme.scale,
+          path,
+        );
       context.globalCompositeOperation = "destination-over";
       Object.assign(context, { fillStyle: theme.scale.colours.at(-1) }).fill(path);
       context.globalCompositeOperation = "source-over";
@@ -113,7 +135,10 @@
       if (blank.length) paintHatching(context, view, districts.shapes.path(view, blank));
       paintBorders(context, view, path, parts.length, 0.35);
       const missed = districts.dots.within(view, (i) => this.isMissed(i));
-      districts.dots.paint(context, view, missed, ["#0000"], () => 0, { radius: 3, outline: PEN.color });
+      districts.dots.paint(context, view, missed, ["#0000"], () => 0, {
+        radius: 3,
+        outline: PEN.color,
+      });
     }
 
     paintFading(context, view) {
@@ -155,8 +180,13 @@
         lines.push(
           districts.heading(district),
           Number.isFinite(count) && tipRow("Count", count.toLocaleString("en-US")),
-          this.reason(district) ? note(`${this.reason(district)}.`) : tipRow(noun, this.figureOf(districts, district)),
-          ends.length > 1 && note(`The middle one of ${ends.length} on this spot, from ${ends[0]} to ${ends.at(-1)}.`),
+          this.reason(district)
+            ? note(`${this.reason(district)}.`)
+            : tipRow(noun, this.figureOf(districts, district)),
+          ends.length > 1 &&
+            note(
+              `The middle one of ${ends.length} on this spot, from ${ends[0]} to ${ends.at(-1)}.`,
+            ),
         );
       }
       const shares = theme.variables.map((k) => ({ k, surface: this.variables[k].surface }));
@@ -166,8 +196,10 @@
         lines.push(tipRow(name, surface.text(x, y, unit) ?? "No value"));
       }
       if (this.isFaded(x, y)) lines.push(note("The smoothed value is uncertain here."));
-      if (this.isMissed(district)) lines.push(note("The smoothed values do not keep this district's figure."));
-      if (target >= 0) lines.push(this.at.heading(target), tipRow("Target area", this.figureOf(this.at, target)));
+      if (this.isMissed(district))
+        lines.push(note("The smoothed values do not keep this district's figure."));
+      if (target >= 0)
+        lines.push(this.at.heading(target), tipRow("Target area", this.figureOf(this.at, target)));
       return lines;
     }
   }
@@ -197,7 +229,9 @@
     }
 
     const read = geoknn.readout(view.maps, describe, clear);
-    const rows = [districts, targets].flatMap((areas) => areas?.names.map((_, row) => ({ areas, row })) ?? []);
+    const rows = [districts, targets].flatMap(
+      (areas) => areas?.names.map((_, row) => ({ areas, row })) ?? [],
+    );
     geoknn.search(root.querySelector(".gk-search"), {
       noun: districts.shapes ? "district" : "point",
       fields: ["names", "codes"].map((field) => rows.map(({ areas, row }) => areas[field][row])),
@@ -210,7 +244,10 @@
         if (Number.isNaN(areas.dots.x[row])) return;
         chosen = { areas, row, latlng: areas.dots.latLng(row) };
         const around = areas.shapes && L.latLngBounds(areas.shapes.rings(row).flat()).pad(1);
-        const zoom = Math.max(map.getBoundsZoom(view.bounds), around ? map.getBoundsZoom(around) : 13);
+        const zoom = Math.max(
+          map.getBoundsZoom(view.bounds),
+          around ? map.getBoundsZoom(around) : 13,
+        );
         map.getContainer().focus();
         map.setView(chosen.latlng, zoom, { reset: true });
         read(map, chosen.latlng);
@@ -228,8 +265,11 @@
       const side = (own.side = section.dataset.side);
       if (twin) view.link(own);
       const paint = (context, shown) => scene.paint(side, context, shown);
-      paintings.push(new Painting(paint, { sharp: true, depth: 1, className: "gk-fill" }).addTo(own));
-      if (side === "districts" && !scene.districts.shapes) geoknn.ground(scene.outline, null, DARK_LAND).addTo(own);
+      paintings.push(
+        new Painting(paint, { sharp: true, depth: 1, className: "gk-fill" }).addTo(own),
+      );
+      if (side === "districts" && !scene.districts.shapes)
+        geoknn.ground(scene.outline, null, DARK_LAND).addTo(own);
       if (side === "smoothed" && scene.variables[0].width) {
         const fade = (context, shown) => scene.paintFading(context, shown);
         paintings.push(new Painting(fade, { depth: 1, className: "gk-fading" }).addTo(own));
@@ -239,7 +279,9 @@
 
     root.querySelector(".gk-switch")?.addEventListener("change", ({ target }) => {
       scene.choose(Number(target.value));
-      root.querySelectorAll(".gk-legend").forEach((legend, i) => (legend.hidden = i !== Number(target.value)));
+      root
+        .querySelectorAll(".gk-legend")
+        .forEach((legend, i) => (legend.hidden = i !== Number(target.value)));
       for (const painting of paintings) painting.repaint();
     });
     connectReadout(page, scene);

@@ -22,7 +22,8 @@
       if (!(across >= 0 && down >= 0 && across < stride - 1 && down < this.rows - 1)) return NaN;
       if (this.blocky) return values[Math.round(down) * stride + Math.round(across)];
       let start = 0;
-      let tile = this.tileOfBlock[((down / BLOCK) | 0) * this.blocksAcross + ((across / BLOCK) | 0)];
+      let tile =
+        this.tileOfBlock[((down / BLOCK) | 0) * this.blocksAcross + ((across / BLOCK) | 0)];
       while (tile >= 0) {
         values = this.tiles;
         stride = TILE;

@@ -16,7 +16,7 @@ from matplotlib.path import Path
 from numpy.typing import NDArray
 
 from geoknn.arrays import Floats, Mask
-from geoknn.maps.colours import EDGE, HATCH, LAND, Scale, round_step
+from geoknn.maps.colours import EDGE, HATCH, HATCH_CASING, LAND, Scale, round_step
 from geoknn.maps.drawing import INK, QUIET
 from geoknn.maps.layers import Shapes, top_of_stacks
 from geoknn.maps.mercator import Box, Geometries, Grid
@@ -70,7 +70,9 @@ class Frame:
 
     def hatching(self, shapes: Geometries, hatched: Mask) -> None:
         if hatched.any():
-            self._draw([self._some(shapes, hatched)], 2, edgecolors=HATCH, hatch=HATCHING)
+            for colour, width in ((HATCH_CASING, 1.1), (HATCH, 0.35)):  # it shows on any colour
+                drawn = self._draw([self._some(shapes, hatched)], 2, edgecolors=colour)
+                drawn.set(hatch=HATCHING, hatch_linewidth=width * self.zoom)
 
     def borders(self, shapes: Geometries, strength: float) -> None:
         """Draw borders that fade as districts shrink, or they would hide the colours."""
