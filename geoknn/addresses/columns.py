@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from geoknn.addresses.vocabulary import Vocabulary, any_of, split_words, word_lists
-from geoknn.columns.names import find_column
+from geoknn.addresses.vocabulary import Vocabulary, any_of, word_lists
+from geoknn.columns.keys import key_text
+from geoknn.columns.names import find_column, words
 from geoknn.errors import InputError, listed
 
 NUMBER_PARTS = ("number", "suffix")
@@ -22,7 +23,6 @@ Columns = str | Sequence[Hashable] | Mapping[str, Hashable] | None
 
 _LIKE_AN_ADDRESS = re.compile(r"\s*\d\S* \S+ \S")
 _STARTS_WITH_NUMBER = re.compile(r"[A-Za-z]?\d")
-_WHOLE_NUMBER = re.compile(r"^(\d+)\.0+$")
 
 
 def address_columns(frame: pd.DataFrame) -> list[Hashable]:
@@ -121,8 +121,7 @@ def _regions() -> Mapping[str, str]:
 def _factorised(column: pd.Series) -> tuple[NDArray[np.intp], NDArray[np.object_]]:
     """The different cells as text, with `12.0` as `12`, and which of them each cell is."""
     codes, values = pd.factorize(column)
-    texts = list(map(str.strip, map(str, values.to_numpy(dtype=object))))
-    texts = [_WHOLE_NUMBER.sub(r"\1", text) if ".0" in text else text for text in texts]
+    texts = key_text(pd.Series(values)).fillna("").tolist()
     if codes.min(initial=0) < 0:
         codes, texts = codes + 1, ["", *texts]
     return codes, np.array(texts, dtype=object)
@@ -137,7 +136,7 @@ def _column(frame: pd.DataFrame, name: Any, table: str) -> pd.Series:
 
 def _recognised(columns: Sequence[Hashable] | pd.Index) -> dict[str, Hashable]:
     """The likeliest column for each part of the property's own address."""
-    spelt = _without_mailing_address({_squeezed(column): column for column in columns})
+    spelt = _without_mailing_address({words(column).replace(" ", ""): column for column in columns})
     found: dict[str, Hashable] = {}
     for part, (names, pattern) in _column_names().items():
         ranked = [
@@ -173,10 +172,6 @@ def _without_mailing_address(spelt: dict[str, Hashable]) -> dict[str, Hashable]:
     return kept
 
 
-def _squeezed(column: Hashable) -> str:
-    return "".join(filter(str.isalnum, "".join(split_words(str(column)))))
-
-
 def _part_named(name: str) -> str | None:
     parts = (part for part, (_, pattern) in _column_names().items() if pattern.fullmatch(name))
     return next(parts, None)
@@ -189,7 +184,7 @@ def _is_of(owner: str, name: str) -> bool:
 
 @cache
 def _qualifiers(owner: str) -> re.Pattern[str]:
-    return re.compile(any_of(w for words in word_lists().values() for w in words["columns"][owner]))
+    return re.compile(any_of(w for lists in word_lists().values() for w in lists["columns"][owner]))
 
 
 def _usable(named: dict[str, Hashable]) -> dict[str, Hashable]:
@@ -208,7 +203,7 @@ def _usable(named: dict[str, Hashable]) -> dict[str, Hashable]:
 @cache
 def _column_names() -> dict[str, tuple[list[str], re.Pattern[str]]]:
     """For each part, its names from likeliest to least likely, and a pattern for them."""
-    tables = [words["columns"] for words in word_lists().values()]
+    tables = [lists["columns"] for lists in word_lists().values()]
     fillers = (word for table in tables for word in (*table["fillers"], *table["property"]))
     filler = f"(?:{any_of(fillers)})"
     names = {part: [name for table in tables for name in table.get(part, [])] for part in PARTS}

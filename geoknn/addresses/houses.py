@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from geoknn.addresses.places import Places
 from geoknn.addresses.rows import BookRows, Codes
-from geoknn.locations import Floats
+from geoknn.arrays import Floats
 
-Stretch = tuple[int, int]  # where one street's houses in one place start and stop
+# One street in one postcode and town, as the positions where its houses start and stop.
+Stretch = tuple[int, int]
 
 
 class Houses:

@@ -24,7 +24,7 @@ _OTHER_TOWN = Assumption(0.05, "the postcode outweighs the town")
 _MISSPELT_TOWN = Assumption(0.05, "the town seems misspelt")
 _MISSPELT_STREET = Assumption(0.1, "the street seems misspelt")  # for each slip
 _NO_TYPE = Assumption(0.1, "the street's type is missing")
-_MOST_PLACE_WORDS = 8
+_MOST_PLACE_WORDS = 8  # At the end of a line without commas, these may be a town and region.
 _MOST_REMEMBERED = 200_000
 _NO_SUCH_PLACE = "no place in the address file agrees with this postcode and town"
 
@@ -187,7 +187,7 @@ class Matcher:
         )
 
     def _candidates(self, reading: Reading, split: _Split, streets: list[int]) -> list[str]:
-        """The nearest number in each of the likest streets."""
+        """The nearest number in each of the most similar streets."""
         return [
             self._chooser.nearest(self._stretches([street], split.area)[0], reading.number)[0]
             for street in self._streets.ranked(split.standard, streets)[:MOST_CANDIDATES]

@@ -13,7 +13,7 @@ _NUMBER = re.compile(r"(\d{1,9})(?!\d)(.*)")
 _LETTERED_NUMBER = re.compile(r"([a-z]|[nsew] )(\d{1,9})(?: ?([nsew]\d+)|([a-z]))?(?= |$)")
 _FRACTION = re.compile(r"[- ]?(1/2|1/3|2/3|1/4|3/4)")
 _UNIT_BEFORE_NUMBER = re.compile(r"\d{1,2}/\d{1,2}(?: ,)? \d")
-_WIDEST_RANGE = 8
+_WIDEST_RANGE = 8  # 12-20 is one building. 12-40 is more likely a unit and a number.
 _LONGEST_SUFFIX = 4
 # A lone d or l before a vowel is an elided article, as in PORTE D IVRY.
 _UNIT_ID = (

@@ -8,7 +8,7 @@ from itertools import pairwise
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
-_LONG_WORD = 10
+_LONG_WORD = 10  # Letters that a word needs for two slips to be forgiven.
 
 
 def slips(typed: str, word: str) -> int:

@@ -10,9 +10,9 @@ from geoknn.addresses.spelling import Speller, is_doubtful
 from geoknn.addresses.vocabulary import Vocabulary
 
 _MOST_SLIPS = 2
-_MOST_NAMESAKES = 2_000
-_LIKEST = 12
-_LEAST_LIKENESS = 60
+_MOST_NAMESAKES = 2_000  # A word in more streets than this does not narrow the search.
+_MOST_SIMILAR = 12  # Streets that are compared with a misspelt name, word by word.
+_LEAST_SIMILARITY = 60  # Of a street offered as a candidate, on rapidfuzz's scale to 100.
 
 
 class Streets:
@@ -91,11 +91,11 @@ class Streets:
         found = set().union(*postings[0])
         for sets in postings[1:]:
             found = set().union(*(found & streets for streets in sets)) or found
-        if len(found) <= _LIKEST:
+        if len(found) <= _MOST_SIMILAR:
             return found
         text = " ".join(self._name_alone(standard))
         scores = {street: fuzz.ratio(text, self._name_alone_of(street)) for street in found}
-        least = sorted(scores.values())[-_LIKEST]
+        least = sorted(scores.values())[-_MOST_SIMILAR]
         return {street for street, score in scores.items() if score >= least}
 
     def slips_from(self, typed: Sequence[str], standard: list[str], street: int) -> int:
@@ -130,14 +130,14 @@ class Streets:
         return "".join(self._vocabulary.without_articles(self._words[street]))
 
     def ranked(self, standard: list[str], streets: Sequence[int]) -> list[int]:
-        """Those of `streets` that resemble this name, the likest first."""
+        """Those of `streets` that resemble this name, the most similar first."""
         text = " ".join(self._name_alone(standard))
         scored = []
         for street in streets:
             words = self._words[street]
-            likeness = fuzz.WRatio(text, self._name_alone_of(street))
-            if likeness >= _LEAST_LIKENESS:
-                scored.append((-likeness, len(set(words) ^ set(standard)), words, street))
+            similarity = fuzz.WRatio(text, self._name_alone_of(street))
+            if similarity >= _LEAST_SIMILARITY:
+                scored.append((-similarity, len(set(words) ^ set(standard)), words, street))
         return [street for *_, street in sorted(scored)]
 
     def _name_alone(self, standard: list[str]) -> list[str]:
@@ -164,14 +164,14 @@ class Streets:
                 count = int(word.isalpha() and len(set(word) ^ set(known)) <= 1)
             else:
                 count = self._meanings(word).get(known, 0)
-                if count and is_doubtful(word, known) and not self._is_borne_out(word, known, own):
+                if count and is_doubtful(word, known) and not self._is_safe_slip(word, known, own):
                     return 0
             if not count:
                 return 0
             total += count
         return total if total <= _MOST_SLIPS else 0
 
-    def _is_borne_out(self, word: str, known: str, own: list[str]) -> bool:
+    def _is_safe_slip(self, word: str, known: str, own: list[str]) -> bool:
         """Whether the typed word is no word of the book, and the name has others to go by."""
         return word not in self._streets_with and self._name_alone(own) != [known]
 

@@ -2,25 +2,24 @@
 
 import re
 import tomllib
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib.resources import files
 from typing import Any
 
+from geoknn.columns.names import unaccented
 from geoknn.errors import InputError, listed
 
 COMMA = ","
 
-_HIGHEST_ORDINAL = 400
-_SAMPLE_SIZE = 2_000
-_LEAST_SHARE_OF_STREETS = 0.05
+_HIGHEST_ORDINAL = 400  # Streets are numbered up to about this: 399th St.
+_SAMPLE_SIZE = 2_000  # Streets that are read to tell a book's languages.
+_LEAST_SHARE_OF_STREETS = 0.05  # Fewer than this in a language are taken for chance.
 
 _LETTERS = str.maketrans(
     {"œ": "oe", "æ": "ae", "ø": "o", "⁄": "/", "’": "'", "‘": "'", "–": "-", "‐": "-"}
 )
-_ACCENT = re.compile("[\u0300-\u036f]")
 _SYMBOL = re.compile(r"[^\w\x00-\x7f]")
 _LIKE_SPACE, _LIKE_COMMA = b'!"$%&*+.:<=>?@[\\]^_{}~', b";()|\n\r"
 _PUNCTUATION = bytes.maketrans(
@@ -37,7 +36,7 @@ def split_words(text: str) -> list[str]:
     text = text.casefold()
     if not text.isascii():
         text = text.replace("½", " ½").replace("´", "'")
-        text = _ACCENT.sub("", unicodedata.normalize("NFKD", text))
+        text = unaccented(text)
         text = text if text.isascii() else _SYMBOL.sub(" ", text.translate(_LETTERS))
     text = text.encode().translate(_PUNCTUATION).decode()
     if "'" in text:

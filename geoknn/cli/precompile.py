@@ -8,6 +8,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 
 @contextmanager
@@ -37,11 +38,12 @@ def compile_learning() -> None:
     from geoknn.valuation import kriging
 
     BoxTree([[0.0]]).query([[0.0]], 1)
-    for kernel, dimensions in (
-        (kriging.factorise, (3, 3, 2, 2, 2, 2)),
-        (kriging.pull_back, (3, 3, 2, 2, 2, 2, 2, 2, 3, 2, 2)),
-    ):
-        kernel.compile(tuple(types.Array(types.float64, n, "C") for n in dimensions))  # type: ignore[attr-defined]
+    dimensions: dict[Any, tuple[int, ...]] = {
+        kriging.factorise: (3, 3, 2, 2, 2, 2),
+        kriging.pull_back: (3, 3, 2, 2, 2, 2, 2, 2, 3, 2, 2),
+    }
+    for kernel, of_arguments in dimensions.items():
+        kernel.compile(tuple(types.Array(types.float64, n, "C") for n in of_arguments))
 
 
 if __name__ == "__main__":

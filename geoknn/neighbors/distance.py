@@ -28,8 +28,9 @@ NORMS = {"manhattan": 1.0, "euclidean": 2.0, "chebyshev": np.inf}
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class MixedDistance(Parameters):
-    """The p-norm of one term a column or group: its weight times its difference over its scale.
+    """A distance between rows that mixes places, numbers, grades, categories and vectors.
 
+    It is the p-norm of one term for each column or group: weight × difference / scale.
     Terms that either row lacks are left out, and the rest are scaled up to the whole by their
     weights. With no columns named, every column of the fitted table is used according to its type.
 
@@ -145,7 +146,7 @@ class MixedDistance(Parameters):
         return replace(self).fit(X)
 
     def _spelt_out(self, frame: pd.DataFrame) -> Self:
-        """This distance or, if it names no column, one that names all those of `frame`."""
+        """The distance itself or, if it names no column, one that names all those of `frame`."""
         given = (self.numeric, self.ordinal, self.categorical, self.vectors)
         if self.geo is not None or any(columns is not None for columns in given):
             return self

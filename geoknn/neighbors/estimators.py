@@ -22,7 +22,7 @@ from geoknn.neighbors.neighbourhoods import Neighbourhoods, statistic_named
 from geoknn.neighbors.scaling import centre_and_scale
 
 MAX_CLASS_CELLS = 200_000_000
-_AUTO_RANGES = (24, 100)
+_AUTO_RANGES = (24, 100)  # The largest k that "auto" scores, at first and if that is too few.
 
 
 class _Predictor(MultiOutputMixin, KNNEstimator):

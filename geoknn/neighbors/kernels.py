@@ -1,4 +1,4 @@
-"""How much each neighbour counts. Rows tied at the k-th place share what is left of k."""
+"""Kernel weights of neighbours. Rows tied at the k-th place share the remaining places."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ KERNELS = ("uniform", "inverse_distance", "gaussian", "bisquare")
 _UNIFORM, _INVERSE, _GAUSSIAN, _BISQUARE = range(4)
 _INVERSE_NAMES = ("distance", "inverse", "idw")
 
-# Distances that differ by less than this part are equal: the difference is rounding.
+# Distances that differ by less than this fraction are equal: the difference is rounding.
 TIE = 1e-9
 
 

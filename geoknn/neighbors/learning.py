@@ -22,13 +22,13 @@ from geoknn.neighbors.tree import BoxTree, pair_terms
 _ROUNDS = 40  # Neighbours are found afresh in each...
 _STEPS = 8  # ...and then serve for this many batches.
 _BATCH = 256
-_RATE = 0.2
+_RATE = 0.2  # Adam's learning rate, which falls to 0 over the second half.
 _NEIGHBOURS = 20
-_SPARSE_ROUNDS = 10
+_SPARSE_ROUNDS = 10  # In these the sample of sites grows from the fewest to the most.
 _FEWEST_SITES = 80
 _MOST_SITES = 100_000
-# Pull towards the starting distance, in rows' worth of error: it matters only on small tables.
-_PRIOR_ROWS = 0.5
+# An L2 penalty on the parameters, divided by the number of rows: it matters only on small tables.
+_PENALTY = 0.5
 
 
 class Problem:
@@ -41,14 +41,14 @@ class Problem:
         self, distance: MixedDistance, points: Floats, values: Floats, weight: Floats, power: int
     ) -> None:
         self._terms, self._p, self._power = distance.terms_, distance.p_, power
-        # Descent magnifies rounding, so inputs are snapped: dollars and yen become equal numbers.
+        # Descent magnifies rounding, so inputs are rounded until their unit leaves no trace.
         points, units = points.copy(), [float(np.float32(term.unit)) for term in self._terms]
         for t, term in enumerate(self._terms):
             if isinstance(term, Number):
                 origin = centre_and_scale(points[weight > 0, t], "minmax")[0]
-                points[:, t], units[t] = _snapped((points[:, t] - origin) / term.scale), 1.0
+                points[:, t], units[t] = _rounded((points[:, t] - origin) / term.scale), 1.0
         low, span = centre_and_scale(values[weight > 0].ravel(), "minmax")
-        sites = Sites.gather(points, _snapped((values - low) / span), weight)
+        sites = Sites.gather(points, _rounded((values - low) / span), weight)
         self._sites, self._units = sites, units
         self.n_rows, self.n_sites = len(sites.site), len(sites.start) - 1
         self._points = points[sites.position[sites.start[:-1]]]
@@ -125,6 +125,7 @@ class Problem:
     def _error_by_log_distance(
         self, rows: Ints, near: Ints, distance: Floats
     ) -> tuple[float, Floats]:
+        """The mean error, and its slope by the logarithm of each neighbour's distance."""
         truth, weight = self._sites.values[rows], self._sites.weight[rows]
         own_mass = (near == self._sites.site[rows, None]) * weight[:, None]
         mass = self._mass[near] - own_mass
@@ -146,7 +147,7 @@ class Problem:
         return float(weight @ (np.abs(miss) ** self._power).sum(axis=1)), slope
 
 
-def _snapped(values: Floats) -> Floats:
+def _rounded(values: Floats) -> Floats:
     return np.round(values * 2**26) / 2**26
 
 
@@ -180,7 +181,7 @@ def learn_distance(
             for step, batch_near in enumerate(np.split(near, _STEPS)):
                 error, gradient = problem.error(adam.parameters, rows[step], batch_near)
                 usual_error = 0.9 * (usual_error or error) + 0.1 * error
-                prior = 2 * _PRIOR_ROWS / n_rows * adam.parameters
+                prior = 2 * _PENALTY / n_rows * adam.parameters
                 rate = _RATE * min(1, 2 * (1 - done / _ROUNDS))
                 adam.step(gradient / (usual_error or 1) + prior, rate)
             advance(1)

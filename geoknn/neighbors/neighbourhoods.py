@@ -1,4 +1,7 @@
-"""Weighted averages of the k nearest rows that no order of rows, batch or threads can change."""
+"""Weighted averages of the k nearest rows, whatever the order of rows, the batch or the threads.
+
+Rows with the same coordinates form a site, and it is the sites that are searched.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
@@ -18,9 +21,9 @@ Result = TypeVar("Result")
 
 STATISTICS: dict[str, type[Mean | Median]] = {"mean": Mean, "median": Median}
 MAX_SCORED_K = 500
-_PAIRS_PER_BLOCK = 1 << 19
-_PAIRS_PER_PIECE = 1 << 15
-_CELLS_PER_SLICE = 1 << 30
+_PAIRS_PER_BLOCK = 1 << 19  # Bounds the memory of one search.
+_PAIRS_PER_PIECE = 1 << 15  # Fits the processor's cache.
+_CELLS_PER_SLICE = 1 << 30  # About a second of brute force, so that Ctrl-C is answered.
 
 
 def statistic_named(name: str) -> type[Mean | Median]:
@@ -49,7 +52,7 @@ class _Block(NamedTuple):
         return _Block(*parts)
 
     def is_untied(self, tolerance: float) -> NDArray[np.bool_]:
-        """Which queries have their own emptied site, then single rows at distinct distances."""
+        """Which left-out rows are alone on their site, and have single, untied neighbours."""
         nearer, farther = self.distance[:, 1:-1], self.distance[:, 2:]
         return np.asarray(
             (self.n_rows == (np.arange(self.site.shape[1]) > 0)).all(axis=1)

@@ -37,7 +37,7 @@ class Sites(NamedTuple):
 class Mean:
     """Called with each query's sites, their weights and a row to leave out (or -1)."""
 
-    power = 2  # of the error that it makes least
+    power = 2  # The mean minimises the error to this power.
 
     def __init__(self, sites: Sites) -> None:
         self._sites = sites

@@ -14,7 +14,7 @@ from geoknn.search.pool import map_slices
 _LARGEST = 1e15
 _PAIRS_PER_SCAN = 1 << 20
 _CELLS_PER_SLICE = 1 << 31
-_ROUNDING = 1e-13
+_ROUNDING = 1e-13  # Of an angle in radians, or of a cosine.
 
 
 def all_distances(queries: Floats, points: Floats, norm: WeightedNorm) -> Floats:

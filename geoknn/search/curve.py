@@ -73,7 +73,7 @@ def lone_point(lat: float, lon: float) -> Floats:
 
 
 def _read_only(values: Floats) -> Floats:
-    """pandas hands out read-only arrays, and numba would compile again for the other kind."""
+    """Arrays from pandas are read-only, and numba would compile again for the other kind."""
     view = np.ascontiguousarray(values).view()
     view.flags.writeable = False
     return view

@@ -12,7 +12,7 @@ from geoknn.arrays import Floats, Ints
 from geoknn.errors import InputError, LimitError, LocationError
 from geoknn.search.curve import Curve, lone_point, sort_along_curve
 from geoknn.search.pool import map_slices, map_threads
-from geoknn.search.tree import build_tree
+from geoknn.search.tree import Tree, build_tree
 from geoknn.search.walk import (
     MOST_SORTED,
     find_nearest,
@@ -156,12 +156,10 @@ class GeoIndex:
             raise InputError(
                 f"k={k} is too large: the index holds {len(self):,} points with a location."
             )
-        tree = self._tree
         lat, lon = _flat(lat, "lat"), _flat(lon, "lon")
         if k <= MOST_SORTED and _is_one_location(lat, lon):  # Nothing to sort or to share out.
             near = Neighbors(np.empty((1, k)), np.empty((1, k), dtype=np.int64))
-            query = lone_point(lat[0], lon[0]), *_LONE_LEAF
-            find_nearest(*tree[:3], *query, *scratch_for_nearest(tree, k), *near)
+            self._find_nearest(Tree(lone_point(lat[0], lon[0]), *_LONE_LEAF, 1), near)
             return near
         n_jobs = self.n_jobs if n_jobs is None else n_jobs
         curve = _sorted_queries(lat, lon, n_jobs)
@@ -176,8 +174,7 @@ class GeoIndex:
             near.distance_m[curve.unlocated], near.index[curve.unlocated] = np.nan, -1
 
         def search(run: slice) -> None:
-            queries = build_tree(curve, run, 1)
-            find_nearest(*tree[:3], *queries[:3], *scratch_for_nearest(tree, shape[1]), *near)
+            self._find_nearest(build_tree(curve, run, 1), near)
             for row in curve.positions(run) if k > MOST_SORTED else ():
                 _sort(near.distance_m[row], near.index[row])
 
@@ -232,9 +229,8 @@ class GeoIndex:
         def search(run: slice) -> None:
             rows = curve.positions(run)
             found = counts[rows]
-            scratch = scratch_for_within(self._tree, int(found.max()))
             results = found, offsets[rows], within.distance_m, within.index
-            find_within(*self._tree[:3], curve.points(run, 1), radii[rows], *scratch, *results)
+            self._find_within(curve.points(run, 1), radii[rows], int(found.max()), results)
             for row in rows[found > MOST_SORTED]:
                 _sort(*within[row])
 
@@ -275,15 +271,27 @@ class GeoIndex:
         curve = _sorted_queries(lat, lon, n_jobs)
         return self._count(curve, _radii(radius_m, curve), np.inf, n_jobs)
 
+    def _find_nearest(self, queries: Tree, near: Neighbors) -> None:
+        scratch = scratch_for_nearest(self._tree, near.index.shape[1])
+        arrays: tuple[Any, ...] = *self._tree[:3], *queries[:3], *scratch, *near
+        find_nearest(*arrays)
+
+    def _find_within(
+        self, queries: Floats, radii: Floats, most_hits: int, results: tuple[Any, ...]
+    ) -> None:
+        scratch = scratch_for_within(self._tree, most_hits)
+        arrays: tuple[Any, ...] = *self._tree[:3], queries, radii, *scratch, *results
+        find_within(*arrays)
+
     def _count(self, curve: Curve, radii: Floats, max_pairs: float, n_jobs: int | None) -> Ints:
         counts = np.zeros(len(curve.lat), dtype=np.int64)
         totals = []
 
         def count(run: slice) -> None:
             rows = curve.positions(run)
-            found, scratch = np.empty_like(rows), scratch_for_within(self._tree, 0)
+            found = np.empty_like(rows)
             unlisted = found, _NO_INTS, _NO_FLOATS, _NO_INTS
-            find_within(*self._tree[:3], curve.points(run, 1), radii[rows], *scratch, *unlisted)
+            self._find_within(curve.points(run, 1), radii[rows], 0, unlisted)
             counts[rows] = found
             totals.append(int(found.sum()))
             if sum(totals) > max_pairs:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from geoknn.arrays import Floats, Ints
+from geoknn.columns.names import free_name
 from geoknn.errors import InputError, LimitError, LocationError
 from geoknn.locations import Locations, has_geometry, locate
 from geoknn.refusals import Refusals
@@ -73,7 +74,7 @@ def knn_join(
     pairs = Matcher(right, k=k, radius_m=radius_m, n_jobs=n_jobs).match(left)
     joined = left.take(pairs.left)
     results = pairs.results
-    results.columns = pd.Index(_free_names(results.columns, left.columns, "_geoknn"))
+    results.columns = pd.Index([free_name(name, left.columns) for name in results.columns])
     theirs = pairs.right_columns(
         [("index_right", right.index.to_flat_index()), *right.items()],
         taken=[*left.columns, *results.columns],
@@ -101,7 +102,7 @@ class Pairs:
     ) -> pd.DataFrame:
         """The right table's named columns, less geometry, by joined row, under free names."""
         kept = [(name, column) for name, column in columns if column.dtype.name != "geometry"]
-        names = _free_names([name for name, _ in kept], taken, "_right")
+        names = _right_names([name for name, _ in kept], taken)
         has_gaps = bool((self.right < 0).any())
         cells = {}
         for name, (_, column) in zip(names, kept, strict=True):
@@ -249,15 +250,13 @@ def _as_frame(table: Any) -> Any:
     return table.to_frame("geometry") if has_geometry(table) and table.ndim == 1 else table
 
 
-def _free_names(
-    wanted: Iterable[Hashable], taken: Iterable[Hashable], suffix: str
-) -> list[Hashable]:
-    """The wanted names, with `suffix` after those that are taken in any letter case."""
+def _right_names(wanted: Iterable[Hashable], taken: Iterable[Hashable]) -> list[Hashable]:
+    """The wanted names, with `_right` after those that are taken in any letter case."""
     used = {str(name).casefold() for name in taken}
     names = []
     for name in wanted:
         while str(name).casefold() in used:
-            name = f"{name}{suffix}"
+            name = f"{name}_right"
         used.add(str(name).casefold())
         names.append(name)
     return names

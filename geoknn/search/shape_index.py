@@ -5,6 +5,7 @@ Distances are compared as squared chords.
 """
 
 from math import sqrt
+from typing import Any
 
 import numpy as np
 
@@ -92,7 +93,8 @@ class ShapeIndex:
         room = _PAIRS_AT_ONCE + (k or n_rows)
         counts, index, squares = np.empty_like(rows), np.empty(room, np.int64), np.empty(room)
         place, pending = np.zeros(0 if k else n_rows, np.int64), np.empty((self._depth + 1, 2))
-        n_done = _find(*arrays, rows, k, limit, place, pending, counts, index, squares)
+        arguments: tuple[Any, ...] = *arrays, rows, k, limit, place, pending, counts, index, squares
+        n_done = _find(*arguments)
         n_pairs = counts[:n_done].sum()
         return counts[:n_done], index[:n_pairs].copy(), squares[:n_pairs].copy()
 

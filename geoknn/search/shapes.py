@@ -45,7 +45,7 @@ class Shapes:
         """The wanted rows of a GeoSeries. One with a vertex that is no place has no path."""
         import shapely
 
-        paths, row, polygon = _paths(np.where(is_wanted, np.asarray(geometry.array), None))
+        paths, row, polygon = _paths(geometry.where(is_wanted).to_numpy())
         xy, path = shapely.get_coordinates(paths, return_index=True)
         lon, lat = _degrees(xy, geometry.crs, n_jobs)
         is_bad = np.zeros(len(geometry), dtype=bool)
@@ -133,13 +133,13 @@ class Shapes:
         lon = self.lon + (_wrapped(west) - west)[self.path]
         vertices = self.polygon[self.path] >= 0
         ring_of = paths.searchsorted(self.path[vertices])
-        rings = shapely.linearrings(lon[vertices], self.lat[vertices], indices=ring_of)
+        rings: Any = shapely.linearrings(lon[vertices], self.lat[vertices], indices=ring_of)
         first, last = self._starts[paths], np.append(self._starts[1:], len(lon))[paths] - 1
         for ring in np.flatnonzero(np.abs(lon[last] - lon[first]) > 180):  # It circles a pole.
             x, y = lon[first[ring] : last[ring] + 1], self.lat[first[ring] : last[ring] + 1]
             pole = np.copysign(90, y.mean())
             rings[ring] = shapely.linearrings([*x, x[-1], x[0]], [*y, pole, pole])
-        polygons = shapely.polygons(rings)
+        polygons: Any = shapely.polygons(rings)
         crosses = np.maximum.reduceat(lon, self._starts)[paths] >= 180
         copies = shapely.transform(polygons[crosses], lambda xy: xy - (360, 0))
         polygons = np.append(polygons, copies)
@@ -169,7 +169,7 @@ def _degrees(xy: Floats, crs: Any, n_jobs: int | None) -> Floats:
     degrees = xy.T.copy()
 
     def transform(run: slice) -> None:
-        to_wgs84(crs).transform(*degrees[:, run], inplace=True)
+        to_wgs84(crs).transform(degrees[0, run], degrees[1, run], inplace=True)
 
     if not is_wgs84(crs):
         map_slices(transform, len(xy), size=_POINTS_AT_ONCE, n_jobs=n_jobs)
