@@ -1,4 +1,5 @@
 import ast
+import re
 from pathlib import Path
 
 import geoknn as gk
@@ -27,3 +28,17 @@ def test_imports_point_one_way():
 
 def test_every_public_name_loads():
     assert [getattr(gk, name).__name__.rpartition(".")[2] for name in gk.__all__] == gk.__all__
+
+
+def test_only_the_command_line_mentions_flags():
+    flag = re.compile(r"(?:^|[\s'`(])--[a-z][-a-z]*\b(?!:)")
+    found = [
+        (path.name, *flag.findall(node.value))
+        for path in PACKAGE.rglob("*.py")
+        if path.parent.name != "cli"
+        for node in ast.walk(ast.parse(path.read_text("utf-8")))
+        if isinstance(node, ast.Constant)
+        and isinstance(node.value, str)
+        and flag.search(node.value)
+    ]
+    assert found == []

@@ -56,7 +56,7 @@ def smooth(
     output
         Every row of --at with its value. By default, CSV on standard output.
     map
-        The choropleth beside the surface, as .html or .png.
+        The choropleth beside the surface, as .html, .png, .svg or .pdf.
     label
         The column that names the districts on the map.
     """
