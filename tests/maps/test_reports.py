@@ -121,6 +121,14 @@ def test_own_sales_set_aside_sales_and_notes(show, make_sales, fit, own_sales):
     assert pages(viewer) == 1
 
 
+def test_an_identifier_that_was_not_named_stays_out_with_a_hint(make_sales, homes):
+    sales = make_sales(60).drop(columns="address")
+    valuer = gk.Valuer().fit(sales.drop(columns="price"), sales["price"])
+    with pytest.warns(UserWarning, match="'parcel' identifies the property, give it as `id=`"):
+        page = gk.maps.home_report(valuer, homes[:1].assign(date=None))
+    assert "P0-" not in page.get_root().render()
+
+
 def test_reports_for_many_homes(browser, valuer, homes, tmp_path):
     some = homes.iloc[[0, 1, 2, 28]].assign(parcel=["../A/1", "a-1", "INDEX", "<b>"])
     files = gk.maps.home_reports(valuer, some, tmp_path / "reports", unit="$")

@@ -1,5 +1,6 @@
 """The sales that a home's report lists: its comparables, its own, and those that were not used."""
 
+import warnings
 from functools import cached_property
 from typing import Any
 
@@ -7,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from geoknn.columns.keys import key_text, loose_keys
+from geoknn.columns.labels import FREE_TEXT, IDENTIFIER
 from geoknn.columns.names import match_column
+from geoknn.errors import listed
 from geoknn.locations import distance_text
 from geoknn.maps.market import Market
 from geoknn.maps.reports.adjustment_grid import Rounding, net_and_gross
@@ -29,6 +32,14 @@ class Evidence:
         kept, struck = self.valuer.fitted_.intake.sales, self.valuer.fitted_.struck(exclude)
         self._date, self._id = kept.date, kept.id
         self.struck = kept.shown_row[slice(0) if struck is None else struck]
+        schema = self.valuer.schema_
+        codes = [name for name, why in schema.left_out.items() if why in (IDENTIFIER, FREE_TEXT)]
+        if codes and kept.id is None and not schema.address:
+            warnings.warn(
+                f"The report names sales by their row labels. If one of {listed(codes)} identifies "
+                "the property, give it as `id=` or `address=` when fitting.",
+                stacklevel=2,
+            )
 
     @property
     def area_unit(self) -> str:
