@@ -1,7 +1,11 @@
-"""The examples of each page and each docstring run, in a folder that has the samples."""
+"""The examples of each page and each docstring run, in a folder that has the samples.
+
+A tutorial's pictures are what its examples draw. With REDRAW=1, they replace those in the docs.
+"""
 
 import doctest
 import importlib
+import os
 import re
 import shutil
 import subprocess
@@ -31,6 +35,11 @@ def test_examples_run(page: Path, tmp_path: Path) -> None:
         for kind, code in examples(page)
     ]
     subprocess.run([sys.executable, "-c", "\n".join(script)], cwd=tmp_path, check=True)
+    for picture in re.findall(r"!\[.*\]\(([\w.-]+)\)", page.read_text("utf-8")):
+        if page.parent.name == "tutorials":
+            assert (tmp_path / picture).exists()
+            if os.environ.get("REDRAW"):
+                shutil.copy(tmp_path / picture, page.parent)
 
 
 @pytest.mark.parametrize("module", MODULES)

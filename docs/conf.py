@@ -28,10 +28,26 @@ html_title = f"geoknn {release}"
 html_show_copyright = html_copy_source = False
 
 CONTENTS = {
-    "Methods": ["valuation", "smoothing", "search", "distances", "addresses"],
+    "Tutorials": ["tutorials/district-map", "tutorials/batch-valuation", "tutorials/gis-script"],
+    "Methods": [
+        "valuation",
+        "screening",
+        "model-file",
+        "smoothing",
+        "search",
+        "distances",
+        "addresses",
+    ],
     "Checking values": ["guide", "backtest", "ratios", "market", "reports"],
     "In and out": ["command-line", "jobs", "files", "columns", "maps", "../maps/README", "scaling"],
-    "Look up": ["reference", "benchmarks", "../data/README", "../CHANGELOG", "architecture"],
+    "Look up": [
+        "glossary",
+        "reference",
+        "benchmarks",
+        "../data/README",
+        "../CHANGELOG",
+        "architecture",
+    ],
 }  # Any other page joins the last group.
 # The types that public methods return.
 RESULTS = [

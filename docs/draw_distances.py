@@ -1,4 +1,4 @@
-"""Draws distances.png, beside this file: python docs/draw_distances.py"""
+"""Draws distances.png, beside this file. Run it as `python docs/draw_distances.py`."""
 
 from pathlib import Path
 
