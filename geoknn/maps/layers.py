@@ -31,7 +31,10 @@ class Legend:
 
     @property
     def caption(self) -> str:
-        return ", ".join(filter(None, [self.heading, self.scale.unit.caption]))
+        unit = self.scale.unit.caption
+        return (
+            self.heading if unit in self.heading else ", ".join(filter(None, [self.heading, unit]))
+        )
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import pandas as pd
 import shapely
 
-from geoknn.arrays import Floats, Mask
+from geoknn.arrays import Floats
 from geoknn.errors import InputError
 from geoknn.maps import packing
 from geoknn.maps.layers import Shapes, footprint, positions
@@ -16,7 +15,7 @@ from geoknn.maps.names import Label, Naming
 from geoknn.maps.surface import Surface, refined
 
 if TYPE_CHECKING:
-    from geoknn.smoothing.smoother import Smoother
+    from geoknn.smoothing.base import BaseSmoother
 
 RANGE_LEVEL = 0.8
 
@@ -55,23 +54,22 @@ class Areas:
         }
 
 
-def plane_of(smoother: "Smoother") -> Plane:
+def plane_of(smoother: "BaseSmoother") -> Plane:
     """Return the plane of the smoother's own grids, in which longitudes may run past 180."""
     west, _, east, _ = smoother.districts_.total_bounds
     return Plane((west + east) / 2)
 
 
-def outline_of(smoother: "Smoother", districts: Areas) -> Geometries:
+def outline_of(smoother: "BaseSmoother", districts: Areas) -> Geometries:
     """Return the polygons within which the surface is drawn."""
-    clip = getattr(smoother, "clip_", None)
-    if clip is not None:
-        return plane_of(smoother).project_shapes(shapely.get_parts(clip))
+    if smoother.clip_ is not None:
+        return plane_of(smoother).project_shapes(shapely.get_parts(smoother.clip_))
     if districts.shapes is not None:
         return districts.shapes
     return footprint(districts.x, districts.y, Box.around(districts.x, districts.y), joined=0.96)
 
 
-def surfaces_of(smoother: "Smoother", districts: Areas, cells: int) -> list[Surface]:
+def surfaces_of(smoother: "BaseSmoother", districts: Areas, cells: int) -> list[Surface]:
     """Draw each variable on a grid of `cells`, and refine it."""
     raster = smoother.surface(size=cells, crs=3857)
     surfaces = [
@@ -79,24 +77,21 @@ def surfaces_of(smoother: "Smoother", districts: Areas, cells: int) -> list[Surf
         for variable, band in zip(smoother.variables_, raster.bands, strict=True)
     ]
 
-    if smoother.guides or smoother.metric:
-        return surfaces
-
     def read(x: Floats, y: Floats) -> Floats:
-        lat, lon = to_locations(x, y)
-        return smoother.predict(pd.DataFrame({"lat": lat, "lon": lon})).reshape(len(x), -1)
+        return smoother.read_at(*to_locations(x, y))
 
     tiles = min(_LEAST_TILES + len(districts.x) // _DISTRICTS_PER_TILE, _MOST_TILES)
     return refined(surfaces, read, districts.x, districts.y, round(tiles * cells / 1000))
 
 
-def range_widths(smoother: "Smoother", cells: int) -> list[Surface]:
+def range_widths(smoother: "BaseSmoother", cells: int) -> list[Surface]:
     """Draw the width of each variable's range."""
     raster = smoother.surface(size=min(cells, _RANGE_CELLS), crs=3857, level=RANGE_LEVEL)
+    assert raster.low is not None and raster.high is not None
     return [Surface(_grid(raster), band).blurred().extended() for band in raster.high - raster.low]
 
 
-def targets_of(smoother: "Smoother", polygons: Any) -> Areas:
+def targets_of(smoother: "BaseSmoother", polygons: Any) -> Areas:
     """Aggregate to the `polygons`. A count becomes a density, as it is on the rest of the map."""
     if not (hasattr(polygons, "geom_type") and polygons.geom_type.str.contains("Polygon").any()):
         raise InputError("`at=` takes a GeoDataFrame of polygons. Points can be an `overlay=`.")
@@ -110,10 +105,6 @@ def targets_of(smoother: "Smoother", polygons: Any) -> Areas:
             value = value / _covered_km2(frame, table["coverage"].to_numpy())
         figures.append(value)
     return Areas.of(frame, plane_of(smoother), figures, None, "Area")
-
-
-def missed_in(variable: Any) -> Mask:
-    return getattr(variable, "missed", np.zeros(len(variable.filled), bool))
 
 
 def _covered_km2(frame: Any, coverage: Floats) -> Floats:

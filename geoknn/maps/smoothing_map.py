@@ -24,19 +24,20 @@ from geoknn.maps.units import counted
 
 if TYPE_CHECKING:
     from geoknn.maps.pictures.frame import Frame
-    from geoknn.smoothing.smoother import Smoother
+    from geoknn.smoothing.base import BaseSmoother
     from geoknn.smoothing.variables import Variable
 
 MOST_CELLS = 4_000
 
-# By default a place is faded if its range is wider than this share of the figures' 10 to 90% span.
-_FADE_SHARE = 0.6
+# By default this share of the map is faded, less any part whose range is narrower than the
+# second number times the spread between districts.
+_FADED_SHARE, _LEAST_FADED_WIDTH = 0.2, 0.25
 # Why a district has no figure, by the code that the page gets.
 _REASONS = ("", "No figure was published", "Nobody is counted here")
 
 
 def smoothing(
-    smoother: "Smoother",
+    smoother: "BaseSmoother",
     *,
     at: Any = None,
     winner: bool = False,
@@ -60,8 +61,8 @@ def smoothing(
         Whether the variables share a colour scale. By default those in one unit do, and so does
         a series of names such as rate2007 and rate2008.
     fade : bool or float
-        Fade the places whose 80% range is wide: wider than this number in the legend's units,
-        or, with True, than most of the spread between districts.
+        Fade the places whose 80% range is wider than this number, in the legend's units. True
+        fades up to a fifth of the map, where the range is widest.
     label : str or list of str, optional
         The column that names the districts. By default, the likeliest one.
     cells : int
@@ -91,8 +92,10 @@ def smoothing(
     variables = smoother.variables_
     groups = themes_by_scale(variables, style, shared_scale)
     themes = _in_order(groups)
+    widths = smoothed.range_widths(smoother, cells) if fade else []
+    fade_from = {t.variables[0]: _fade_from(fade, group, widths) for group in groups for t in group}
     if winner:
-        groups = [[winner_theme(themes, variables, style)], *groups]
+        groups = [[winner_theme(themes, smoother, style)], *groups]
 
     figures = [figures_of(variable) for variable in variables]
     plane = smoothed.plane_of(smoother)
@@ -102,8 +105,8 @@ def smoothing(
         districts,
         smoothed.outline_of(smoother, districts),
         smoothed.surfaces_of(smoother, districts, cells),
-        smoothed.range_widths(smoother, cells) if fade else None,
-        [_fade_from(fade, theme) for theme in themes],
+        widths,
+        fade_from,
         None if at is None else smoothed.targets_of(smoother, at),
     )
     groups = [[theme.marked(scene.marks(group, shown)) for theme in group] for group in groups]
@@ -144,8 +147,8 @@ class _Scene:
     districts: Areas
     outline: Geometries
     surfaces: list[Surface]
-    widths: list[Surface] | None
-    fade_from: list[float]
+    widths: list[Surface]  # of the range, if it is to fade the map
+    fade_from: dict[int, float]
     targets: Areas | None
 
     def marks(self, themes: list[Theme], shown: list[str]) -> dict[str, str]:
@@ -153,11 +156,11 @@ class _Scene:
         rows, marks = [i for theme in themes for i in theme.variables], {}
         if any(self.variables[i].filled.any() for i in rows):
             marks["blank"] = "No figure"
-        if "smoothed" in shown and any(smoothed.missed_in(self.variables[i]).any() for i in rows):
-            marks["missed"] = "Figure not kept"
+        if "smoothed" in shown and any(self.variables[i].missed.any() for i in rows):
+            marks["missed"] = _missed_texts(self.variables[rows[0]])[0]
         if "smoothed" in shown and self.widths:
-            width = themes[0].scale.unit.text(self.fade_from[rows[0]])
-            marks["faded"] = f"Uncertain: {RANGE_LEVEL:.0%} range over {width} wide"
+            width = themes[0].scale.unit.short(self.fade_from[rows[0]]).replace("%", " points")
+            marks["faded"] = f"Uncertain: {RANGE_LEVEL:.0%} range wider than {width}"
         return marks
 
     def to_data(self, themes: list[Theme]) -> dict[str, Any]:
@@ -167,7 +170,8 @@ class _Scene:
                 "reason": packing.fixed(
                     variable.filled * (1 + ((variable.population == 0) & (not is_count)))
                 ),
-                "missed": packing.fixed(smoothed.missed_in(variable)),
+                "missed": packing.fixed(variable.missed),
+                "missedNote": _missed_texts(variable)[1],
                 "counts": packing.floating(variable.published) if is_count else None,
                 "surface": self.surfaces[i].to_data(),
                 "width": self.widths[i].to_data(bits=5) if self.widths else None,
@@ -229,7 +233,7 @@ class _Scene:
                 districts.shapes, np.any([self.variables[i].filled for i in rows], axis=0)
             )
         frame.borders(self.outline, 0.35 * (self.outline is districts.shapes))
-        missed = np.any([smoothed.missed_in(self.variables[i]) for i in rows], axis=0)
+        missed = np.any([self.variables[i].missed for i in rows], axis=0)
         frame.rings(districts.x[missed], districts.y[missed])
 
 
@@ -245,11 +249,21 @@ def _check(smoother: Any, cells: int, fade: Any) -> None:
         raise InputError(f"`fade=` is True, or a width in the legend's units; got {fade!r}.")
 
 
-def _fade_from(fade: bool | float, theme: Theme) -> float:
-    """Return the width of range from which a variable is faded."""
+def _fade_from(fade: bool | float, group: list[Theme], widths: list[Surface]) -> float:
+    """Return the width of range from which the variables on one scale are faded."""
+    scale = group[0].scale
     if fade is not True:
-        return float(fade) / theme.scale.unit.factor
-    return colours.round_step(_FADE_SHARE * theme.scale.spread) if theme.scale.spread else 0.0
+        return float(fade) / scale.unit.factor
+    cells = np.concatenate([widths[theme.variables[0]].values.ravel() for theme in group])
+    least = max(np.nanquantile(cells, 1 - _FADED_SHARE), _LEAST_FADED_WIDTH * scale.spread)
+    return float(f"{least:.2g}") or 1.0
+
+
+def _missed_texts(variable: "Variable") -> tuple[str, str]:
+    """Word a district that the surface misses, for the legend and for the readout."""
+    if variable.kind == "price":
+        return "Set aside", "This price is far from those around it, and was set aside."
+    return "Figure not kept", "The smoothed values do not keep this district's figure."
 
 
 def _in_order(groups: list[list[Theme]]) -> list[Theme]:
@@ -275,9 +289,9 @@ def _subtitle(style: Style, count: int, noun: str, shown: list[str]) -> str:
     return default if style.subtitle is None else style.subtitle
 
 
-def _notes(smoother: "Smoother", noun: str) -> list[str]:
+def _notes(smoother: "BaseSmoother", noun: str) -> list[str]:
     how = "keep each district's average" if smoother.preserves_means_ else "average nearby figures"
-    if any(getattr(variable, "is_noisy", False) for variable in smoother.variables_):
+    if any(variable.is_noisy for variable in smoother.variables_):
         how = "even out chance in the figures"
     notes = [f"Smoothed values are estimates that {how}."]
     if any((v.filled & np.isfinite(v.level)).any() for v in smoother.variables_):

@@ -18,6 +18,7 @@ from geoknn.maps.style import Style
 from geoknn.maps.units import Unit
 
 if TYPE_CHECKING:
+    from geoknn.smoothing.base import BaseSmoother
     from geoknn.smoothing.variables import Variable
 
 # In points. A winner map takes those whose middle is nearest to the districts' median lead.
@@ -41,9 +42,8 @@ class Theme:
         """
         if len(values) == 1:
             return values[0]
-        ordered = np.sort(values, axis=0)
-        lead = (ordered[-1] - ordered[-2]) * self.scale.unit.factor / 100
-        return 2 * np.argmax(values, axis=0) + np.minimum(lead, 1)
+        ordered = np.sort(as_shares(values, self.scale.unit), axis=0)
+        return 2 * np.argmax(values, axis=0) + np.minimum(ordered[-1] - ordered[-2], 1)
 
     def classes(self, values: list[Floats]) -> NDArray[np.intp]:
         """Classify from the values of all the smoother's variables."""
@@ -59,11 +59,18 @@ class Theme:
         return {"name": self.name, "variables": self.variables, "scale": self.scale.to_data()}
 
 
+def as_shares(parts: Floats, unit: Unit) -> Floats:
+    """Turn a row for each part into fractions: percentages of 100, and counts of their sum."""
+    total = parts.sum(axis=0)
+    return (
+        parts * unit.factor / 100 if unit.suffix == "%" else parts / np.where(total, total, np.nan)
+    )
+
+
 def figures_of(variable: "Variable") -> Floats:
     """Return the districts' own figures on the scale of the surface, NaN where they have none."""
-    return np.where(
-        variable.filled, np.nan, variable.level if _is_count(variable) else variable.published
-    )
+    figures = variable.level if variable.kind == "count" else variable.published
+    return np.where(variable.filled, np.nan, figures)
 
 
 def themes_by_scale(
@@ -90,17 +97,30 @@ def themes_by_scale(
         unit = _unit(members, style, is_alone=len(variables) == 1)
         scale = _scale(members, unit, style)
         legend = Legend(_heading(members, unit, style, is_only=len(groups) == 1), scale)
-        themes.append([Theme(_name(variables[i], style), [i], legend, scale) for i in group])
+        themes.append(
+            [
+                Theme(style.legend_of(variables[i].name) or variables[i].name, [i], legend, scale)
+                for i in group
+            ]
+        )
     return themes
 
 
-def winner_theme(themes: list[Theme], variables: list["Variable"], style: Style) -> Theme:
-    """Colour by the largest of the variables that are shares, more deeply for a greater lead."""
-    shares = [theme for theme in themes if theme.scale.unit.suffix == "%"]
-    if len(shares) < 2 or len({theme.scale.unit.factor for theme in shares}) > 1:
+def winner_theme(themes: list[Theme], smoother: "BaseSmoother", style: Style) -> Theme:
+    """Colour by the largest part of a whole, more deeply for a greater lead.
+
+    Unless some variables are known to make up a whole, the parts are the shares, or the counts.
+    """
+    variables = smoother.variables_
+    pairs = list(zip(themes, variables, strict=True))
+    options = [[theme for theme, each in pairs if each.name in names] for names in smoother.wholes_]
+    options.append([theme for theme in themes if theme.scale.unit.suffix == "%"])
+    options.append([theme for theme, each in pairs if each.kind == "count"])
+    shares = next((parts for parts in options if len(parts) > 1), [])
+    if len({theme.scale.unit.factor for theme in shares}) != 1:
         raise InputError(
-            "`winner=True` needs two or more shares of one whole, such as each party's votes over "
-            f"all votes; got {listed([theme.name for theme in themes])}. If these are "
+            "`winner=True` needs two or more shares or counts that are parts of one whole, such as "
+            f"each party's votes; got {listed([theme.name for theme in themes])}. If these are "
             "percentages, say so with `unit='%'`."
         )
     hues = colours.hues(style.palette, len(shares))
@@ -110,8 +130,8 @@ def winner_theme(themes: list[Theme], variables: list["Variable"], style: Style)
             "smallest together, or list a colour for each with `palette=`."
         )
     unit, rows = shares[0].scale.unit, [theme.variables[0] for theme in shares]
-    ordered = np.sort([figures_of(variables[i]) for i in rows], axis=0)
-    usual = np.median(np.nan_to_num(ordered[-1] - ordered[-2])) * unit.factor
+    ordered = np.sort(as_shares(np.array([figures_of(variables[i]) for i in rows]), unit), axis=0)
+    usual = 100 * np.median(np.nan_to_num(ordered[-1] - ordered[-2]))
     points = np.array(min(_LEAD_BREAKS, key=lambda breaks: abs(breaks[1] - usual)))
     steps = np.linspace(_PALEST_TINT, 1, len(points) + 1)
     breaks = np.add.outer(2 * np.arange(len(shares)), [0, *points / 100]).ravel()[1:]
@@ -124,34 +144,30 @@ def winner_theme(themes: list[Theme], variables: list["Variable"], style: Style)
     return Theme("Largest share", rows, legend, scale)
 
 
-def _is_count(variable: "Variable") -> bool:
-    return variable.kind == "count"
-
-
 def _unit(members: list["Variable"], style: Style, *, is_alone: bool) -> Unit:
     first, figures = members[0], np.concatenate([figures_of(each) for each in members])
     symbol = style.unit_of(first.name)
-    if _is_count(first):
-        symbol = "per km²"
+    if first.kind == "count" or first.per != 1 or symbol is None:
+        symbol = first.unit
     elif first.is_share and not is_alone and isinstance(style.unit, str):
         symbol = "%"  # one unit for several variables is meant for the others
-    elif symbol is None:
-        symbol = getattr(first, "unit", None)
-    return Unit.of(figures, first.name, symbol, is_ratio=first.kind in ("rate", "events"))
+    return Unit.of(figures, first.name, symbol, is_ratio=_is_ratio(first))
 
 
 def _scale(members: list["Variable"], unit: Unit, style: Style) -> Scale:
-    figures = np.concatenate([figures_of(each) for each in members])
+    """Fit one scale to all the figures. The user's breaks are read as contour levels are."""
+    first, figures = members[0], np.concatenate([figures_of(each) for each in members])
+    scheme = colours.parse_classification(
+        "auto" if style.classification is None else style.classification
+    )
+    if not isinstance(scheme, str) and (first.is_share or _is_ratio(first)):
+        breaks = replace(first, level=figures).breaks(scheme) * unit.factor
+        style = replace(style, classification=breaks.round(12).tolist())
     return style.scale(figures, unit, colours.TEALS)
 
 
-def _name(variable: "Variable", style: Style) -> str:
-    given = style.legend_of(variable.name)
-    return given or (variable.name.partition("/")[0] if _denominator(variable) else variable.name)
-
-
-def _denominator(variable: "Variable") -> str | None:
-    return getattr(variable, "denominator", None) if variable.kind in ("rate", "events") else None
+def _is_ratio(variable: "Variable") -> bool:
+    return variable.kind in ("rate", "events")
 
 
 def _heading(members: list["Variable"], unit: Unit, style: Style, *, is_only: bool) -> str:
@@ -159,10 +175,10 @@ def _heading(members: list["Variable"], unit: Unit, style: Style, *, is_only: bo
     first, is_alone = members[0], len(members) == 1
     if given := (is_alone and style.legend_of(first.name)) or (is_only and style.legend_of(None)):
         return given
-    name = _name(first, style) if is_alone else ""
-    wholes = {_denominator(each) for each in members}
-    if len(wholes) == 1 and (whole := wholes.pop()):
-        if unit.suffix == "%":
-            return f"{name} as a share of {whole}" if name else f"Share of {whole}"
-        return f"{name} {unit.caption or 'per'} {whole}".strip()
-    return name or ("" if unit.caption else "All on one scale")
+    wholes = {each.denominator if _is_ratio(each) else None for each in members}
+    if len(wholes) > 1 or not (whole := wholes.pop()):
+        return first.name if is_alone else "" if unit.caption else "All on one scale"
+    name = first.name.removesuffix(f"_per_{whole}") if is_alone and first.name != "value" else ""
+    if unit.suffix == "%":
+        return f"{name} as a share of {whole}" if name else f"Share of {whole}"
+    return f"{name or 'Rate'} per {f'{first.per:,.0f} ' * (first.per != 1)}{whole}"

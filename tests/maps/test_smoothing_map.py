@@ -195,6 +195,51 @@ def test_a_winner_map_colours_by_the_largest_share_and_its_lead(show, make_distr
     fills = page.figure().axes[1].collections
     drawn = {to_hex(colour) for each in fills for colour in each.get_facecolor()}
     assert {"#0000ff", "#ff0000"} <= drawn
+    counts = gk.Smoother(kind="count").fit(districts, 500 * shares)
+    viewer = show(gk.maps.smoothing(counts, winner=True, palette="blue,red", cells=100))
+    assert [viewer.colour(48.03, lon) for lon in (2.008, 2.072)] == ["#0000ff", "#ff0000"]
+
+
+def test_the_least_certain_places_are_faded(show, make_districts):
+    districts = make_districts(n=6)
+    noise = np.random.default_rng(0).normal(0, 20, 36) * (np.arange(36) % 6 > 3)
+    smoother = gk.Smoother().fit(districts, 100 + noise)
+    page = gk.maps.smoothing(smoother, fade=True, cells=100, towns=False)
+    viewer = show(page)
+    least = float(re.search(r"80% range wider than ([\d.]+)", viewer.text(".gk-legend"))[1])
+    places = pd.DataFrame({"lat": 48.061, "lon": np.linspace(2.005, 2.115, 12)})
+    widths = smoother.estimate(places).eval("high - low")
+    assert widths.min() < least < widths.max()
+    calm, unsure = places.loc[[widths.idxmin(), widths.idxmax()]].to_numpy()
+    assert "uncertain" in viewer.hover(*unsure) and "uncertain" not in viewer.hover(*calm)
+    viewer.page.mouse.move(0, 0)
+    before = viewer.colour(*calm), viewer.colour(*unsure)
+    viewer.page.get_by_label("Fade uncertain places").uncheck()
+    assert viewer.colour(*calm) == before[0] and viewer.colour(*unsure) != before[1]
+
+
+def test_a_district_whose_figure_is_not_kept_is_marked(show, make_districts):
+    districts = make_districts()
+    districts.loc[5, ["share", "people"]] = 1.0, 1
+    districts.loc[10, "people"] = 0
+    smoother = gk.Smoother(kind="rate").fit(districts, districts["share"], districts["people"])
+    assert smoother.variables_[0].missed.nonzero()[0].tolist() == [5]
+    page = gk.maps.smoothing(smoother, cells=50)
+    viewer = show(page)
+    assert "Figure not kept" in viewer.text(".gk-legend")
+    assert "do not keep this district's figure" in viewer.hover(48.03, 2.03)
+    assert "Nobody is counted here" in viewer.hover(48.05, 2.05)
+    rings = [line for line in page.figure().axes[1].lines if line.get_fillstyle() == "none"]
+    assert len(rings[0].get_xdata()) == 1
+
+
+def test_the_surface_of_points_fills_its_clip_and_no_more(show, make_sales):
+    points = make_sales(40)
+    clip = gpd.GeoSeries([shapely.Polygon([(-122.33, 47.57), (-122.27, 47.57), (-122.33, 47.63)])])
+    smoother = gk.Smoother(clip=clip.set_crs(4326)).fit(points, points["price"])
+    viewer = show(gk.maps.smoothing(smoother, cells=50, towns=False))
+    assert viewer.colour(47.61, -122.29) == "#ffffff"
+    assert viewer.colour(47.575, -122.325) not in ("#ffffff", gk.maps.colours.NO_FIGURE)
 
 
 def test_text_stays_text(show, make_districts, awkward_texts, tmp_path):

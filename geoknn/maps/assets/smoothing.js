@@ -4,7 +4,7 @@
   const { Painting, Shapes, Surface, Dots, element, figure, tipRow } = geoknn;
   const PEN = { color: "#1c1c1a", weight: 1.5, fill: false, interactive: false };
   const DARK_LAND = "#cfccc4";
-  const FADING = { breaks: [], colours: ["#ffffff"] };
+  const FADING = { breaks: [], colours: ["#d9d6d1"] };
 
   /** Borders fade as districts shrink on the screen, or they would hide the colours. */
   function paintBorders(context, view, path, count, strength) {
@@ -75,17 +75,17 @@
   }
 
   /** As Theme.code in themes.py: twice the position of the largest share, plus its lead. */
-  function winnerCode(surfaces, factor) {
+  function winnerCode(surfaces, { suffix, factor }) {
     return (x, y) => {
-      let [best, first, second] = [NaN, -Infinity, -Infinity];
+      let [best, first, second, total] = [NaN, -Infinity, -Infinity, 0];
       for (let i = 0; i < surfaces.length; i++) {
         const share = surfaces[i].at(x, y);
-        if (share !== share) return NaN;
+        total += share;
         second = Math.max(second, Math.min(first, share));
         if (share > first) best = i;
         first = Math.max(first, share);
       }
-      return 2 * best + Math.min(((first - second) * factor) / 100, 1);
+      return 2 * best + Math.min((first - second) / (suffix === "%" ? 100 / factor : total), 1);
     };
   }
 
@@ -123,7 +123,7 @@
         Surface.paintClasses(
           context,
           view,
-          winnerCode(surfaces, theme.scale.unit.factor),
+          winnerCode(surfaces, theme.scale.unit),
           theme.scale,
           path,
         );
@@ -173,7 +173,7 @@
       const note = (text) => element("div", "gk-tip-note", text);
       const lines = [];
       if (district >= 0) {
-        const count = shown[0].counts?.[district];
+        const count = shown.length === 1 && shown[0].counts?.[district];
         const stack = districts.shapes ? [] : districts.dots.stackOf(district);
         const ends = stack.filter((i) => !this.reason(i)).map((i) => this.figureOf(districts, i));
         const noun = districts.shapes ? "District" : "Nearest point";
@@ -196,8 +196,7 @@
         lines.push(tipRow(name, surface.text(x, y, unit) ?? "No value"));
       }
       if (this.isFaded(x, y)) lines.push(note("The smoothed value is uncertain here."));
-      if (this.isMissed(district))
-        lines.push(note("The smoothed values do not keep this district's figure."));
+      if (this.isMissed(district)) lines.push(note(shown[0].missedNote));
       if (target >= 0)
         lines.push(this.at.heading(target), tipRow("Target area", this.figureOf(this.at, target)));
       return lines;

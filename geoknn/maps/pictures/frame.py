@@ -24,9 +24,10 @@ from geoknn.maps.overlays import CASING, PENS, Overlay
 from geoknn.maps.pictures.fonts import Font, Fonts
 from geoknn.maps.pictures.projection import Projection
 from geoknn.maps.surface import Surface
+from geoknn.maps.themes import as_shares
 
 HATCHING = "//////"
-FADING = (1, 1, 1, 0.62)
+FADING = (0.85, 0.84, 0.82, 0.7)  # grey, as white would pass for a lower value
 
 _SAMPLES_PER_POINT, _MOST_SAMPLES = 2, 1600
 _MOST_OUTLINED_DOTS = 6000
@@ -101,8 +102,9 @@ class Frame:
     def winners(self, shares: Sequence[Surface], scale: Scale, mask: Geometries) -> None:
         """Fill where each share leads the others, on the scale of a winner theme."""
         grid, values = self.sample(shares)
+        values = as_shares(values, scale.unit)
         tints = np.reshape(scale.colours, (len(shares), -1))
-        leads = np.append(0, scale.breaks[: tints.shape[1] - 1]) * 100 / scale.unit.factor
+        leads = np.append(0, scale.breaks[: tints.shape[1] - 1])
         for i, colours in enumerate(tints):
             lead = values[i] - np.delete(values, i, axis=0).max(axis=0)
             self.bands(grid, lead, zip(leads, colours.tolist(), strict=True), mask)
