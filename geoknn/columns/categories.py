@@ -22,8 +22,10 @@ _BETWEEN_WORDS = re.compile(r"(?<=[^\W\d])[\s_-]+(?=\w)|(?<=\d)[\s_-]+(?=[^\W\d]
 
 
 def level_key(value: Any) -> str:
-    """One spelling for a level: 98178, "98,178" and "98178-1234" agree, as do `Semi-detached`
-    and `SEMI DETACHED`. A blank is ""."""
+    """One spelling for a level; "" for a blank.
+
+    98178, "98,178" and "98178-1234" agree, as do `Semi-detached` and `SEMI DETACHED`.
+    """
     if type(value) is int:
         return str(value)
     if not isinstance(value, str) and pd.api.types.is_scalar(value) and pd.isna(value):

@@ -52,7 +52,7 @@ def rate_leaks(columns: list[Profile], area: Profile) -> dict[Hashable, str]:
 def named_leak(column: Profile, *, may_be_area: bool) -> str:
     """The reason, if the name tells of a price or a value, and the cells allow it."""
     is_large = column.typical >= max(_LEAST_AMOUNT, column.evidence.usual_price / 50)
-    if column.is_zonal and np.mean(column.sampled == 0) < 0.5:
+    if not len(column.sampled) or (column.is_zonal and np.mean(column.sampled == 0) < 0.5):
         return ""
     if suggests(column.name, "amount") and (is_large or is_money(column.spelling.unit or "")):
         return APPRAISAL
@@ -170,7 +170,7 @@ def _rounded_share(rate: Floats, exact: Floats, step: float) -> float:
 
 def _is_appraisal(column: Profile) -> bool:
     evidence = column.evidence
-    if column.typical < _LEAST_AMOUNT:
+    if column.typical < _LEAST_AMOUNT or not np.isfinite(column.positive).any():
         return False
     is_near = abs(np.log(np.nanmedian(column.positive / evidence.price))) < np.log(_APPRAISAL_RATIO)
     return bool(is_near) and evidence.correlation(column.positive) > _APPRAISAL_CORRELATION

@@ -90,8 +90,7 @@ def read_numbers(readings: Readings, spelling: Spelling) -> Floats:
 
 
 def number_share(column: pd.Series) -> float:
-    """The share of the filled cells that are numbers or truth values. Words such as `unknown`
-    count as neither."""
+    """The share of the cells that are numbers or truth values, leaving out `n/a` and the like."""
     if not _is_text(column):
         return float(column.notna().any())
     readings = read_cells(as_text(column))

@@ -168,6 +168,7 @@ def _sizes(quantities: list[Profile]) -> dict[Profile, float]:
         for column in quantities
         if _FLOOR_AREAS[0] <= column.typical <= _FLOOR_AREAS[1]
         and len(column.counts) >= 10
+        and column.n_filled > len(column.cells) / 2
         and _is_rarely_zero(column)
         and not column.is_years
         and (column.spelling.unit is None or is_area(column.spelling.unit))

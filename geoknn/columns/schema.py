@@ -54,8 +54,11 @@ class Schema:
         given: Mapping[Hashable, Role],
         date_format: str | None,
     ) -> Self:
-        """Decide the roles. `sales` are the prices, latitudes, longitudes and days, and `given`
-        the columns that are known to be the location, the date and the id."""
+        """Decide the roles.
+
+        `sales` are the prices, latitudes, longitudes and days, and `given` the columns that are
+        known to be the location, the date and the id.
+        """
         rest = table[[name for name in table if name not in given or choices.insists_on(name)]]
         is_dated = "date" in given.values()
         found, area = assign_roles(rest, Evidence(*sales), choices, is_dated=is_dated)

@@ -15,10 +15,10 @@ from geoknn.errors import InputError, LimitError, listed
 from geoknn.locations import coordinate_columns, has_geometry, location_columns
 from geoknn.neighbors import terms
 from geoknn.neighbors.norm import WeightedNorm
+from geoknn.neighbors.parameters import Parameters
 from geoknn.neighbors.scaling import SCALINGS
 from geoknn.neighbors.terms import GEO, Scale, Term
 from geoknn.neighbors.tree import BoxTree, all_distances
-from geoknn.parameters import Parameters
 from geoknn.refusals import Refusals
 from geoknn.search.index import MAX_PAIRS
 from geoknn.search.pool import map_slices

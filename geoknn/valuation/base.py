@@ -409,8 +409,10 @@ class BaseValuer(Options):
 
     @property
     def scales_(self) -> pd.Series:
-        """The difference that makes two homes half as alike, in each attribute's own unit (for a
-        category, in standard deviations of its levels' prices), in metres and in days."""
+        """The difference that makes two homes half as alike: in metres, days and each attribute.
+
+        A category's is in standard deviations of its levels' prices.
+        """
         return explanation.scales(self._fitted)
 
     @property
@@ -425,8 +427,11 @@ class BaseValuer(Options):
 
     @property
     def sale_residuals_(self) -> pd.DataFrame:
-        """For each of `sales_`: its log price as `log_quality`, `log_index` and `level`, and the
-        `residual` of that level from those of its comparables."""
+        """The parts of the log price of each of `sales_`.
+
+        They are `log_quality`, `log_index` and `level`; `residual` is that level less what its
+        comparables say.
+        """
         return explanation.sale_residuals(self._fitted)
 
     @property

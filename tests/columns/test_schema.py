@@ -87,6 +87,11 @@ def test_an_assessors_values_are_left_out_whatever_their_names():
     assert schema_with(a=ASSESSED, options={"features": ["a"]}).attributes == ["a"]
 
 
+def test_a_column_that_few_sales_fill_is_not_the_floor_area():
+    few = (PRICE / 300 + RANDOM.normal(0, 20, N)).round().where(np.arange(N) % 8 == 0)
+    assert schema_with(few=few).floor_area == "sqft"
+
+
 def test_paperwork_is_left_out_but_a_date_of_building_is_not():
     recorded = DATE + pd.to_timedelta(RANDOM.integers(1, 60, N), "D")
     built = DATE - pd.to_timedelta(RANDOM.integers(0, 30_000, N), "D")
@@ -154,12 +159,13 @@ def test_options_that_cannot_hold(options, message):
         schema_with(options=options, grade=RANDOM.choice(["poor", "fair", "good"], N))
 
 
+@pytest.mark.filterwarnings("error")
 def test_a_table_without_prices_or_places_can_be_described():
     table = pd.DataFrame(
         {"tract": TRACT + 100, "area": [f"{x:.0f} m2" for x in SQFT], "n": range(N)}
     )
-    found = describe(table).to_frame()
-    assert found["role"].tolist() == ["category", "quantity", "unused"]
+    found = describe(table.assign(amount=ASSESSED)).to_frame()
+    assert found["role"].tolist() == ["category", "quantity", "unused", "quantity"]
     assert found.loc["area", "unit"] == "m2"
 
 

@@ -54,8 +54,10 @@ class Sales:
         ]
 
     def in_content_order(self, rows: Ints) -> Ints:
-        """Sorted by what they hold, so that their order in the file changes nothing. Near sales
-        stay near in memory, and of those on one spot the newest comes first."""
+        """The rows sorted by what they hold, so that their order in the file changes nothing.
+
+        Near sales stay near in memory, and of those on one spot the newest comes first.
+        """
         lat, lon = self.where.lat.round(7), self.where.lon.round(7)
         keys = [lat.round(2), lon, lat, -self.day, *self.attribute_codes, self.price]
         if self.id is not None:

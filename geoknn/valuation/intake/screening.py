@@ -73,8 +73,11 @@ def screen_prices(sales: Sales, rows: Ints, encoding: Encoding) -> Ints:
 def _excess_over_district(
     log_price: Floats, z: Floats, lat: Floats, lon: Floats, is_single: Mask
 ) -> tuple[Floats, Floats]:
-    """Log price over that of the few hundred nearest sales, net of attributes; and its usual size
-    there, since real prices scatter more where homes are cheap. `is_single` sales set both."""
+    """Log price over that of the few hundred nearest sales, net of attributes; and its scatter.
+
+    The scatter is local, since prices vary more where homes are cheap. Only `is_single` sales set
+    either.
+    """
     far, above = np.log(_ODD_RATIO_BELOW), log_price - np.median(log_price)
     # Many different far prices are a second market, such as rents, which a column may explain.
     is_far = np.abs(above) > far
@@ -113,8 +116,10 @@ def _copies(sales: Sales, rows: Ints) -> None:
 
 
 def _stray_locations(sales: Sales, rows: Ints) -> None:
-    """Far from the market, a sale is an error if it is swapped, on a zero line, or all alone.
-    A second town is none of these."""
+    """Refuse a sale far from the market if it is swapped, on a zero line or all alone.
+
+    A second town is none of these.
+    """
     lat, lon = sales.where.lat[rows], sales.where.lon[rows]
     points = unit_vectors(lat, lon)
     middle = np.abs(points - np.median(points, axis=0)).sum(axis=1).argmin()

@@ -70,23 +70,3 @@ class Parameters:
             f"{name}={value!r}" for name, value, default in given if repr(value) != repr(default)
         )
         return f"{type(self).__name__}({', '.join(changed)})"
-
-
-class Regressor(Parameters):
-    """Works in `Pipeline`, `cross_val_score` and `GridSearchCV`, on frames with gaps and text."""
-
-    def _check_fitted(self, attribute: str) -> None:
-        if attribute not in vars(self):
-            from sklearn.exceptions import NotFittedError
-
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-
-    def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import InputTags, RegressorTags, Tags, TargetTags
-
-        return Tags(
-            estimator_type="regressor",
-            target_tags=TargetTags(required=True),
-            regressor_tags=RegressorTags(),
-            input_tags=InputTags(categorical=True, string=True, allow_nan=True),
-        )
