@@ -37,7 +37,7 @@ def run(tokens: list[str]) -> None:
     except CycloptsError as error:
         raise InputError(_usage_message(error, tokens)) from None
     running = next((g for g in bound.arguments.values() if isinstance(g, Running)), Running())
-    compiler = second_compiler(running.jobs) if tokens[0] in _LEARNING else nullcontext()
+    compiler = second_compiler(running.jobs) if command.__name__ in _LEARNING else nullcontext()
     with console.session(quiet=running.quiet), compiler:
         command(*bound.args, **bound.kwargs)
 

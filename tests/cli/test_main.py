@@ -96,7 +96,7 @@ def test_quiet_leaves_only_warnings(capsys, monkeypatch):
 def test_a_late_failure_leaves_every_output_as_it_was(
     refused, model, make_sales, tmp_path, monkeypatch
 ):
-    def fail(_drawings):
+    def fail(*_):
         raise gk.InputError("The last output failed.")
 
     monkeypatch.setattr("geoknn.jobs.valuing._Drawings.save", fail)
