@@ -1,4 +1,4 @@
-"""Valuation accuracy on held-out sales: python -m benchmarks.accuracy_valuation --data DIR
+"""Valuation accuracy on held-out sales: `python -m benchmarks.accuracy_valuation --data DIR`.
 
 DIR/markets holds one Parquet file a market, with `test_*` columns that mark each split's test
 rows, and `peers.csv` with recorded figures. The neighbour-feature LightGBM is also run live.

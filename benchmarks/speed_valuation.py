@@ -1,5 +1,4 @@
-"""`Valuer` beside LightGBM fold models: with neighbour features for the fit, and the quicker
-plain ones for valuing."""
+"""`Valuer` beside LightGBM: with neighbour features for the fit, and without for valuing."""
 
 from collections.abc import Callable, Iterator
 from functools import partial

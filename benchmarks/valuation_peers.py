@@ -28,8 +28,10 @@ def lightgbm_folds(X: pd.DataFrame, price: pd.Series, *, huber: bool = False) ->
 
 
 def lightgbm_neighbours(X: pd.DataFrame, price: pd.Series) -> Predict:
-    """Huber fold models that also see the mean price of the 1 to 100 nearest other sales, and
-    their mean residual from a first model of the attributes, taken out of fold."""
+    """Huber fold models that also see the 1 to 100 nearest other sales.
+
+    Of those they see the mean price, and the mean residual from a first model of the attributes.
+    """
     from scipy.spatial import KDTree
 
     prepared, log_price = _preparation(X), np.log(price.to_numpy())

@@ -65,6 +65,10 @@ class Estimator:
     def history(self) -> History:
         return History(self.market.sales.parcel, self.market.sales.day)
 
+    @cached_property
+    def _interactions(self) -> Floats:
+        return self.model.interactions.at(self.market.points)
+
     def among(self, members: Ints) -> Candidates:
         return Candidates(self.market, Ground(self.market.sales, members))
 
@@ -120,7 +124,9 @@ class Estimator:
         kriged = market.krige(covariates, chosen, self.model.noise[chosen])
         comparison = market.compare(covariates, quality, directed, chosen, kriged)
         features = gather_features(market, homes, covariates.points, setting, comparison)
-        return comparison, self.model.residual_model.by_fold(features, comparison)
+        theirs = (comparison.weights * self._interactions[chosen]).sum(axis=1)
+        joint = self.model.interactions.at(covariates.points) - theirs
+        return comparison, self.model.residual_model.by_fold(features, comparison) + joint[:, None]
 
     def _conclude(
         self,

@@ -86,7 +86,8 @@ class Fitted:
 
     @cached_property
     def _patches(self) -> Patches:
-        return Patches(self.intake.sales.lat, self.intake.sales.lon, self.model.region)
+        sales = self.intake.sales
+        return Patches(sales.lat, sales.lon, self.model.region, self.intake.reach.sales)
 
     def _patch(self, patch: int) -> tuple[Ints, Estimator]:
         if patch not in self._built:

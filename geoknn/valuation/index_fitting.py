@@ -112,7 +112,7 @@ def _projected(knots: Floats, gram: Floats, moment: Floats) -> tuple[MarketIndex
     lag = (days[:, None] - days) / YEAR_DAYS
     # Each is a variogram: the mean squared change over `lag` years, for a part of size 1.
     variograms = [
-        _trend(lag, tuning.LASTING_TREND_YEARS),
+        lag**2,
         _trend(lag, tuning.PASSING_TREND_YEARS),
         np.abs(lag),
         2 * (1 - np.cos(2 * np.pi * lag)) + 0.3 * (1 - np.cos(4 * np.pi * lag)),
@@ -124,7 +124,14 @@ def _projected(knots: Floats, gram: Floats, moment: Floats) -> tuple[MarketIndex
         parts, tuning.INDEX_SIZES, seen, gram[:-1, :-1], moment[:-1]
     )
     years_on = np.maximum(days - knots[-1], 0) / YEAR_DAYS
-    variance = np.maximum(variance, tuning.LEAST_DRIFT**2 * years_on) * (years_on > 0)
+    most_years = np.clip((knots[-1] - knots[0]) / YEAR_DAYS, *tuning.PROJECTION_YEARS)
+    held_back = np.minimum(days, knots[-1]) + YEAR_DAYS * most_years * np.tanh(
+        years_on / most_years
+    )
+    unchecked, curve = curve, np.interp(held_back, days, curve)
+    variance = np.maximum(variance + (unchecked - curve) ** 2, tuning.LEAST_DRIFT**2 * years_on) * (
+        years_on > 0
+    )
     variance = np.maximum.accumulate(variance)
     return MarketIndex(days, curve, variance, knots[-1], knots[-1:], np.zeros((1, 1))), freedom
 

@@ -75,8 +75,11 @@ class Intervals:
         return cls(spread, log_odds, quantiles, short_list, 0.0)
 
     def aged(self, now: Floats, forward: Floats, spread: Floats, days: Floats) -> Self:
-        """With the ageing under which errors made `days` ahead are covered as often as those of
-        the same sales valued among their contemporaries, whose scores are `now`."""
+        """With the ageing that the `forward` errors, made `days` ahead, call for.
+
+        They are to be covered as often as those of the same sales valued among their
+        contemporaries, whose scores are `now`.
+        """
         low, high = self._quantiles(_CHECKED_LEVEL)
         wanted = np.mean((now >= low) & (now <= high))
         side = np.where(forward < 0, low, high) * spread

@@ -131,8 +131,10 @@ def pull_back(
     by_sill: Floats,
     work: Floats,
 ) -> None:
-    """A loss's slope by the covariance matrix is `left u' + right a'`. Add up its slope by the
-    logarithm of each column's scale, each stretch and each sill."""
+    """Add up a loss's slope by the logarithm of each column's scale, stretch and sill.
+
+    Its slope by the covariance matrix is `left u' + right a'`.
+    """
     n_homes = points.shape[2]
     gaps, by_gap = work[:N_GROUPS], work[N_GROUPS : 2 * N_GROUPS]
     pull, slope = work[2 * N_GROUPS], work[2 * N_GROUPS + 1]

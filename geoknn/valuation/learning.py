@@ -57,7 +57,7 @@ class Learner:
         self._steps_done = 0
         self._steps = int(np.clip(len(sales) / tuning.SALES_PER_STEP, *tuning.STEPS_PER_ROUND))
         self.ground = Ground(sales, self._every)
-        self.patches = Patches(sales.lat, sales.lon, self._index.region)
+        self.patches = Patches(sales.lat, sales.lon, self._index.region, intake.reach.sales)
         self._members = cache(self.patches.members)
         self._near = np.empty((len(sales), tuning.N_SETTING), dtype=np.int32)
         self._spacing_m = np.empty(len(sales))
@@ -93,8 +93,10 @@ class Learner:
         return study
 
     def compare(self, rows: Ints) -> tuple[Comparison, Floats]:
-        """The sales beside their comparables, at the aversion that they bear; and the factor on
-        each one's residual that undoes the pull of its own price on the adjustments."""
+        """The sales beside their comparables, at the aversion that they bear.
+
+        Also the factor on each residual that undoes the pull of its own price on the adjustments.
+        """
         market, chosen = self.market, self._chosen[rows].astype(np.int64)
         kriged = self._krige(rows, chosen)
         some = slice(None, None, len(rows) // tuning.AVERSION_SALES + 1)
@@ -293,9 +295,11 @@ class Learner:
         self._leave_one_out = LeaveOneOut(level, -estimate, spread, self._chosen, parcels, weights)
 
     def _refit(self, rows: Ints, *, by_region: bool) -> None:
-        """Refit the index and the adjustments. Each sale is compared only with those before it in
-        a random order, so that every price is counted once (Vecchia's likelihood). Leave-one-out
-        differences overfit."""
+        """Refit the index and the adjustments.
+
+        Each sale is compared only with those before it in a random order, so that every price is
+        counted once (Vecchia's likelihood). Leave-one-out differences overfit.
+        """
         chosen = self._chosen[rows]
         is_earlier = (self._turn[chosen] < self._turn[rows, None]) & (chosen >= 0)
         earlier = first_kept(is_earlier, tuning.N_COMPARABLES // 2, chosen)[0]

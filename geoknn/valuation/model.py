@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from geoknn.arrays import Floats, Ints
 from geoknn.valuation.covariance import PARTS
 from geoknn.valuation.hedonic import Hedonic
+from geoknn.valuation.interactions import Interactions
 from geoknn.valuation.intervals import Intervals
 from geoknn.valuation.market import Similarity
 from geoknn.valuation.market_index import MarketIndex
@@ -20,6 +21,7 @@ class Model:
     index: MarketIndex
     similarity: Similarity
     residual_model: ResidualModel
+    interactions: Interactions
     own_evidence: OwnEvidence
     intervals: Intervals
     typical_local: float  # The median size of the local adjustment.

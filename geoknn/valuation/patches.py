@@ -10,11 +10,12 @@ from geoknn.valuation import tuning
 class Patches:
     """Each region's sales, with a margin of the sales around it. A small market is one patch."""
 
-    def __init__(self, lat: Floats, lon: Floats, region: Ints) -> None:
+    def __init__(self, lat: Floats, lon: Floats, region: Ints, index: GeoIndex) -> None:
+        """`index` holds the sales, in their order."""
         self._lat, self._lon = lat, lon
         self.is_whole = len(lat) <= tuning.MAX_WHOLE_SALES
         self.of_sale = np.zeros_like(region) if self.is_whole else region
-        self._index = None if self.is_whole else GeoIndex(lat=lat, lon=lon)
+        self._index = None if self.is_whole else index
 
     def of(self, lat: Floats, lon: Floats, n_jobs: int | None) -> Ints:
         """A home's patch is that of the nearest sale."""

@@ -90,6 +90,7 @@ def subjects(options: Options, fitted: Fitted, X: Any, as_of: Any, *, strict: bo
         X,
         day=day_of(options, options.as_of if as_of is None else as_of),
         same=columns_named(fitted.intake.sales.columns, options.same),
+        is_directed=fitted.model.hedonic.directions != 0,
         max_distance_m=options.max_distance_m,
         date_format=options.date_format,
         strict=strict,

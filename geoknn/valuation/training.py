@@ -9,8 +9,10 @@ from geoknn.arrays import Floats, Ints
 from geoknn.search.pool import map_slices
 from geoknn.valuation import tuning
 from geoknn.valuation.comparables import Limits
+from geoknn.valuation.differences import Differences
 from geoknn.valuation.estimation import SLICE, Estimator
 from geoknn.valuation.intake.preparation import Intake
+from geoknn.valuation.interactions import Interactions
 from geoknn.valuation.intervals import Intervals
 from geoknn.valuation.learning import Learner
 from geoknn.valuation.market import Comparison, Market
@@ -49,16 +51,23 @@ def train(intake: Intake, directions: Ints, index: MarketIndex | None, n_jobs: i
         trees = ResidualModel.fit(features, comparison, residual, n_jobs)
         advance(1)
         by_fold = trees.by_fold(features, comparison)
+        del features
         error = residual - _held_out(by_fold, np.arange(len(rows)))
         intervals = Intervals.fit(comparison, adjusted, error)
         spread = intervals.spread.of(comparison)
         own_evidence = _own_evidence(market, rows, error, spread)
-        typical_local = float(np.expm1(np.median(np.abs(by_fold.mean(axis=1)))))
-        steps = market.hedonic, market.index, market.similarity, trees, own_evidence, intervals
-        model = Model(*steps, typical_local, *per_sale)
+        steps = market.hedonic, market.index, market.similarity, trees, Interactions.none()
+        model = Model(*steps, own_evidence, intervals, 0.0, *per_sale)
         intervals = _aged(Estimator(model, market), patches, rows, inflation, error / spread)
+
+        # The interactions come last and fit what is left; earlier, they would flatter the errors.
+        some = slice(None, None, len(rows) // tuning.INTERACTION_SALES + 1)
+        part = comparison.take(some)
+        differences = Differences(rows[some], part.sale, part.weights, part.variance)
+        interactions, joint = Interactions.fit(market.points, differences, error[some], n_jobs)
+        typical = float(np.expm1(np.median(np.abs(by_fold[some].mean(axis=1) + joint))))
         advance(1)
-        return replace(model, intervals=intervals)
+        return replace(model, interactions=interactions, intervals=intervals, typical_local=typical)
 
 
 def _residual(market: Market, rows: Ints, comparison: Comparison) -> Floats:

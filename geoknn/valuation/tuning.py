@@ -21,17 +21,17 @@ MIN_INDEX_DAYS = 60  # Sales over a shorter time give no index.
 MAX_INDEX_KNOTS = 120  # One a month, up to this many.
 PERIOD_DAYS = 91  # A sale's period reaches this far on either side.
 THIN_PERIOD_SALES = (8, 30)  # A period is thin under a tenth of the usual sales, within these.
-LASTING_TREND_YEARS = 6.0  # The times in which the two trends fall to 1 / e.
-PASSING_TREND_YEARS = 2.5
+PASSING_TREND_YEARS = 2.5  # The time in which a passing trend falls to 1 / e.
 CYCLE_YEARS = 2.5  # The length scale of the smooth swing from boom to bust.
 # The sizes tried for each part, with their prior weights.
 INDEX_SIZES = (
-    {0.0: 1, 0.03: 2, 0.3: 0.01},  # Lasting trend, a year.
-    {0.003: 1, 0.025: 1, 0.05: 2, 0.1: 1, 0.25: 0.1},  # Passing trend, a year.
+    {0.0: 2, 0.04: 1, 0.15: 0.2},  # Lasting trend, a year.
+    {0.003: 1, 0.025: 1, 0.05: 2, 0.1: 1, 0.3: 0.1},  # Passing trend, a year.
     {0.003: 2, 0.015: 0.5, 0.06: 0.03},  # Random walk, over a year.
     {0.0: 1, 0.012: 1.5},  # Seasonal wave.
     {0.0: 1, 0.12: 1},  # Cycle.
 )
+PROJECTION_YEARS = (2, 5)  # It levels off after as long as the index has run, within these.
 LEAST_DRIFT = 0.03  # A quiet past does not promise a smaller error in a year's projection.
 GIVEN_INDEX_NOISE = 0.003  # Of one value of the user's own index.
 REGION_SALES = 300  # The fewest in a region,
@@ -69,15 +69,24 @@ TREE_RATES = (0.1, 0.25)  # The bounds of the learning rate,
 TREE_ROWS_PER_RATE = 250_000  # which is the number of sales over this.
 TREES = {  # In LightGBM's words. The target has a robust standard deviation of 1.
     "objective": "huber",
-    "alpha": 1.0,
+    "alpha": 0.7,
     "num_leaves": 16,
-    "feature_fraction": 0.3,
-    "min_data_in_leaf": 30,
+    "feature_fraction": 0.4,
+    "min_data_in_leaf": 15,
     "lambda_l2": 20,
     "max_bin": 63,
     "bin_construct_sample_cnt": 2000,
     "extra_trees": True,
 }
+
+# Interactions between attributes
+N_HINGES = 320
+HINGE_INPUTS = 3
+HINGE_ODDS = (0.5, 1.5)  # Of the date and the quality as an input, against the first attribute.
+HINGE_SPREAD = 0.7  # Of where hinges bend, in standard units.
+INTERACTION_SIZE = 2.5  # The prior size of the surface, in typical errors of a value.
+INTERACTION_SHARE = 0.75  # The part of it that is used, since leave-one-out errors overfit.
+INTERACTION_SALES = 40_000  # The most that it is fitted on.
 
 # A home's own sales
 N_OWN_SALES = 3  # The latest.

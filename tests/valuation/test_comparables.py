@@ -1,10 +1,12 @@
 import copy
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import geoknn as gk
 from geoknn.valuation import tuning
+from geoknn.valuation.interactions import Interactions
 
 
 @pytest.mark.parametrize("count", [3, 6])
@@ -65,6 +67,18 @@ def test_a_market_in_patches_is_valued_as_a_whole_one(town, fitted, homes, monke
     assert not valuer.comparables(homes, exclude=struck)["sale"].isin(struck).any()
 
 
+def test_attributes_that_matter_together_are_valued_so(town):
+    def market(n, seed):
+        X, price = town(n, seed)
+        return X, price * np.exp(0.4 * np.log(X["area"] / 80) * X["paint"])
+
+    homes, price = market(1500, 1)
+    valuer = gk.Valuer(date="date").fit(*market(500, 0))
+    model, error = valuer.fitted_.model, np.abs(valuer.predict(homes) / price - 1).median()
+    valuer.fitted_ = replace(valuer.fitted_, model=replace(model, interactions=Interactions.none()))
+    assert error < 0.97 * np.abs(valuer.predict(homes) / price - 1).median()
+
+
 def test_directions_are_obeyed(town):
     X, price = town()
     X["condition"] = np.random.default_rng(3).integers(1, 6, len(X))
@@ -72,7 +86,7 @@ def test_directions_are_obeyed(town):
     price = price * np.array([0, 0.8, 1.0, 0.93, 1.1, 1.05])[X["condition"]]
     directions = {"condition": 1, "age": -1, "area": 1}
     valuer = gk.Valuer(date="date", monotonic=directions).fit(X, price)
-    homes = X[:300].assign(lat=X["lat"] + 1e-3, paint=X["paint"].mask(X["paint"] > 0.5))
+    homes = X[:300].assign(paint=X["paint"].mask(X["paint"] > 0.5))
     rates = valuer.adjustment_rates_.groupby("attribute")["factor"]
     for name, way in directions.items():
         assert (way * np.diff(rates.get_group(name)) >= 0).all()

@@ -214,6 +214,14 @@ def test_a_like_flat_in_a_large_block_is_another_home(sales):
     assert own_comparables(valuer, X[:12]) == 12
 
 
+def test_among_flats_only_the_date_shows_a_sale_to_be_the_homes_own(sales):
+    X, price = sales
+    X = X.assign(**{axis: X[axis].to_numpy()[np.arange(len(X)) // 2] for axis in ("lat", "lon")})
+    valuer = gk.Valuer(date="date").fit(X, price)
+    assert own_comparables(valuer, X[:20]) == 0
+    assert own_comparables(valuer, X[:20].assign(date="2022-03-01")) == 20
+
+
 def test_it_is_a_scikit_learn_estimator(sales, clean):
     X, price = sales
     assert isinstance(clean, BaseEstimator)

@@ -17,7 +17,7 @@ def market(town, path, n=3000, seed=0, years=5):
 
 def year_ahead(town, path):
     """The median error with and without the projection; then its bias and coverage."""
-    X, price = market(town, path, years=4)
+    X, price = market(town, path, n=5000, years=4)
     homes, truth = market(town, path, n=10_000, seed=1)
     later = homes["date"] > X["date"].max()
     valuer = gk.Valuer(date="date").fit(X, price)

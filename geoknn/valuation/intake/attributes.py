@@ -140,6 +140,9 @@ class Encoded:
     place: Floats  # Position along a quantity's knots, or among a category's levels.
     unknown: Mask
 
+    def at(self, rows: Ints) -> "Encoded":
+        return Encoded(self.z[rows], self.place[rows], self.unknown[rows])
+
 
 @dataclass(frozen=True)
 class Encoding:

@@ -1,5 +1,6 @@
 """Which sales are of one and the same home: by its id, or else by its spot and attributes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,6 +19,10 @@ _SAME_PLOT_M = 250.0  # Ids that agree only without their punctuation must also 
 # A spot with more sales than this, or with more sizes of home, is a block of many dwellings.
 _MOST_SALES = 6
 _MOST_DWELLINGS = 3
+# If more of the sales than this share their spot with a home of another size, the market is one of
+# flats, and any spot may hold many. Markets of houses have under 5%, those of flats over 20%.
+_SHARE_IN_BLOCKS = 0.15
+_SAMPLED_SALES = 3000
 _CHANGED_SHARE = 0.25  # Of the attributes: between two sales a home ages, and may be done up.
 
 
@@ -27,8 +32,10 @@ class Dwellings:
 
     lat: Floats
     lon: Floats
-    encoded: Encoded
+    day: Floats
+    encode: Callable[[Ints], Encoded]  # The attributes of the rows at these positions.
     ids: pd.Series | None
+    index: GeoIndex | None = None  # Of the sales only.
 
     @cached_property
     def keys(self) -> tuple[pd.Series, ...]:
@@ -37,9 +44,28 @@ class Dwellings:
             return ()
         return key_text(self.ids).str.lower().str.lstrip("0"), loose_keys(self.ids)
 
+    @property
+    def has_plain_numbers(self) -> bool:
+        """Such ids need no spelling out, which takes seconds for a million."""
+        return self.ids is not None and self.ids.dtype.kind == "i" and bool((self.ids > 0).all())
+
     @cached_property
     def has_id(self) -> Mask:
+        if self.ids is not None and self.has_plain_numbers:
+            return self.ids.notna().to_numpy()
         return self.keys[1].notna().to_numpy() if self.keys else np.zeros(len(self.lat), bool)
+
+    def on_spots(self, lat: Floats, lon: Floats) -> tuple[Ints, Mask, Encoded, Ints]:
+        """The sales nearest to each spot, and which are on it; their attributes, and where."""
+        assert self.index is not None
+        near = self.index.query(lat=lat, lon=lon, k=min(_MOST_SALES + 1, len(self.lat)))
+        used, among_used = np.unique(near.index, return_inverse=True)
+        return near.index, near.distance_m <= SAME_SPOT_M, self.encode(used), among_used
+
+    def are_flats(self, area: int) -> bool:
+        some = slice(None, None, len(self.lat) // _SAMPLED_SALES + 1)
+        _, is_there, theirs, among_used = self.on_spots(self.lat[some], self.lon[some])
+        return bool(np.mean(_n_sizes(theirs.z[among_used, area], is_there) > 1) > _SHARE_IN_BLOCKS)
 
 
 def number_parcels(sales: Dwellings, area: int | None) -> Ints:
@@ -68,6 +94,8 @@ def find_parcels(
 
 def _same_id(homes: Dwellings, sales: Dwellings, *, is_loose_first: bool) -> Ints:
     """The first sale with each home's id."""
+    if homes.has_plain_numbers and sales.has_plain_numbers:
+        return _first_with(homes.ids, sales.ids)
     exact, loose = map(_first_with, homes.keys, sales.keys)
     apart_m = distance_m(homes.lat, homes.lon, sales.lat[loose], sales.lon[loose])
     loose = np.where(apart_m < _SAME_PLOT_M, loose, NOBODY)
@@ -76,38 +104,39 @@ def _same_id(homes: Dwellings, sales: Dwellings, *, is_loose_first: bool) -> Int
 
 
 def _first_with(keys: pd.Series, among: pd.Series) -> Ints:
-    codes = pd.concat([among, keys]).factorize()[0]
+    rows = np.flatnonzero(among.isin(keys.dropna()))
+    codes = pd.concat([among.iloc[rows], keys]).factorize()[0]
     first = np.full(codes.max(initial=0) + 2, NOBODY)
-    first[codes[: len(among)][::-1]] = np.arange(len(among))[::-1]
-    first[-1] = NOBODY
-    return first[codes[len(among) :]]
+    first[codes[: len(rows)][::-1]] = rows[::-1]
+    return first[codes[len(rows) :]]
 
 
 def _same_spot(homes: Dwellings, rows: Ints, sales: Dwellings, area: int | None) -> Ints:
     """The first sale on the spot of each of these homes that is like it, unless ids differ."""
     if not len(rows) or (homes.has_id[rows].all() and sales.has_id.all()):
         return np.full(len(rows), NOBODY)
-    near = GeoIndex(lat=sales.lat, lon=sales.lon).query(
-        lat=homes.lat[rows], lon=homes.lon[rows], k=min(_MOST_SALES + 1, len(sales.lat))
-    )
-    is_there = near.distance_m <= SAME_SPOT_M
-    is_block = is_there.sum(axis=1) > _MOST_SALES
+    near, is_there, theirs, among_used = sales.on_spots(homes.lat[rows], homes.lon[rows])
+    ours, is_block = homes.encode(rows), is_there.sum(axis=1) > _MOST_SALES
     if area is not None:
-        sizes = np.sort(np.where(is_there, sales.encoded.z[near.index, area], np.nan), axis=1)
-        is_block |= (np.diff(sizes, axis=1) > 0).sum(axis=1) >= _MOST_DWELLINGS
+        is_block |= _n_sizes(theirs.z[among_used, area], is_there) > _MOST_DWELLINGS
     home, rank = np.nonzero(is_there & ~is_block[:, None])
-    row, sale = rows[home], near.index[home, rank]
+    row, sale, other = rows[home], near[home, rank], among_used[home, rank]
 
-    n_attributes = homes.encoded.place.shape[1]
+    n_attributes = ours.place.shape[1]
     n_changed, n_known = np.zeros((2, len(row)))
     for j in range(n_attributes):
-        known = ~(homes.encoded.unknown[row, j] | sales.encoded.unknown[sale, j])
-        changed = known & (
-            np.abs(homes.encoded.place[row, j] - sales.encoded.place[sale, j]) > 0.02
-        )
+        known = ~(ours.unknown[home, j] | theirs.unknown[other, j])
+        changed = known & (np.abs(ours.place[home, j] - theirs.place[other, j]) > 0.02)
         n_changed += changed * (n_attributes if j == area else 1)
         n_known += known
     is_same = (n_changed <= _CHANGED_SHARE * n_known) & ~(homes.has_id[row] & sales.has_id[sale])
+    if area is not None and sales.are_flats(area):  # Only its own date shows a sale to be its own.
+        is_same &= (homes.day[row] == sales.day[sale]) & (sales.day[sale] != 0)
     first = np.full(len(rows), len(sales.lat))
     np.minimum.at(first, home[is_same], sale[is_same])
     return np.where(first < len(sales.lat), first, NOBODY)
+
+
+def _n_sizes(size: Floats, is_there: Mask) -> Ints:
+    ordered = np.sort(np.where(is_there, size, np.nan), axis=1)
+    return 1 + (np.diff(ordered, axis=1) > 0).sum(axis=1)

@@ -44,9 +44,20 @@ class Intake:
     @cached_property
     def dwellings(self) -> Dwellings:
         sales = self.sales
-        encoded = self.encoding.encode(self.schema.read(sales.columns))
         ids = None if sales.id is None else sales.columns[sales.id]
-        return Dwellings(sales.lat, sales.lon, encoded, ids)
+        return Dwellings(sales.lat, sales.lon, sales.day, self.encode, ids, self.reach.sales)
+
+    def encode(self, rows: Ints | None) -> Encoded:
+        """The attributes of the sales at `rows`, or of all. A few do not need the rest read."""
+        if rows is None:
+            return self._all_encoded
+        if "_all_encoded" in vars(self) or len(rows) > len(self.sales.row) / 4:
+            return self._all_encoded.at(rows)
+        return self.encoding.encode(self.schema.read(self.sales.columns.iloc[rows]))
+
+    @cached_property
+    def _all_encoded(self) -> Encoded:
+        return self.encoding.encode(self.schema.read(self.sales.columns))
 
     @property
     def area_column(self) -> int | None:
@@ -58,13 +69,8 @@ class Intake:
         """The sales themselves, or those at `rows`, as the model takes them."""
         sales, some = self.sales, slice(None) if rows is None else rows
         table = sales.columns.iloc[some]
-        encoded = (
-            self.dwellings.encoded
-            if rows is None
-            else self.encoding.encode(self.schema.read(table))
-        )
         place = sales.lat[some], sales.lon[some], sales.day[some], sales.parcel[some]
-        return self.homes(encoded, table, place, Refusals(len(table)))
+        return self.homes(self.encode(rows), table, place, Refusals(len(table)))
 
     def homes(
         self,

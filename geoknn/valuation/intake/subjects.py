@@ -1,7 +1,7 @@
 """The homes to be valued, read as the sales were, with a refusal for each unusable one."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -50,12 +50,17 @@ def read_subjects(
     *,
     day: float | None,
     same: list[Hashable],
+    is_directed: Mask,
     max_distance_m: float | None,
     date_format: str | None,
     strict: bool,
     n_jobs: int | None,
 ) -> Subjects:
-    """`day`, if given, replaces the homes' own dates. A Series is one home."""
+    """`day`, if given, replaces the homes' own dates. A Series is one home.
+
+    Attributes with a direction do not tell homes apart, or a step in one could turn a home's own
+    sale into a comparable and so lower its value.
+    """
     sales, schema, metric = intake.sales, intake.schema, intake.metric
     if isinstance(X, pd.Series) and not hasattr(X, "crs"):
         X = X.to_frame().T.infer_objects()
@@ -84,8 +89,9 @@ def read_subjects(
     encoded = intake.encoding.encode(attributes)
     _note_estimates(intake, encoded.unknown, notes)
     id_column = None if sales.id is None else match_column(given.columns, sales.id)
+    telling = replace(encoded, unknown=encoded.unknown | is_directed)
     dwellings = Dwellings(
-        where.lat, where.lon, encoded, None if id_column is None else given[id_column]
+        where.lat, where.lon, days, telling.at, None if id_column is None else given[id_column]
     )
     on_a_sale = nearest_m <= SAME_SPOT_M
     parcel = find_parcels(dwellings, on_a_sale, intake.dwellings, sales.parcel, intake.area_column)
@@ -127,7 +133,9 @@ def _note_estimates(intake: Intake, unknown: Mask, notes: Notes) -> None:
     rows = np.flatnonzero(unknown.any(axis=1))
     if not len(rows):
         return
-    lacking = unknown[rows] & (intake.dwellings.encoded.unknown.mean(axis=0) < 0.5)
+    n_sales = len(intake.sales.row)
+    sample = intake.encode(np.arange(0, n_sales, n_sales // 5000 + 1))
+    lacking = unknown[rows] & (sample.unknown.mean(axis=0) < 0.5)
     rows, lacking = rows[lacking.any(axis=1)], lacking[lacking.any(axis=1)]
     _, first, pattern = np.unique(
         content_ranks(np.packbits(lacking, axis=1)), return_index=True, return_inverse=True

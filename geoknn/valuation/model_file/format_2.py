@@ -17,6 +17,7 @@ from geoknn.columns.spellings import Spelling
 from geoknn.valuation.covariance import Covariance
 from geoknn.valuation.hedonic import Hedonic
 from geoknn.valuation.intake.attributes import Category, Encoding, Quantity
+from geoknn.valuation.interactions import Interactions
 from geoknn.valuation.intervals import Intervals, Spread
 from geoknn.valuation.market import Similarity
 from geoknn.valuation.market_index import MarketIndex
@@ -92,6 +93,7 @@ PARTS: dict[type, dict[str, Any]] = {
         "market_index": (MarketIndex, "index"),
         "similarity": Similarity,
         "residual_model": ResidualModel,
+        "interactions": Interactions,
         "own_sales": (OwnEvidence, "own_evidence"),
         "intervals": Intervals,
         "typical_local_adjustment": (float, "typical_local"),
@@ -138,6 +140,13 @@ PARTS: dict[type, dict[str, Any]] = {
     },
     ResidualModel: {"features": [str], "forest": Forest, "unit": float},
     Forest: {"fold": INTS, "feature": INTS, "threshold": FLOATS, "leaf": FLOATS},
+    Interactions: {
+        "centre": FLOATS,
+        "inputs": INTS,
+        "loadings": FLOATS,
+        "offsets": FLOATS,
+        "slopes": FLOATS,
+    },
     OwnEvidence: {"terms": [str], "slopes": FLOATS, "narrowing": FLOATS},
     Intervals: {
         "spread": Spread,
