@@ -1,4 +1,6 @@
-"""Accuracy of the k-NN estimators: python -m benchmarks.accuracy_neighbors [--data DIR]
+"""Accuracy of the k-NN estimators.
+
+    python -m benchmarks.accuracy_neighbors [--data DIR]
 
 Diamonds come from data/. California's split and horse colic need the folder of larger data.
 """

@@ -1,4 +1,4 @@
-"""The sizes of saved maps: python -m benchmarks.size_maps"""
+"""The sizes of saved maps. Run it as `python -m benchmarks.size_maps`."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Redraw the gallery from the samples in data/: python maps/draw.py [--data DIR]
+"""Redraw the gallery from the samples in data/: `python maps/draw.py [--data DIR]`.
 
 DIR holds districts/us_counties.parquet and districts/glasgow_zones.parquet, which are not in the
 repository. Without it, the national map and the small multiples are left as they are.

@@ -40,7 +40,7 @@ class Town:
 
 
 def spread_over(districts, n_each):
-    """x and y, (districts, n_each), of points spread evenly over each projected polygon."""
+    """The x and y, (districts, n_each), of points spread evenly over each projected polygon."""
     triangles, owner = shapely.get_parts(
         shapely.constrained_delaunay_triangles(districts.geometry.array), return_index=True
     )
