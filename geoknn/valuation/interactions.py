@@ -56,10 +56,10 @@ class Interactions:
         design = np.vstack(map_slices(design_of, len(residual), size=_SLICE, n_jobs=n_jobs))
         root = np.sqrt(differences.precision(residual))
         weighted = design * root[:, None].astype(np.float32)
-        prior = tuning.INTERACTION_SIZE**2 * np.median(differences.variance) / tuning.N_HINGES
+        size = tuning.INTERACTION_SIZE / (1 + tuning.INTERACTION_FEW_SALES / len(residual))
+        prior = size**2 * np.median(differences.variance) / tuning.N_HINGES
         gram = weighted.T @ weighted + np.eye(tuning.N_HINGES) / prior
         slopes = np.linalg.solve(gram, weighted.T @ (root * residual).astype(np.float32))
-        slopes *= tuning.INTERACTION_SHARE
         return replace(surface, slopes=slopes), design @ slopes.astype(np.float32)
 
     def at(self, points: Floats) -> Floats:

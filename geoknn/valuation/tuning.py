@@ -84,8 +84,8 @@ N_HINGES = 320
 HINGE_INPUTS = 3
 HINGE_ODDS = (0.5, 1.5)  # Of the date and the quality as an input, against the first attribute.
 HINGE_SPREAD = 0.7  # Of where hinges bend, in standard units.
-INTERACTION_SIZE = 2.5  # The prior size of the surface, in typical errors of a value.
-INTERACTION_SHARE = 0.75  # The part of it that is used, since leave-one-out errors overfit.
+INTERACTION_SIZE = 1.7  # The prior size of the surface, in typical errors of a value;
+INTERACTION_FEW_SALES = 500  # half that for this many sales, which it would overfit.
 INTERACTION_SALES = 40_000  # The most that it is fitted on.
 
 # A home's own sales

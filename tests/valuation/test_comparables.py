@@ -1,12 +1,10 @@
 import copy
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import geoknn as gk
 from geoknn.valuation import tuning
-from geoknn.valuation.interactions import Interactions
 
 
 @pytest.mark.parametrize("count", [3, 6])
@@ -65,18 +63,6 @@ def test_a_market_in_patches_is_valued_as_a_whole_one(town, fitted, homes, monke
     assert valuer.predict(homes[7:8]) == result["value"].iloc[7]
     struck = comps["sale"][:99]
     assert not valuer.comparables(homes, exclude=struck)["sale"].isin(struck).any()
-
-
-def test_attributes_that_matter_together_are_valued_so(town):
-    def market(n, seed):
-        X, price = town(n, seed)
-        return X, price * np.exp(0.4 * np.log(X["area"] / 80) * X["paint"])
-
-    homes, price = market(1500, 1)
-    valuer = gk.Valuer(date="date").fit(*market(500, 0))
-    model, error = valuer.fitted_.model, np.abs(valuer.predict(homes) / price - 1).median()
-    valuer.fitted_ = replace(valuer.fitted_, model=replace(model, interactions=Interactions.none()))
-    assert error < 0.97 * np.abs(valuer.predict(homes) / price - 1).median()
 
 
 def test_directions_are_obeyed(town):

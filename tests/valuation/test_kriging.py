@@ -7,6 +7,8 @@ import pytest
 import geoknn as gk
 from geoknn.valuation import trees
 from geoknn.valuation.covariance import PARTS
+from geoknn.valuation.differences import Differences
+from geoknn.valuation.interactions import Interactions
 from geoknn.valuation.learning import Learner
 from geoknn.valuation.outliers import LeaveOneOut
 
@@ -72,6 +74,17 @@ def test_a_price_does_not_decide_which_of_its_comparables_look_odd():
 
     np.testing.assert_allclose(shapes(1.0), shapes(9.0), rtol=1e-5)
     assert shapes(1.0)[0, 0, 1] == pytest.approx(np.log1p(0.5**2 / 4))
+
+
+def test_interactions_recover_a_product_from_differences():
+    random = np.random.default_rng(0)
+    points, others = random.normal(size=(3000, 8)), random.normal(size=(500, 8))
+    neighbours, weights = random.integers(3000, size=(3000, 4)), np.full((3000, 4), 0.25)
+    differences = Differences(np.arange(3000), neighbours, weights, np.full(3000, 0.01))
+    residual = differences.of(0.1 * points[:, 4] * points[:, 5] + random.normal(0, 0.05, 3000))
+    surface, fitted = Interactions.fit(points, differences, residual, n_jobs=1)
+    np.testing.assert_allclose(fitted, differences.of(surface.at(points)), atol=1e-5)
+    assert np.std(surface.at(others) - 0.1 * others[:, 4] * others[:, 5]) < 0.04
 
 
 def test_the_forest_predicts_as_lightgbm_does(monkeypatch):
