@@ -14,8 +14,8 @@ from geoknn.search.sphere import EARTH_RADIUS_M, unit_vectors
 
 MAX_ARCS = 100_000_000
 
-# An edge is straight in its own CRS. Arcs this long follow it to about 10 cm.
-_LONGEST_ARC_M = 2_000
+# An edge is straight in its own CRS. Arcs this long follow it to about half a metre.
+_LONGEST_ARC_M = 5_000
 _POINTS_AT_ONCE = 50_000
 _POLYGON, _FIRST_COLLECTION = 3, 4  # shapely's type ids
 

@@ -144,9 +144,10 @@ class BaseValuer(Options):
         -------
         pandas.DataFrame
             A line for each comparable. `subject` and `sale` are index labels of `X` and of the
-            sales. `adjusted_price` is `price` times the time, attribute and local adjustments, and
-            the value is its geometric mean under `weight`. The `adjustment_NAME` columns multiply
-            to the attribute adjustment.
+            sales. Then come `rank`, `distance_m`, `price` and, if known, `sale_date` and `sale_id`.
+            `adjusted_price` is `price` times `time_adjustment`, `attribute_adjustment` and
+            `local_adjustment`, and the value is its geometric mean under `weight`. The
+            `adjustment_NAME` columns multiply to the attribute adjustment.
 
         Examples
         --------

@@ -32,8 +32,8 @@ def drawn(kind, n, seed):
     points = shapely.points(at)
     lines = shapely.linestrings(at[:, None] + rng.normal(0, 0.002, (n, 4, 2)).cumsum(axis=1))
     size = rng.uniform(0.001, 0.008, n)
-    holed = shapely.buffer(points, size, 2).copy()
-    holed[::2] = shapely.difference(holed, shapely.buffer(points, size / 2, 1))[::2]
+    holed = shapely.buffer(points, size, quad_segs=2)
+    holed[::2] = shapely.difference(holed, shapely.buffer(points, size / 2, quad_segs=1))[::2]
     parts = np.stack([points, np.roll(lines, 1), np.roll(holed, 2)], axis=1)
     mixed = [shapely.GeometryCollection(list(row[: 1 + i % 3])) for i, row in enumerate(parts)]
     chosen = {"points": points, "lines": lines, "polygons": holed, "mixed": mixed}[kind]
@@ -99,9 +99,9 @@ def test_a_large_lake_is_nearer_than_a_pond_whose_middle_is():
 def test_long_edges_are_straight_in_their_own_crs():
     state = shapes(shapely.box(-111, 41, -104, 45).wkt)
     at = pd.DataFrame({"lat": [41.01, 40.99, 45.01], "lon": -107.513})
-    assert_allclose(metres(at, state), [0, 0.01 * DEGREE_M, 0.01 * DEGREE_M], atol=0.15)
+    assert_allclose(metres(at, state), [0, 0.01 * DEGREE_M, 0.01 * DEGREE_M], atol=0.5)
     road = shapes("LINESTRING (300000 6500000, 900000 6900000)", crs=2154)
-    assert metres(shapes("POINT (450000 6600000)", crs=2154).to_crs(4326), road) < 0.15
+    assert metres(shapes("POINT (450000 6600000)", crs=2154).to_crs(4326), road) < 0.5
 
 
 @pytest.mark.parametrize(("west", "east"), [(179, -179), (179, 181), (-181, -179)])
@@ -122,7 +122,7 @@ def test_around_a_pole(crs, sign):
 def test_a_band_round_the_world():
     at = pd.DataFrame({"lat": [-70, -50], "lon": [12, 12]})
     band = shapes(shapely.box(-180, -90, 180, -60).wkt)
-    assert_allclose(metres(at, band), [0, 10 * DEGREE_M], atol=0.15)
+    assert_allclose(metres(at, band), [0, 10 * DEGREE_M], atol=0.5)
 
 
 def test_a_shared_border_ties_in_the_order_of_the_right_table():
