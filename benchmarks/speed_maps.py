@@ -74,5 +74,5 @@ def cases(bench: Bench) -> Iterator[Case]:
     n, page = bench.size(100_000), bench.scratch / "map.html"
     peers = {"GeoDataFrame.explore": partial(_explore, n, page)}
     yield Case(f"Map of {n:,} valued homes", partial(_values, n, page), peers, target=2)
-    for path in (page, page.with_suffix(".png")):
+    for path in map(page.with_suffix, (".html", ".png", ".pdf")):
         yield Case(f"Smoothing map of 506 tracts, as {path.suffix}", partial(_smoothing, path))

@@ -76,9 +76,9 @@ def draw_united_states(folder: Path) -> None:
         smoother,
         winner=True,
         panels="smoothed",
-        title="In 2020, Biden led in the cities and Trump between them",
+        title="In 2020, the cities chose Biden",
         subtitle="Votes for president, smoothed from counties. Alaska does not count by county.",
-        legend="Who led",
+        legend="Lead, in percentage points",
         source="US Census Bureau; votes from tonmcg/US_County_Level_Election_Results_08-24",
     )
     save_picture(page, "united_states", "1920x1280")
@@ -90,7 +90,7 @@ def draw_glasgow(folder: Path) -> None:
     page = gk.maps.smoothing(
         gk.Smoother().fit(zones, rates),
         panels="smoothed",
-        title="Around Glasgow, jobseekers' claims jumped in 2009 and stayed high",
+        title="Glasgow's jobless claims jumped in 2009 and stayed high",
         legend="Working-age people on Jobseeker's Allowance",
         unit="%",
         source="Scottish Government, through the R package CARBayesdata",

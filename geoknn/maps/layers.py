@@ -89,7 +89,7 @@ def top_of_stacks(x: Floats, y: Floats, values: Floats) -> Ints:
     known = (
         np.add.reduceat(np.isfinite(values[rows]).astype(np.int64), starts) if len(rows) else starts
     )
-    rows = rows[starts + np.maximum(known - 1, 0) // 2]
+    rows = rows[starts + known // 2]
     return rows[np.argsort(np.sin(x[rows] + 7 * y[rows]), kind="stable")]
 
 

@@ -17,9 +17,9 @@ from geoknn.maps.names import Naming
 from geoknn.maps.style import Style
 from geoknn.maps.surface import Surface
 from geoknn.maps.units import Unit, counted, day, number
-from geoknn.search.index import GeoIndex
 
 if TYPE_CHECKING:
+    from geoknn.search.index import GeoIndex
     from geoknn.valuation.base import BaseValuer
 
 _LEAST_AREA_M = 150_000
@@ -136,7 +136,9 @@ class Market:
         return self.sales.drop_duplicates(["lat", "lon"])
 
     @cached_property
-    def _index(self) -> GeoIndex:
+    def _index(self) -> "GeoIndex":
+        from geoknn.search.index import GeoIndex
+
         return GeoIndex(lat=self._spots["lat"], lon=self._spots["lon"])
 
     @cached_property

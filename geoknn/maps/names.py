@@ -51,7 +51,7 @@ class Naming:
             # A few classes, such as "inland" and "near bay", name nothing.
             wordy = [name for name in wordy if frame[name].nunique() ** 2 >= len(frame)]
             spelling = sorted(named or wordy, key=lambda name: -frame[name].nunique())[:1]
-        return cls(spelling, _code(frame, spelling))
+        return cls(spelling, _code(frame, spelling, anywhere=True))
 
     def spelled(self, frame: pd.DataFrame) -> list[str]:
         """Return each row's name, which may be empty."""
@@ -98,17 +98,20 @@ def _is_words(column: pd.Series) -> bool:
     )
 
 
-def _code(frame: pd.DataFrame, taken: Sequence[Hashable]) -> Hashable | None:
-    """A column named like an id, or a first column of codes, whose values nearly all differ.
+def _code(
+    frame: pd.DataFrame, taken: Sequence[Hashable], *, anywhere: bool = False
+) -> Hashable | None:
+    """Find a column named like an id, or one of codes, whose values nearly all differ.
 
-    Other text, such as an owner or a phone number, stays out of a map that may be sent on.
+    Unless they may be `anywhere`, codes must be the first column, so that a home's phone number
+    stays out of a map that may be sent on.
     """
     free = _free(frame, taken)
     candidates = [name for name in free if _ID_LIKE.search(words(name))]
-    if free and free[0] == frame.columns[0]:
-        first = frame[free[0]].dropna()
-        if pd.api.types.is_string_dtype(first) and first.str.fullmatch(_CODE).all():
-            candidates.append(free[0])
+    for name in free if anywhere else [name for name in free if name == frame.columns[0]]:
+        cells = frame[name].dropna()
+        if pd.api.types.is_string_dtype(cells) and cells.str.fullmatch(_CODE).all():
+            candidates.append(name)
     return next((name for name in candidates if frame[name].nunique() > _MOSTLY * len(frame)), None)
 
 

@@ -1,6 +1,7 @@
 """A small picture of a map, which a page shows where its scripts may not run."""
 
 from io import BytesIO
+from itertools import pairwise
 
 import numpy as np
 import shapely
@@ -26,8 +27,9 @@ class Preview:
         parts = shapely.get_parts(land)
         shells = Shapes.of(shapely.get_exterior_ring(parts))
         pixels = np.column_stack([shells.x - grid.west, grid.north - shells.y]) / grid.cell
-        for ring in np.split(pixels, shells.ring_ends)[:-1]:
-            pen.polygon(ring.ravel().tolist(), fill=1)
+        numbers = pixels.ravel().tolist()
+        for start, end in pairwise([0, *(2 * shells.ring_ends).tolist()]):
+            pen.polygon(numbers[start:end], fill=1)
         self._pixels = np.array(image)
 
     def fill(self, classes: NDArray[np.intp]) -> None:

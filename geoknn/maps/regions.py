@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import shapely
 
 from geoknn.maps.mercator import Box, Geometries
@@ -59,7 +60,7 @@ def split(shapes: Geometries) -> list[Region]:
 def _clusters(boxes: np.ndarray, gap: float) -> np.ndarray:
     """Label the boxes, so that those within about `gap` of one another have the same label."""
     steps = np.round(boxes / (gap / 8)).astype(np.int64) + np.array([-4, -4, 4, 4])
-    distinct, which = np.unique(steps, axis=0, return_inverse=True)
-    grown = shapely.box(*distinct.T)
+    which = pd.DataFrame(steps).groupby([0, 1, 2, 3]).ngroup().to_numpy()
+    grown = shapely.box(*steps[np.unique(which, return_index=True)[1]].T)
     groups = shapely.STRtree(shapely.get_parts(shapely.union_all(grown)))
-    return groups.nearest(shapely.centroid(grown))[which.ravel()]
+    return groups.nearest(shapely.centroid(grown))[which]

@@ -1,7 +1,7 @@
 """The published figures and the smoothed surface, side by side."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Unpack
@@ -90,7 +90,9 @@ def smoothing(
     headings = {"districts": f"By {noun}", "smoothed": "Smoothed", "at": "By target area"}
     shown = style.panels_among(list(headings)[: 2 if at is None else 3])
     variables = smoother.variables_
-    groups = themes_by_scale(variables, style, shared_scale)
+    # On a winner map, a legend's one text is for the winner.
+    own = replace(style, legend=None) if winner and isinstance(style.legend, str) else style
+    groups = themes_by_scale(variables, own, shared_scale)
     themes = _in_order(groups)
     widths = smoothed.range_widths(smoother, cells) if fade else []
     fade_from = {t.variables[0]: _fade_from(fade, group, widths) for group in groups for t in group}
@@ -254,7 +256,7 @@ def _fade_from(fade: bool | float, group: list[Theme], widths: list[Surface]) ->
     scale = group[0].scale
     if fade is not True:
         return float(fade) / scale.unit.factor
-    cells = np.concatenate([widths[theme.variables[0]].values.ravel() for theme in group])
+    cells = np.fmax.reduce([widths[theme.variables[0]].values for theme in group])
     least = max(np.nanquantile(cells, 1 - _FADED_SHARE), _LEAST_FADED_WIDTH * scale.spread)
     return float(f"{least:.2g}") or 1.0
 

@@ -91,12 +91,17 @@ def themes_by_scale(
             f"{listed(firsts)} are in different units, so they cannot share a scale. Leave out "
             "`shared_scale=`, or give them one `unit=`."
         )
+    if len(groups) > 1 and style.legend_of(None):
+        raise InputError(
+            f"The map has {len(groups)} legends. Give `legend=` the words for each by its column, "
+            f"such as {variables[0].name}='Its words'."
+        )
     themes = []
     for group in groups.values():
         members = [variables[i] for i in group]
         unit = _unit(members, style, is_alone=len(variables) == 1)
         scale = _scale(members, unit, style)
-        legend = Legend(_heading(members, unit, style, is_only=len(groups) == 1), scale)
+        legend = Legend(_heading(members, unit, style), scale)
         themes.append(
             [
                 Theme(style.legend_of(variables[i].name) or variables[i].name, [i], legend, scale)
@@ -138,9 +143,9 @@ def winner_theme(themes: list[Theme], smoother: "BaseSmoother", style: Style) ->
     scale = Scale(breaks, [colours.tint(hue, step) for hue in hues for step in steps], [], unit)
     ticks = [((i + 1) / len(steps), str(lead)) for i, lead in enumerate(points)]
     greys = Scale(points, [colours.tint(_GREY, step) for step in steps], ticks, Unit())
-    heading = style.legend_of(None) or "Largest share"
+    heading = style.legend_of(None) or "Largest share, and its lead in points"
     keys = {theme.name: hue for theme, hue in zip(shares, hues, strict=True)}
-    legend = Legend(f"{heading}, and its lead in points", greys, categories=keys)
+    legend = Legend(heading, greys, categories=keys)
     return Theme("Largest share", rows, legend, scale)
 
 
@@ -163,17 +168,18 @@ def _scale(members: list["Variable"], unit: Unit, style: Style) -> Scale:
     if not isinstance(scheme, str) and (first.is_share or _is_ratio(first)):
         breaks = replace(first, level=figures).breaks(scheme) * unit.factor
         style = replace(style, classification=breaks.round(12).tolist())
-    return style.scale(figures, unit, colours.TEALS)
+    evened = [each.level for each in members if each.is_noisy]  # in a much narrower range
+    return style.scale(np.concatenate([figures, *evened]), unit, colours.TEALS)
 
 
 def _is_ratio(variable: "Variable") -> bool:
     return variable.kind in ("rate", "events")
 
 
-def _heading(members: list["Variable"], unit: Unit, style: Style, *, is_only: bool) -> str:
+def _heading(members: list["Variable"], unit: Unit, style: Style) -> str:
     """Word the legend. That of a rate says what it is a share of."""
     first, is_alone = members[0], len(members) == 1
-    if given := (is_alone and style.legend_of(first.name)) or (is_only and style.legend_of(None)):
+    if given := (is_alone and style.legend_of(first.name)) or style.legend_of(None):
         return given
     wholes = {each.denominator if _is_ratio(each) else None for each in members}
     if len(wholes) > 1 or not (whole := wholes.pop()):

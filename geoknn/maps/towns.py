@@ -18,7 +18,9 @@ CREDIT = "Towns: GeoNames (CC BY)."
 
 _MOST_TOWNS = 1200
 # The least population in the file that is read, by the greatest width of the map in degrees.
-_GAZETTEERS = ((4, 1000), (12, 5000), (math.inf, 15000))
+_GAZETTEERS = ((7, 1000), (20, 5000), (math.inf, 15000))
+# A country is on the map if it has this share of the towns there, or most of its own are there.
+_LEAST_COUNTRY_SHARE = 0.1
 _DOUBLE_WITHIN_M = 15_000
 # GeoNames numbers the parts of some cities, as in "Paris 12 Reuilly".
 _NUMBERED = re.compile(r"^.*\d\)?[ /]+")
@@ -27,7 +29,8 @@ _NUMBERED = re.compile(r"^.*\d\)?[ /]+")
 def towns_in(area: Box, land: Geometries | None = None, shore: float = 0) -> pd.DataFrame:
     """Return the largest towns' `name`, `x` and `y`: within `shore` of `land`, else in `area`."""
     if land is not None and len(land):
-        area = Box(*shapely.total_bounds(land)).grown(shore)
+        area = Box(*shapely.total_bounds(land))
+        area = area.grown(max(area.size / 4, shore))
     (south, north), (west, east) = to_degrees(area[::2], area[1::2])
     least = next(people for width, people in _GAZETTEERS if east - west <= width)
     edges = math.floor(south), math.ceil(north), math.floor(west), math.ceil(east)
@@ -43,14 +46,12 @@ def towns_in(area: Box, land: Geometries | None = None, shore: float = 0) -> pd.
 
 
 def _on_land(towns: pd.DataFrame, land: Geometries, shore: float) -> pd.DataFrame:
-    """Keep the towns on the land or its shore, but not those just over a national border."""
-    points, tree = shapely.points(towns[["x", "y"]]), shapely.STRtree(land)
-    is_near, is_on = np.zeros((2, len(towns)), bool)
-    is_near[tree.query(points, "dwithin", shore)[0]] = True
-    is_on[tree.query(points, "intersects")[0]] = True
-    near = towns.assign(is_on=is_on)[is_near]
-    share_on = near.groupby("countrycode")["is_on"].transform("mean")
-    return near[share_on >= share_on.max() / 2]
+    """Keep the towns on the land or its shore, but not the few of a country that it borders."""
+    found = shapely.STRtree(land).query(shapely.points(towns[["x", "y"]]), "dwithin", shore)[0]
+    is_near = pd.Series(np.isin(np.arange(len(towns)), found), towns.index)
+    by_country = is_near.groupby(towns["countrycode"])
+    has_many = by_country.transform("sum") >= _LEAST_COUNTRY_SHARE * is_near.sum()
+    return towns[is_near & (has_many | (by_country.transform("mean") > 0.5))]
 
 
 def _is_double(towns: pd.DataFrame) -> Mask:

@@ -118,8 +118,11 @@ def backtest(make_sales):
 
 @pytest.fixture(scope="session")
 def browser():
-    """Chromium, or with BROWSER=firefox the system's Firefox, through WebDriver BiDi."""
-    is_firefox = os.environ.get("BROWSER") == "firefox"
+    """Chromium, or with GEOKNN_BROWSER=firefox the system's Firefox, through WebDriver BiDi.
+
+    Firefox 153 takes Playwright 1.58; 1.66 sends it a command that it does not know.
+    """
+    is_firefox = os.environ.get("GEOKNN_BROWSER") == "firefox"
     names = ("firefox-esr", "firefox") if is_firefox else ("chromium", "chromium-browser")
     path = next(filter(None, map(shutil.which, names)), None)
     if path is None:

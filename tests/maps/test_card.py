@@ -100,7 +100,10 @@ def test_the_keyboard_reaches_every_home_and_locates_every_comparable(show, valu
 
 def test_enter_on_the_map_selects_the_home_nearest_the_cross(show, value_map, homes):
     viewer = show(value_map)
-    viewer.run("map.setView(it, 16); map.getContainer().focus()", [*homes.iloc[5][["lat", "lon"]]])
+    viewer.run(
+        "map.setView(it, 16, { animate: false }).getContainer().focus()",
+        [*homes.iloc[5][["lat", "lon"]]],
+    )
     viewer.page.keyboard.press("Enter")
     assert viewer.text(".gk-card h2").startswith(homes["address"].iloc[5])
 

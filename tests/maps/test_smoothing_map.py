@@ -51,7 +51,7 @@ def test_hovering_gives_the_district_and_both_values_of_the_chosen_variable(show
 
 def test_the_two_sides_move_together(show, smoother):
     viewer = show(gk.maps.smoothing(smoother, cells=50))
-    viewer.run("map.setView([48.05, 2.03], 14)")
+    viewer.run("map.setView([48.05, 2.03], 14, { animate: false })")
     assert viewer.hover(48.05, 2.03, twin=True).startswith("Ward 9\n")
     viewer.page.mouse.down()
     viewer.page.mouse.move(100, 350, steps=3)
@@ -62,7 +62,7 @@ def test_the_two_sides_move_together(show, smoother):
 
 def test_a_stripe_at_46_5_is_drawn_at_46_5(show, stripe):
     viewer = show(stripe)
-    viewer.run("map.setView([46.5, 3], 8)")
+    viewer.run("map.setView([46.5, 3], 8, { animate: false })")
     viewer.page.wait_for_timeout(400)
     # Unprojected, the stripe would be 0.19° off.
     seen = [viewer.colour(lat, 3) for lat in (46.31, 46.45, 46.55, 46.69)]
@@ -121,7 +121,7 @@ def test_a_smoother_of_points_is_drawn_as_dots(show, make_sales, tmp_path):
     page.save(tmp_path / "points.png")
     first = points.iloc[0]
     viewer = show(page)
-    viewer.run("map.setView(it, 17)", [first.lat, first.lon])
+    viewer.run("map.setView(it, 17, { animate: false })", [first.lat, first.lon])
     viewer.settle()
     lines = viewer.hover(first.lat, first.lon, twin=True).split("\n")
     assert lines[:3] == [first.parcel, "Nearest point", f"{first.price:,.0f}"]
@@ -129,7 +129,7 @@ def test_a_smoother_of_points_is_drawn_as_dots(show, make_sales, tmp_path):
 
 def test_any_district_is_found_and_namesakes_are_told_apart(show, make_districts):
     districts = make_districts().assign(name=["Ash", "Élan", "Fir", "Oak"] * 4)
-    coded = districts.assign(code=[f"E{i:03}" for i in range(16)])
+    coded = districts.assign(areakey=[f"E{i:03}" for i in range(16)])
     for frame, typed, code in ((coded, "e009", "E009"), (districts, "elan row 9", "row 9")):
         viewer = show(gk.maps.smoothing(gk.Smoother().fit(frame, frame["share"]), cells=50))
         viewer.page.get_by_label("Find a district").fill("elan")
@@ -159,7 +159,7 @@ def test_a_dense_town_on_a_wide_map_is_read_rightly_and_in_round_figures(show):
     points = pd.DataFrame(places, columns=["lat", "lon"])
     smoother = gk.Smoother(k=8).fit(points, rng.uniform(1e5, 5e5, 120))
     viewer = show(gk.maps.smoothing(smoother))
-    viewer.run("map.setView([37, -120], 14)")
+    viewer.run("map.setView([37, -120], 14, { animate: false })")
     viewer.settle()
     probes = pd.DataFrame(rng.normal([37, -120], 0.004, (5, 2)), columns=["lat", "lon"])
     for (lat, lon), value in zip(probes.to_numpy(), smoother.predict(probes), strict=True):
@@ -236,7 +236,7 @@ def test_a_district_whose_figure_is_not_kept_is_marked(show, make_districts):
 def test_the_surface_of_points_fills_its_clip_and_no_more(show, make_sales):
     points = make_sales(40)
     clip = gpd.GeoSeries([shapely.Polygon([(-122.33, 47.57), (-122.27, 47.57), (-122.33, 47.63)])])
-    smoother = gk.Smoother(clip=clip.set_crs(4326)).fit(points, points["price"])
+    smoother = gk.Smoother(clip=clip.set_crs(4326)).fit(points, points["lat"])
     viewer = show(gk.maps.smoothing(smoother, cells=50, towns=False))
     assert viewer.colour(47.61, -122.29) == "#ffffff"
     assert viewer.colour(47.575, -122.325) not in ("#ffffff", gk.maps.colours.NO_FIGURE)
@@ -280,6 +280,7 @@ def test_bad_arguments(smoother):
         ({"winner": True}, "two or more shares"),
         ({"shared_scale": True}, "different units"),
         ({"legend": {"incme": "Income"}}, "incme"),
+        ({"legend": "Income"}, "2 legends"),
         ({"fade": -1}, "width"),
     ):
         with pytest.raises(gk.InputError, match=message):

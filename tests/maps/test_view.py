@@ -21,7 +21,7 @@ def page(smoother):
 
 def test_the_arrow_keys_read_the_map_under_a_visible_cross(show, page):
     viewer = show(page)
-    viewer.run("map.setView([48.03, 2.036], 13)")
+    viewer.run("map.setView([48.03, 2.036], 13, { animate: false })")
     while not viewer.page.locator(".gk-map:focus").count():
         viewer.page.keyboard.press("Tab")
     assert viewer.text(".gk-tip:visible").startswith("Ward 5\nDistrict\n28.0%\nSmoothed here")

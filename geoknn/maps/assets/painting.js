@@ -178,7 +178,8 @@
         while (x[rows[end]] === x[rows[start]] && y[rows[end]] === y[rows[start]]) end++;
         if (end - start < 2) continue;
         const here = Array.from(rows.subarray(start, end));
-        const top = here[Math.max(0, here.filter((i) => !Number.isNaN(values[i])).length - 1) >> 1];
+        const middle = here[here.filter((i) => !Number.isNaN(values[i])).length >> 1];
+        const top = here.find((i) => rank(i) === rank(middle));
         for (const i of here) {
           this.stacks.set(i, here);
           this.buried[i] = i !== top;

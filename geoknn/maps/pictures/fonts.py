@@ -32,7 +32,7 @@ class Font:
 
     @property
     def leading(self) -> float:
-        return 1.25 * self.size
+        return min(1.25 * self.size, self.size + 3)
 
     def width(self, text: str) -> float:
         return self.size * _ems(text, self.families, self.weight)

@@ -27,7 +27,7 @@ from geoknn.maps.surface import Surface
 from geoknn.maps.themes import as_shares
 
 HATCHING = "//////"
-FADING = (0.85, 0.84, 0.82, 0.7)  # grey, as white would pass for a lower value
+FADING = (0.85, 0.84, 0.82, 0.62)  # grey, as white would pass for a lower value
 
 _SAMPLES_PER_POINT, _MOST_SAMPLES = 2, 1600
 _MOST_OUTLINED_DOTS = 6000
@@ -179,33 +179,30 @@ class Frame:
         )
 
     def towns(self, towns: pd.DataFrame) -> None:
-        """Write names in their order, as far as they stay well apart."""
+        """Write the user's own places, then towns in their order as far as they stay well apart."""
         towns = towns[self._holds(towns["x"].to_numpy(), towns["y"].to_numpy())]
+        room, n_own = max(1, round(self.area / _POINTS2_PER_NAME)), int(towns["own"].sum())
+        towns = towns[: n_own + _TOWNS_TRIED_PER_NAME * room]
         places = self.projection.points(towns["x"].to_numpy(), towns["y"].to_numpy()) / self.unit
-        is_wide = (
-            self.projection.extent.size * self.projection.metres_per_unit() > _TOWN_DOTS_FROM_M
-        )
-        room = max(1, round(self.area / _POINTS2_PER_NAME))
-        sizes = [9, 8, 8] if room > 6 else []
-        towns = towns[: towns["own"].sum() + _TOWNS_TRIED_PER_NAME * room]
-        for (left, up), name, is_own in zip(places, towns["name"], towns["own"], strict=False):
-            if not (room or is_own):
-                break
-            has_dot = is_wide or is_own
-            font = self.fonts.body(sizes[0] if sizes and not is_own else 7.5, "bold")
-            is_placed = any(
-                self._label(name, left, up + rise, font, clearance=1 if is_own else 12)
-                for rise in ((7, -7) if has_dot else (0,))
+        width_m = self.projection.extent.size * self.projection.metres_per_unit()
+        n_leading, n_written = n_own + room // 3, 0
+        for i, name in enumerate(towns["name"]):
+            is_own, has_dot = i < n_own, i < n_own or width_m > _TOWN_DOTS_FROM_M
+            if not is_own and any(box.grown(4).holds(*places[i]) for box in self._taken):
+                continue
+            size = 7.5 if is_own or room <= 6 else {0: 9, 1: 8, 2: 8}.get(n_written, 7.5)
+            font = self.fonts.body(size, "bold")
+            clearance = 1 if is_own else 3 if has_dot and i < n_leading else 12
+            spots = _beside(places[i], font.width(name), places[i + 1 : n_leading])
+            is_written = any(
+                self._label(name, left, up, font, clearance=clearance)
+                for left, up in (spots if has_dot else [places[i]])
             )
-            if is_own or (is_placed and has_dot):
-                dot: dict[str, Any] = {
-                    "markersize": 3.4 * self.zoom,
-                    "markeredgewidth": 0.6 * self.zoom,
-                }
-                place = left * self.unit, up * self.unit
-                self.axes.plot(*place, "o", color=INK, markeredgecolor="white", zorder=5, **dot)
-            if is_placed and not is_own:
-                room, sizes = room - 1, sizes[1:]
+            if is_own or (is_written and has_dot):
+                self._dot(*places[i])
+            n_written += is_written and not is_own
+            if n_written == room:
+                break
 
     def scale_bar(self, *, on_right: bool) -> None:
         if self.projection.is_world:
@@ -220,10 +217,13 @@ class Frame:
         middle, up = (start + length / 2) / self.unit, shown.south / self.unit + 12
         self._write(label, middle, up, self.fonts.body(8), QUIET)
 
+    def _dot(self, left: float, up: float) -> None:
+        pen: dict[str, Any] = {"markersize": 3.4 * self.zoom, "markeredgewidth": 0.6 * self.zoom}
+        self.axes.plot(left * self.unit, up * self.unit, "o", color=INK, mec="w", zorder=5, **pen)
+        self._taken.append(Box(left, up, left, up))
+
     def _label(self, text: str, left: float, up: float, font: Font, *, clearance: float) -> bool:
         """Write text about a place in points, unless it would crowd another or leave the frame."""
-        if any(box.grown(clearance).holds(left, up) for box in self._taken):
-            return False
         half, shown = font.width(text) / 2 + 1, Box(*np.divide(self.shown, self.unit))
         moved = min(max(left, shown.west + half), shown.east - half)
         box = Box(moved - half, up - font.size / 2, moved + half, up + font.size / 2)
@@ -267,3 +267,10 @@ class Frame:
         drawn = PathCollection(paths, linewidths=width * self.zoom, zorder=depth, **pen)
         self.axes.add_collection(drawn, autolim=False)
         return drawn
+
+
+def _beside(place: Floats, width: float, others: Floats) -> Floats:
+    """List where a name may stand by its dot: first where it covers fewest of the `others`."""
+    spots = place + np.array([(0, 7), (0, -7), (width / 2 + 4, 0), (-width / 2 - 4, 0)])
+    covers = (np.abs(spots[:, None] - others) < (width / 2 + 4, 8)).all(axis=2).sum(axis=1)
+    return spots[np.argsort(covers, kind="stable")]

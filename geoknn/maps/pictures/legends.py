@@ -24,7 +24,8 @@ class LegendBox:
         widths = [self._small.width(text) + _SWATCH + 4 for _, text in keys]
         widest = _GAP + max(widths) if keys else 0
         is_beside = len(keys) <= 2 and self._ramp_width + widest <= room
-        self.width = self._ramp_width + widest if is_beside else room
+        in_one_row = min(room, sum(widths) + _GAP * (len(keys) - 1))
+        self.width = self._ramp_width + widest if is_beside else max(self._ramp_width, in_one_row)
         self._caption = self._bold.wrapped(legend.caption, self.width)
         self._ramp_top = self._bold.leading * len(self._caption) + 3
 
