@@ -40,10 +40,8 @@
   function tooltip(map) {
     const box = Object.assign(element("div", "gk-tip"), { hidden: true, role: "status" });
     map.getContainer().closest(".gk").append(box);
-    addEventListener("scroll", () => (box.hidden = true));
-    return (at, ...content) => {
-      box.replaceChildren(...content.filter(Boolean));
-      box.hidden = !at || !box.children.length;
+    let at;
+    const place = () => {
       if (box.hidden) return;
       const corner = map.getContainer().getBoundingClientRect();
       const [x, y] = [corner.left + at.x, corner.top + at.y];
@@ -53,6 +51,13 @@
       const top =
         y - height - 14 < 4 ? Math.min(y + 20, clientHeight - height - 4) : y - height - 14;
       box.style.transform = `translate(${Math.round(left)}px, ${Math.round(top)}px)`;
+    };
+    addEventListener("scroll", place);
+    return (point, ...content) => {
+      at = point;
+      box.replaceChildren(...content.filter(Boolean));
+      box.hidden = !at || !box.children.length;
+      place();
     };
   }
 
