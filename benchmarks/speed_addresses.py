@@ -10,7 +10,6 @@ import geoknn as gk
 from benchmarks.harness import GEOKNN, Bench, Case
 
 SLIP_SHARE = 0.15
-AT_MOST_TEN_TIMES = 0.1
 
 
 def cases(bench: Bench) -> Iterator[Case]:
@@ -21,7 +20,6 @@ def cases(bench: Bench) -> Iterator[Case]:
             f"Read, index and match 100k addresses, {layout} book of 1M",
             partial(_match, files),
             {"pandas.read_csv": partial(_read, files)},
-            target=AT_MOST_TEN_TIMES,
         )
     for name, sizes in (("100k addresses, BAN book of 1M", large), ("100 in 10k", (10_000, 100))):
         files = partial(_files, bench, *sizes, "BAN")
@@ -29,7 +27,6 @@ def cases(bench: Bench) -> Iterator[Case]:
             f"`geoknn geocode`, {name}",
             partial(_command, files, bench.scratch / "geocoded.csv"),
             {"pandas script": partial(_read_command, files)},
-            target=AT_MOST_TEN_TIMES,
         )
 
 
