@@ -52,6 +52,8 @@ def tidied(column: Any) -> Any:
 def figures(text: Any) -> Any:
     """Tidy text made ready for reading as numbers or dates: lower case, in plain characters."""
     is_ascii = np.asarray(pc.string_is_ascii(text).fill_null(True))
+    if not is_ascii.all():  # A footnote's raised number would become one more digit.
+        text = pc.replace_substring_regex(text, r"([\d%]) ?⁽?[⁰¹²³⁴-⁹]+[⁾)]?$", r"\1*")
     text = _normalised(pc.utf8_lower(text), ~is_ascii, "NFKC")
     return _without(text, pc.match_substring_regex(text, _NO_FIGURE))
 

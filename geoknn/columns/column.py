@@ -40,6 +40,10 @@ class Column:
     is_open: bool = False  # A category such as a postcode, where a new level is no new kind.
     levels: list[Any] = field(default_factory=list)  # An ordinal's order, or a constant's value.
 
+    @property
+    def unit(self) -> str | None:
+        return self.spelling.unit or self.likely_unit
+
     def read(self, cells: pd.Series) -> pd.Series:
         """Floats for a quantity and for the ranks of an ordinal; otherwise the labels."""
         if self.role == "quantity":
@@ -79,7 +83,7 @@ class Column:
         return level_codes(cells, [level_key(level) for level in self.levels])
 
     def _numbers(self, cells: pd.Series) -> Floats:
-        spelling = replace(self.spelling, unit=self.spelling.unit or self.likely_unit)
+        spelling = replace(self.spelling, unit=self.unit)
         stated = recorded(cells).unit
         if stated and self.spelling.unit and conversion(stated, self.spelling.unit) is None:
             raise InputError(
@@ -114,8 +118,7 @@ class Column:
             np.isnan(self._numbers(odd)) & ~has_no_figure(odd) & ~is_declared(odd, self.missing)
         )
         if cells.dtype.kind not in "biufmM":
-            unit = self.spelling.unit or self.likely_unit
-            kind = f"a number in {unit}" if unit else "a number"
+            kind = f"a number in {self.unit}" if self.unit else "a number"
             reasons = (f"{self.name} is '{cell}', not {kind}" for cell in odd[is_word])
             refusals.add(rows[is_word], "bad_attribute", reasons)
         is_figure = ~np.isnan(self._numbers(odd))
@@ -127,7 +130,7 @@ class Column:
         self._note_units(cells, is_unknown, notes)
 
     def _note_units(self, cells: pd.Series, is_unknown: np.ndarray, notes: Notes) -> None:
-        own = self.spelling.unit or self.likely_unit
+        own = self.unit
         if cells.dtype.kind in "biufmM":
             stated = {recorded(cells).unit or "": ~is_unknown}
         else:

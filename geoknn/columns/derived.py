@@ -19,11 +19,16 @@ _SAMPLE_ROWS = 1_000
 _LEAST_ROWS = 10
 _LEAST_AMOUNTS = 30  # A column with fewer distinct values is a count or a grade.
 _SAME_ORDER = 0.9995
+_ROUNDED_ORDER = 0.99
 _BRACKET_GAP = 0.05  # Prices on the two sides of a bracket's edge are closer than this.
 _ROUNDED_SHARE = 0.75  # Of the rows: some rates are stale, or from another area.
 # An amount is another valuation if it follows the price this well and is about as large.
 _APPRAISAL_CORRELATION = 0.6
 _APPRAISAL_RATIO = 1.7
+# A scaled price follows the floor area next door, and per unit of area it follows the price.
+_CARRIES_AREA, _KNOWS_RATE = 0.3, 0.8
+_PLACE_MATTERS = 0.15  # The place's share in the variance of the price per unit of area.
+_FEW_SHARES = 5
 _LEAST_AMOUNT = 10_000  # Below it, an amount may as well be an area, as beside rents.
 
 
@@ -47,6 +52,46 @@ def rate_leaks(columns: list[Profile], area: Profile) -> dict[Hashable, str]:
     rate = area.evidence.price / area.positive
     found = (c for c in columns if _brackets(c, rate) or (not c.is_zonal and _restates(c, rate)))
     return {column.name: FROM_PRICE for column in found}
+
+
+def scaled_prices(columns: list[Profile], sizes: dict[Profile, float]) -> dict[Hashable, str]:
+    """Columns that are the price at another scale, such as a fee or a tenth of an assessment.
+
+    They follow the price from door to door, as a floor area does. But they are a few fixed shares
+    of it, or they also know what each place adds to a square metre, which no size does.
+    """
+    found: dict[Hashable, str] = {}
+    for column in columns:
+        evidence, others = column.evidence, [size for size in sizes if size is not column]
+        if not others or len(column.counts) < _LEAST_AMOUNTS or column.is_zonal:
+            continue
+        area = max(others, key=sizes.__getitem__).positive
+        if evidence.correlation(column.positive, area, local=True) < _CARRIES_AREA:
+            continue
+        share, rate = column.positive / evidence.price, evidence.price / area
+        place = evidence.share_of_place(rate)
+        if _takes_few_values(share, evidence.price):
+            found[column.name] = FROM_PRICE
+        elif (
+            place > _PLACE_MATTERS
+            and evidence.share_of_place(share) < place / 3
+            and evidence.correlation(column.positive / area, rate) > _KNOWS_RATE
+        ):
+            found[column.name] = APPRAISAL
+    return found
+
+
+def comparisons(columns: list[Profile], reasons: dict[Hashable, str]) -> dict[Hashable, str]:
+    """The columns that set another valuation against the price, as a sales ratio does."""
+    return {
+        column.name: FROM_PRICE
+        for appraisal in columns
+        if reasons.get(appraisal.name) == APPRAISAL
+        for gap in (np.divide, np.subtract)
+        for column in columns
+        if column.name not in reasons
+        and _has_order_of(column, gap(appraisal.positive, appraisal.evidence.price), _ROUNDED_ORDER)
+    }
 
 
 def named_leak(column: Profile, *, may_be_area: bool) -> str:
@@ -102,10 +147,20 @@ def _brackets(column: Profile, price: Floats) -> bool:
     )
 
 
-def _has_order_of(column: Profile, price: Floats) -> bool:
+def _takes_few_values(share: Floats, price: Floats) -> bool:
+    """Whether a few shares account for nearly all the different prices."""
+    pairs = pd.DataFrame({"share": np.log(share).round(3), "price": price}).dropna()
+    counts = pairs.drop_duplicates()["share"].value_counts()
+    return bool(
+        counts.sum() >= _LEAST_AMOUNTS
+        and counts.iloc[:_FEW_SHARES].sum() > _ROUNDED_SHARE * counts.sum()
+    )
+
+
+def _has_order_of(column: Profile, price: Floats, least: float = _SAME_ORDER) -> bool:
     values = np.where(np.isnan(price) | (column.sampled == 0), np.nan, column.sampled)
     is_varied = len(np.unique(values[np.isfinite(values)])) >= _LEAST_ROWS
-    return is_varied and abs(column.evidence.correlation(values, price)) > _SAME_ORDER
+    return is_varied and abs(column.evidence.correlation(values, price)) > least
 
 
 def _price_rates(columns: list[Profile]) -> list[Hashable]:

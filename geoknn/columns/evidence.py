@@ -49,6 +49,15 @@ class Evidence:
         x, y = (_centred(_ranks(column[known]), cell) for column in (values, price))
         return float(x @ y / (np.sqrt((x @ x) * (y @ y)) + 1e-300))
 
+    def share_of_place(self, gaps: Floats) -> float:
+        """How much of the variance of `gaps` lies between the cells, beyond chance: 0 to 1."""
+        known = np.isfinite(gaps)
+        cell, ranks = self._cell[known], _ranks(gaps[known])
+        n_within = len(cell) - len(np.unique(cell))
+        if n_within < 2 or np.ptp(ranks) == 0:
+            return 0.0
+        return float(1 - (_centred(ranks, cell) ** 2).sum() / n_within / ranks.var(ddof=1))
+
     def moves_price(self, values: Floats, *, local: bool = False) -> bool:
         """Whether prices clearly rise or fall with the values."""
         strength = abs(self.correlation(values, local=local))

@@ -15,22 +15,31 @@ _ZONES = (
     "|neighbou?rhood|nbhd|district|quartier|city|town|commune|municipality|county|departement"
 )
 _FLAT = r"^(unit|apt|apartment)( (no|number))?$"
+_STREET = "address|addr|adresse|situs|street|voie|rue|strasse|direccion|endereco"
+_PLACE = "situs|site|prop|property|phy|physical|premises?|location|bien|parcel"
+_ADDRESS_WORDS = (
+    "full|line|name|nom|house|no|num|number|numero|extension|unit|apt|apartment|state|code|type|de|du"
+    "|direction|designation|suffixe?|prefix"
+)
 _PATTERNS = {
     # The size of the dwelling itself, which unlike a basement cannot be 0.
     "floor area": rf"^(?=.*\b({_SIZE})\b)(({_SIZE}|{_LIVING})( |$))+$",
     "zone": rf"\b({_ZONES})( (code|id|no|number|name|\d+))?\d*$|^(code|nom) ({_ZONES})",
+    "kind": r"\b(type|class|use|category|kind)\b",
     "code": r"^code\b|\bcode( \w{1,3})?$",
     "storey": r"\b(floor|storey|story|level|etage)\b",
     "row label": r"^(unnamed \d+|index|row|rowid|level 0|objectid|o?fid|uuid|mls)$",
     "deed": r"\b(deed|mutation|transaction|doc|document|instrument|book|page|liber|folio)",
-    "address": r"\b(address|addr|adresse|situs|street|voie|rue|strasse|direccion|endereco)"
+    "address": rf"\b({_PLACE})?({_STREET})"
     r"|^(location|site|premises|suffix|state( code)?)$|^house (number|no|num|extension)$"
     rf"|{_FLAT}",
     "address part": r"direction|designation|suffixe?|prefix|number|numero|\bstate( code)?$|"
     + _FLAT,
     "flat": _FLAT,
-    "of the property": r"\b(situs|site|prop|property|physical|premises?|location|bien)",
-    "personal": r"\b(mail|owner|coowner|grant(ee|or)|buyer|seller|taxpayer|billing|agent|care of"
+    # Any other word beside "address" may say whose it is, in any language.
+    "plain address": rf"^({_STREET}|{_PLACE}|{_ADDRESS_WORDS}|[\d ])+$",
+    "of the property": rf"\b({_PLACE})({_STREET})?\d*\b",
+    "personal": r"\b(mail|own|coown|grant(ee|or)|buyer|seller|taxpayer|billing|agent|care of"
     r"|proprietaire|acheteur|acquereur|vendeur|correspondance)",
     "price": r"price|prix|precio|preco|prezzo|preis|ppsf|\bpsf\b|\btax|assess|apprais|estimate\b",
     "amount": r"val(ue|eur|or)?\b|valuation|exempt|homestead|abatement|\b(woz|av|avm|amount)\b",

@@ -17,7 +17,9 @@ ADDRESS = "an address"
 _FEW_LEVELS = 12
 _MANY_LEVELS = 30
 _LONG_TEXT = 60
+_SCATTERED = 0.35
 _CODE_DIGITS = 5
+_LEAST_ZONE = 1_000  # Two numbers this large may be two postcodes.
 _NARROW = 0.2  # Codes of one market differ by less than this share of their size.
 _WHOLE_ADDRESS = r"\d.* .*\pL{2}|\pL{2}.* \d"
 
@@ -27,7 +29,7 @@ def is_code(column: Profile) -> bool:
 
     A name counts for nothing where prices rise or fall with the numbers.
     """
-    if column.spelling.unit or column.cells.dtype.kind in "bmM" or len(column.counts) <= 2:
+    if column.spelling.unit or column.cells.dtype.kind in "bmM" or _is_flag(column):
         return False
     if column.cells.dtype.kind not in "iuf" and column.share_like(r"^0\d") > 0.02:
         return True
@@ -57,7 +59,7 @@ def why_no_category(column: Profile) -> str:
     if is_varied and not is_zone and (column.is_numeric or is_identifier_name(name)):
         is_class = suggests(name, "code") and not column.is_mostly_unique and column.levels_differ
         return "" if is_class else IDENTIFIER
-    if column.is_mostly_unique and not suggests(name, "zone"):
+    if _is_scattered(column) and not suggests(name, "zone"):
         return FREE_TEXT
     if column.sample.astype(str).str.len().mean() > _LONG_TEXT:
         return FREE_TEXT
@@ -76,7 +78,8 @@ def own_address(columns: list[Profile], reasons: dict[Hashable, str]) -> list[Ha
         is_plain = not suggests(column.name, "of the property")
         if reasons.get(column.name) == ADDRESS:
             # A plain `address` straight after an owner's name is where the bills go.
-            if not (is_personal and is_plain) or _street_coherence(column) > 0.05:
+            is_billing = is_personal and is_plain and _street_coherence(column) <= 0.05
+            if suggests(column.name, "plain address") and not is_billing:
                 parts.append(column)
         else:
             is_personal = reasons.get(column.name) == PERSONAL
@@ -110,6 +113,17 @@ def deed_column(columns: list[Profile]) -> Hashable | None:
         if score > max(best, 0.8):
             best, deed = score, column.name
     return deed
+
+
+def _is_flag(column: Profile) -> bool:
+    return len(column.counts) < 2 or (len(column.counts) == 2 and column.typical < _LEAST_ZONE)
+
+
+def _is_scattered(column: Profile) -> bool:
+    """Whether many cells are one home's alone, as names are, even if some firm has many homes."""
+    counts = column.counts
+    is_many = len(counts) > _FEW_LEVELS and counts[counts <= 2].sum() > _SCATTERED * counts.sum()
+    return column.is_mostly_unique or bool(is_many)
 
 
 def _is_serial(column: Profile) -> bool:

@@ -10,19 +10,21 @@ import pandas as pd
 from geoknn.arrays import Floats, Mask
 from geoknn.columns.categories import level_codes, level_key
 
-# A run of one digit, or of nines with a last digit that tells the cause; or an integer's limit.
+# A run of one digit, or of nines with a last digit that tells the cause; a large negative power of
+# ten; or an integer's limit.
 _CODE = re.compile(
-    r"-[19]|-?(9{2,}|9{3,}[5-8]|([678])\2{3,}|(\d)\3{5,})(\.9+)?"
+    r"-[1789]|-9{3,}\d|-10{6,}|-?(9{2,}[5-9]?|([678])\2{3,}|(\d)\3{5,})(\.9+)?"
     r"|-?3276[78]|65535|-?214748364[78]|4294967295"
 )
 _HUGE = 1e19  # No figure is this large; the limits of floats are.
 # A code is far if its gap to the other values is this many times their span. One that occurs
-# again and again needs less, and a short one more, since it is likelier to be real.
+# again and again needs less, and 99 more, since it is likelier to be real.
 _FAR = 3.0
 _FAR_IF_REPEATED = 0.5
 _FAR_IF_SHORT = 6.0
 _REPEATED = 3
 _SMALL_NEGATIVE = 20.0  # -1 is a code only beside values of over 20, since floors can be -1.
+_FAR_BELOW = 20.0  # A long negative code need only be this many times the lowest real figure.
 
 
 def find_codes(values: Floats) -> list[float]:
@@ -66,10 +68,13 @@ def _looks_like_code(value: float) -> bool:
 
 def _is_far(code: float, count: int, least: float, greatest: float) -> bool:
     if -10 < code < 0:
-        return least > _SMALL_NEGATIVE * -code
-    if code < 0 <= least:
+        is_habit = code < -1 and least >= 0 and count >= _REPEATED
+        return is_habit or least > max(_SMALL_NEGATIVE, _FAR_IF_SHORT * -code)
+    if code < 0 <= least or code < min(-9_000, _FAR_BELOW * least):
         return True
     nearest = least if code < least else greatest
     span = max(greatest - least, abs(nearest) / 2)
-    far = _FAR_IF_SHORT if abs(code) < 100 else _FAR_IF_REPEATED if count >= _REPEATED else _FAR
+    far = _FAR_IF_REPEATED if count >= _REPEATED else _FAR
+    if 0 < code < 100:
+        far = _FAR_IF_SHORT
     return abs(code) > abs(nearest) and abs(code - nearest) > far * span

@@ -15,20 +15,21 @@ from geoknn.columns.units import CURRENCY, UNIT, standard_unit
 _MULTIPLES = {
     "k|thousand|tsd": 1e3,
     "万": 1e4,
-    "lakhs?": 1e5,
+    "lakhs?|lacs?": 1e5,
     r"mn|mm|mio\.?|mln|millions?": 1e6,
-    "crores?": 1e7,
+    "crores?|cr": 1e7,
     "亿": 1e8,
     r"bn|billions?|mrd\.?": 1e9,
 }
 # Footnote marks, and the letters by which statistical offices call a figure provisional or so.
-_FLAGS = r"\*+|†| [bcdefnprsuz]{1,3}| ?\[[a-z]{1,2}\]| ?\([a-z]\)"
+_FLAGS = r"\*+|†| [bdefnprsuz]{1,3}| [ci]| ?\[[a-z]{1,2}\]| ?\([a-z]\)"
+_OR_MORE = r"\+| (?:or|and) (?:more|less|over|under|earlier|later)"
 _SPELLING = (
     r"^(?P<limit>(?:[<>]=?|[≤≥]|under|over|less than|more than)?) ?"
     rf"(?P<open>\(?)(?P<sign>[-+−–]?) ?(?P<currency>(?:{CURRENCY})?) ?(?P<inner>[-−(]?)"
-    r"(?P<digits>[.,]?\d(?:[\d.,'’ ]*\d)?(?:e[-+]?\d+)?)(?:[.,]-|\.)?"
+    r"(?P<digits>[.,]?\d(?:[\d.,'’ ]*\d)?(?:e[-+]?\d+)?)(?P<cents>(?:[.,][-–—]+)?)\.?"
     rf"(?: ?(?P<multiple>{'|'.join(_MULTIPLES)}|m|b)|)??(?P<end>[-+]?)(?: ?(?P<unit>{UNIT})|)"
-    rf"(?P<more>(?:\+| or more| or less)?)(?P<close>\)?)(?P<flag>(?:{_FLAGS})?)$"
+    rf"(?P<more>(?:{_OR_MORE})?)(?P<close>\)?)(?P<flag>(?:{_FLAGS})?)$"
 )
 _WITH_POINT = (
     r"^(\d*|[1-9]\d{0,2}(,\d{3})+|[1-9]\d{0,2}([ '’]\d{3})+|[1-9]\d?(,\d\d)+,\d{3})"
@@ -101,6 +102,9 @@ def read_cells(cells: Any) -> Readings:
         _values(part["digits"], pattern, grouping, factor) / divisor
         for pattern, grouping in ((_WITH_POINT, ","), (_WITH_COMMA, "."))
     )
+    # A dash for the cents, as in `450.000,-`, shows which mark is the decimal one.
+    point[matches(part["cents"], "^,") & ~np.isnan(comma)] = np.nan
+    comma[matches(part["cents"], r"^\.") & ~np.isnan(point)] = np.nan
     is_multiple = has["multiple"] | is_m
     return Readings(
         text,

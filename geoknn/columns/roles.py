@@ -85,10 +85,13 @@ def assign_roles(
     quantities = [profile for profile in usable if kinds[profile.name][0] == "quantity"]
     reasons |= derived.leaks(usable, quantities)
     sizes = _sizes([q for q in quantities if q.name not in reasons])
+    reasons |= derived.scaled_prices([q for q in quantities if q.name not in reasons], sizes)
+    sizes = {q: r for q, r in sizes.items() if q.name not in reasons}
     for profile in quantities:
         is_area = _floor_area(sizes, tie=_LEAK_TIE) is profile and sizes[profile] > _SURE_AREA
         if why := derived.named_leak(profile, may_be_area=is_area):
             reasons.setdefault(profile.name, why)
+    reasons = derived.comparisons(quantities, reasons) | reasons
     area = _floor_area({q: r for q, r in sizes.items() if q.name not in reasons}, tie=_AREA_TIE)
     if area is not None:
         reasons = derived.rate_leaks([p for p in usable if p is not area], area) | reasons
@@ -209,9 +212,12 @@ def _limits_scope(column: Profile, role: Role) -> bool:
     """Whether all sales are of one kind, such as houses, so that no other kind can be valued."""
     if len(column.counts) > 1 or column.n_filled < len(column.cells):
         return False
-    if any(suggests(column.name, other) for other in ("record", "zone", "address", "personal")):
+    others = ("record", "deed", "zone", "address", "personal", "price")
+    if any(suggests(column.name, other) for other in others):
         return False
-    return role == "category" or suggests(column.name, "code")
+    # A kind is told in words. A date, a version, a file's name or a lone letter is a stamp.
+    is_words = role == "category" and column.share_like(r"^[^\d.]{3,}\.?$") == 1
+    return is_words or suggests(column.name, "kind") or suggests(column.name, "code")
 
 
 def _attribute(

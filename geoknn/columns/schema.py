@@ -110,7 +110,7 @@ class Schema:
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each column, with its `role`, `unit` and `reason`."""
-        rows = [(c.role, c.spelling.unit or c.likely_unit or "", c.reason) for c in self.columns]
+        rows = [(c.role, c.unit or "", c.reason) for c in self.columns]
         index = pd.Index([c.name for c in self.columns], name="column", tupleize_cols=False)
         return pd.DataFrame(rows, index, ["role", "unit", "reason"])
 

@@ -14,7 +14,7 @@ _AREAS = {
     "m2": (r"m2|м2|m\^2|qm|mq|sq\.? ?m\.?|square met(?:er|re)s?|平方米|平米", 1.0),
     "sqft": (r"ft2|ft\^2|sf|sq\.? ?f(?:ee)?t\.?|square f(?:ee|oo)t", _FOOT_M**2),
     "sqyd": (r"yd2|sq\.? ?yds?\.?|square yards?", 9 * _FOOT_M**2),
-    "acre": (r"acres?", 43_560 * _FOOT_M**2),
+    "acre": (r"acres?|ac\.?", 43_560 * _FOOT_M**2),
     "ha": (r"ha|hectares?", 1e4),
     "km2": (r"km2|sq\.? ?km", 1e6),
     "sqmi": (r"mi2|sq\.? ?mi\.?", (5280 * _FOOT_M) ** 2),
@@ -56,9 +56,8 @@ def unit_in_name(name: Hashable) -> str | None:
     text = words(name)
     if re.search(r"\b(per|par|price|prix|density)\b", text):
         return None
-    found = [
-        unit for unit in ("m2", "sqft", "acre") if re.search(rf"\b({_AREAS[unit][0]})\b", text)
-    ]
+    spellings = {"m2": _SPELLINGS["m2"], "sqft": _SPELLINGS["sqft"], "acre": "acres?"}
+    found = [unit for unit, spelt in spellings.items() if re.search(rf"\b({spelt})\b", text)]
     return found[0] if len(found) == 1 else None
 
 

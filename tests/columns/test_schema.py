@@ -60,6 +60,7 @@ def test_codes_are_known_by_their_cells_or_else_by_their_name():
         PRICE // SQFT,
         np.log(PRICE),
         (PRICE * 0.058).round(),
+        (PRICE * np.where(DATE.month < 6, 0.0178, 0.0278)).round(2),
         (PRICE // 100_000).astype(int),
         (PRICE // 100_000).map("{:.0f}00k+".format),
         pd.qcut(PRICE, 3, labels=["b", "c", "a"]).astype(str),
@@ -106,6 +107,10 @@ def test_paperwork_is_left_out_but_a_date_of_building_is_not():
         ({"address_1": ELSEWHERE, "address_2": ADDRESS}, ["address_2"]),
         ({"owner": [f"N {i}" for i in range(N)], "address": ELSEWHERE}, []),
         ({"contact": ELSEWHERE}, []),
+        ({"Eigentümer Adresse": ADDRESS}, []),
+        ({"direccion_propietario": ADDRESS, "direccion": ADDRESS}, ["direccion"]),
+        ({"OWN_ADDR1": ADDRESS, "PHY_ADDR1": ADDRESS}, ["PHY_ADDR1"]),
+        ({"lender_address": ELSEWHERE, "SITEADDR": ADDRESS}, ["SITEADDR"]),
         ({"house_number": np.arange(N), "street": STREET[TRACT // 6]}, ["house_number", "street"]),
     ],
 )
@@ -176,3 +181,36 @@ def test_the_order_of_rows_changes_no_role(seed):
     order = np.random.default_rng(seed).permutation(N)
     valuer = Options(date="date")
     assert read(valuer, X.iloc[order], PRICE[order]).schema == read(valuer, X, PRICE).schema
+
+
+@pytest.mark.parametrize("scale", [1e-3, 0.1])
+def test_a_valuation_at_another_scale_is_left_out(scale):
+    asked = PRICE * np.exp(np.random.default_rng(1).normal(0, 0.04, N))
+    schema = schema_with(x=(asked * scale).round())
+    assert (schema.attributes, schema.floor_area) == (["sqft"], "sqft")
+
+
+def test_a_second_size_that_tells_more_than_the_first_stays():
+    rough = (SQFT * np.exp(np.random.default_rng(1).normal(0, 0.3, N))).round()
+    for price in (PRICE, pd.Series(SQFT * 200 * np.exp(np.sin(np.arange(N)) / 30))):
+        assert schema_with(price, rough=rough).attributes == ["sqft", "rough"]
+
+
+def test_a_sales_ratio_goes_with_its_valuation():
+    schema = schema_with(a=ASSESSED, b=(ASSESSED / PRICE).round(2), c=PRICE - ASSESSED)
+    assert schema.attributes == ["sqft"]
+
+
+def test_names_are_no_attribute_though_builders_hold_half_the_homes():
+    names = np.where(np.arange(N) % 2, [f"Firm {t}" for t in TRACT], [f"P {i}" for i in range(N)])
+    assert schema_with(titular=names).attributes == ["sqft"]
+
+
+def test_two_postcodes_are_codes():
+    assert schema_with(zip=np.where(NORTH > 0.5, "08052", "08053"))["zip"].role == "category"
+
+
+def test_only_a_constant_that_tells_a_kind_limits_the_homes():
+    stamps = {"updated": "2023-01-05", "a": "v1", "b": "jan.csv", "c": "Q", "instrument": "Grant"}
+    schema = schema_with(objektart="Haus", land_use="R1", **stamps)
+    assert schema.named("constant") == ["objektart", "land_use"]
