@@ -84,6 +84,32 @@ def test_many_homes_in_an_unstated_unit_are_an_error(clean, some):
     assert (clean.appraise(some.assign(area=some["area"] * 2))["status"] == "ok").all()
 
 
+def test_unusual_homes_are_not_taken_for_another_unit(sales, some):
+    X, price = sales
+    is_farm = np.hypot(X["lat"] - 47, X["lon"] - 8).rank().to_numpy() <= 6
+    X = X.assign(lot=np.random.default_rng(0).uniform(400, 600, 400) * np.where(is_farm, 10, 1))
+    valuer = gk.Valuer(date="date").fit(X, price)
+    assert np.isfinite(valuer.predict(pd.concat([X[is_farm]] * 2))).all()
+    assert np.isfinite(valuer.predict(some.assign(lot=np.linspace(150, 170, 30)))).all()
+
+
+def test_a_tenth_of_any_sold_area_is_refused(sales, some):
+    X, price = sales
+    valuer = gk.Valuer(date="date").fit(X.assign(area=np.linspace(900, 1800, 400)), price)
+    assert valuer.appraise(some[:1].assign(area=125))["status"].tolist() == ["out_of_range"]
+    with pytest.raises(gk.InputError, match="different units"):
+        valuer.appraise(some[:5].assign(area=[100, 110, 120, 130, 140]))
+
+
+def test_scattered_lots_at_one_price_are_set_aside_without_dates(sales):
+    X, price = sales[0].drop(columns="date"), np.array(sales[1])
+    lots = np.argsort(price)[198:203]
+    price[lots] = price[lots].sum()
+    rejected = gk.Valuer().fit(X, price).rejected_
+    assert sorted(rejected["row"]) == sorted(lots)
+    assert set(rejected["status"]) == {"multi_lot"}
+
+
 def test_a_column_that_mixes_units_is_an_error_only_if_used(sales):
     X, price = sales
     X = X.assign(plot=np.where(np.arange(400) % 2, "5 m", "6 kg"))

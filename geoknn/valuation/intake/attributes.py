@@ -14,6 +14,7 @@ from geoknn.columns.column import Column
 from geoknn.columns.keys import key_text
 from geoknn.columns.numbers import has_no_figure
 from geoknn.columns.schema import Schema
+from geoknn.columns.units import is_area
 from geoknn.neighbors.scaling import centre_and_scale
 from geoknn.refusals import Notes, Refusals
 
@@ -49,7 +50,8 @@ class Quantity:
         seen = known[[0, -1]]
         if log_offset is None:
             accepted = seen + max(np.ptp(seen), 2) * np.array([-1, 1]) * (_FAR_RATIO - 1) / 2
-            accepted[0] = max(accepted[0], 0) if seen[0] >= 0 else accepted[0]
+            least = seen[0] / _FAR_RATIO if is_area(column.unit or "") else 0
+            accepted[0] = max(accepted[0], least) if seen[0] >= 0 else accepted[0]
         else:
             accepted = seen * [1 / _FAR_RATIO, _FAR_RATIO]
         if seen[0] >= 0 and seen[1] < _MANY_VALUES:  # Counts: a studio, or a first fireplace.

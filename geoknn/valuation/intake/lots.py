@@ -11,6 +11,7 @@ from geoknn.valuation.intake.sales import Sales, to_dates
 # Two equal lots at one price each show twice their worth. With nothing but price and day to link
 # them, a lot must show at least this multiple to be taken for one.
 _DEAR = 1.55
+_DEAR_ANYWHERE = 2.2  # Without exact dates, most at a price must show this, if far apart.
 _NEXT_DOOR = 10
 _BLOCK_DEGREES = 0.005
 
@@ -38,8 +39,11 @@ def refuse_shared_prices(sales: Sales, rows: Ints, excess: Floats) -> Mask:
     price, day = sales.price[rows], sales.day[rows]
     keys, least = [price, day], 2
     if not _has_exact_days(day):  # Equal prices then often meet by chance.
-        keys += [np.floor(x[rows] / _BLOCK_DEGREES) for x in (sales.where.lat, sales.where.lon)]
-        least = 3
+        least, alike = 3, content_ranks(*keys)
+        n_very_dear = _sizes(alike, excess > np.log(_DEAR_ANYWHERE))
+        is_plain = (n_very_dear >= least) & (n_very_dear > 0.7 * _sizes(alike))
+        places = sales.where.lat, sales.where.lon
+        keys += [np.floor(x[rows] / _BLOCK_DEGREES) * ~is_plain for x in places]
     together, links = content_ranks(*keys), _links(sales, rows)
     is_linked = count_linked(sales, rows) > 1
     is_dear = excess > np.log(_DEAR)

@@ -13,7 +13,7 @@ from geoknn.columns.names import match_column
 from geoknn.columns.numbers import spelling_of
 from geoknn.columns.spellings import with_columns
 from geoknn.errors import InputError, listed
-from geoknn.locations import locate
+from geoknn.locations import Locations, locate
 from geoknn.refusals import Notes, Refusals
 from geoknn.valuation.intake.attributes import Quantity
 from geoknn.valuation.intake.encoded import Homes
@@ -23,12 +23,14 @@ from geoknn.valuation.intake.preparation import Intake
 from geoknn.valuation.intake.sales import as_table, read_days, refuse_null_island, to_dates
 
 HOMES = "the homes"
-# Many homes are in another unit if their median is far out among the sales, and by about one of
-# these ratios: metres to feet, their squares, percent, thousands, and acres and hectares to both.
-_UNIT_RATIOS = np.array([3.28, 10.76, 100, 1_000, 4_047, 10_000, 43_560, 107_639])
+# Many homes are in another unit if their median is far out among the sales, and differs from that
+# of the sales next door by about one of these ratios: square metres to square feet, percent,
+# thousands, and acres and hectares to both. Metres to feet is too like an unusual batch.
+_UNIT_RATIOS = np.array([10.76, 100, 1_000, 4_047, 10_000, 43_560, 107_639])
 _RATIO_TOLERANCE = 1.6
 _OTHER_AREA_UNIT = 5.0  # For the floor area any such ratio will do: no market varies so much.
 _MANY_HOMES = 10
+_SEVERAL_HOMES = 5  # Enough, if no sale is as small, or as large, as any of them.
 _LEAST_BENDS = 9  # An attribute with fewer distinct values is a count or a grade, and has no unit.
 
 
@@ -71,7 +73,7 @@ def read_subjects(
     table = _columns_for(given, list(dict.fromkeys(needed)))
     attributes = schema.read(table)
     if strict:
-        _check_units(intake, table, attributes)
+        _check_units(intake, where, table, attributes)
 
     nearest_m = intake.reach.refuse_far(where, max_distance_m, n_jobs)
     for name in schema.named("constant"):
@@ -102,22 +104,29 @@ def read_subjects(
     return Subjects(given.index, homes, refusals, notes, nearest_m, kinds)
 
 
-def _check_units(intake: Intake, table: pd.DataFrame, attributes: pd.DataFrame) -> None:
+def _check_units(
+    intake: Intake, where: Locations, table: pd.DataFrame, attributes: pd.DataFrame
+) -> None:
     """Stop if many homes are so unlike the sales in some size that it must be in another unit."""
     for term in intake.encoding.attributes:
         if not isinstance(term, Quantity) or term.labels or term.seen[0] < 0:
             continue
         own = attributes[term.name].to_numpy()
-        own = own[own > 0]
-        if len(own) < _MANY_HOMES or np.ptp(own) == 0:
+        rows = np.flatnonzero((own > 0) & where.refusals.ok)
+        own, is_area = own[rows], term.name == intake.schema.floor_area
+        is_beyond = (own < term.seen[0]).all() or (own > term.seen[1]).all()
+        if len(own) < (_SEVERAL_HOMES if is_area and is_beyond else _MANY_HOMES) or not np.ptp(own):
             continue
-        ours, is_area = float(np.median(own)), term.name == intake.schema.floor_area
-        usual = term.natural(term.knots[term.is_seen])[1:-1]
-        if len(usual) < _LEAST_BENDS or (not is_area and usual[0] <= ours <= usual[-1]):
+        ours, usual = float(np.median(own)), term.natural(term.knots[term.is_seen])[1:-1]
+        if len(usual) < _LEAST_BENDS:
+            continue
+        if usual[2 if is_area else 0] <= ours <= usual[-3 if is_area else -1]:
             continue
         sold = intake.schema[term.name].read(intake.sales.columns[term.name])
-        theirs = float(sold[sold > 0].median())
-        gap = abs(np.log(ours / theirs))
+        sold = sold.where(sold > 0)
+        near = intake.reach.sales.query(lat=where.lat[rows], lon=where.lon[rows], k=3).index
+        theirs = float(sold.median())
+        gap = abs(np.log(ours / sold.iloc[near.ravel()].median()))
         is_like_a_unit = np.abs(gap - np.log(_UNIT_RATIOS)).min() < np.log(_RATIO_TOLERANCE)
         is_other = gap > np.log(_OTHER_AREA_UNIT) if is_area else is_like_a_unit
         if is_other and not spelling_of(table[term.name], decimal=".").unit:
