@@ -54,7 +54,9 @@ class Limits:
         count = options.max_comparables
         if count is not None and not (isinstance(count, Integral) and int(count) > 0):
             raise InputError(f"`max_comparables=` must be a whole number above 0; got {count!r}.")
-        return cls(sizes[0], sizes[1], sizes[2], count, struck, bool(options.own_sales))
+        return cls(
+            sizes[0], sizes[1], sizes[2], options.max_comparables, struck, bool(options.own_sales)
+        )
 
     def rule(self, market: Market, homes: Homes, quality: Floats) -> Rule:
         """The limits on age and adjustment, and the struck sales. `quality` is the homes'."""
@@ -157,7 +159,7 @@ class Candidates:
         near = np.where(around.distance <= limits.distance_m, around.sale, -1)
         chosen = _merged(near[:, : self._n_nearest], alike)
         if rule is not None and limits.adjustment < np.inf:
-            for row in np.flatnonzero(chosen[:, _FEWEST_WANTED - 1] < 0):
+            for row in np.flatnonzero(chosen[:, _FEWEST_WANTED - 1] < 0).tolist():
                 chosen[row] = _merged(chosen[[row]], self._nearest_of_all(homes, row, rule))
         if limits.distance_m < np.inf:
             apart = ground_distance_m(homes, self.ground.sales, chosen)

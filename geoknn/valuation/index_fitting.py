@@ -6,7 +6,7 @@ index from its own past (its marginal likelihood). So only a trend that has held
 and it fades with the horizon. Regions depart from the index by smaller trends of their own.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -84,7 +84,7 @@ class IndexFitter:
         days = np.r_[knots, knots[-1] + YEAR_DAYS * np.array([1, 3, 8])]
         years = (days - knots[-1]) / YEAR_DAYS
         in_time = _pinned(_trend(years[:, None] - years, tuning.REGION_TREND_YEARS), len(knots) - 1)
-        parts = [np.kron(in_space, in_time) for in_space in _correlations(self._centres)]
+        parts: list[Any] = [np.kron(in_space, in_time) for in_space in _correlations(self._centres)]
         seen = np.flatnonzero(np.tile(years < 0, n_regions))
         mean, _, freedom = _average(parts, tuning.REGION_SIZES, seen, gram, moment)
         curves = mean.reshape(n_regions, len(days))
@@ -137,7 +137,11 @@ def _projected(knots: Floats, gram: Floats, moment: Floats) -> tuple[MarketIndex
 
 
 def _average(
-    parts: list[Floats], sizes: Sequence[dict[float, float]], seen: Ints, gram: Floats, moment: Any
+    parts: list[Floats],
+    sizes: Sequence[Mapping[float, float]],
+    seen: Ints,
+    gram: Floats,
+    moment: Any,
 ) -> tuple[Floats, Floats, float]:
     """Bayesian model averaging: the posterior mean, variance and degrees of freedom.
 

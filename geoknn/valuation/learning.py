@@ -166,7 +166,7 @@ class Learner:
         net = self._log_price - self._index.at_sales()
         hedonic = self._hedonic.fit(differences, net)
         sample, free = self._sales.take(rows), np.flatnonzero(hedonic.directions == 0)
-        importance = np.array([hedonic.effect(sample, j).std() for j in free])
+        importance = np.array([hedonic.effect(sample, j).std() for j in free.tolist()])
         ranked = np.argsort(-importance, kind="stable")[: tuning.MAX_SIMILARITY_ATTRIBUTES]
         residual = differences.of(net - sum(hedonic.sums(self._sales)))
         variance = max(np.median(residual**2) / tuning.MEDIAN_CHI_SQUARE, 1e-5)
@@ -330,18 +330,18 @@ class Learner:
 
 def _first_guess(importance: Floats, variance: float, spacing_m: float) -> Covariance:
     """Ranges in proportion to the spacing of the sales, and scales to the attributes' effects."""
-    ground = -2 * np.log(spacing_m / 1000)
+    ground, n_parts = -2 * np.log(spacing_m / 1000), len(tuning.FIRST_SILLS)
     shares = (importance + 0.003) / (importance + 0.003).sum()
     return Covariance(
         scales=np.log(np.append(tuning.FIRST_SCALE * np.sqrt(shares), tuning.FIRST_QUALITY_SCALE)),
         stretch=np.array(tuning.FIRST_STRETCH) + np.array([ground, 0, 0]),
         sill=np.log(variance * np.array(tuning.FIRST_SILLS)),
-        stretch_by_setting=np.tile([-0.5, 0], (3, 1)),
-        sill_by_setting=np.zeros((3, 2)),
+        stretch_by_setting=np.tile(tuning.FIRST_STRETCH_BY_SETTING, (n_parts, 1)),
+        sill_by_setting=np.tile(tuning.FIRST_SILL_BY_SETTING, (n_parts, 1)),
         noise=np.log([tuning.FIRST_NOISE * variance]),
         noise_by_driver=np.zeros(len(importance) + 2),
         noise_by_residual=np.array(tuning.FIRST_NOISE_BY_RESIDUAL),
-        own_noise=np.zeros(1),
+        own_noise=np.log([tuning.FIRST_OWN_NOISE]),
         pooling=np.log([tuning.FIRST_POOLING]),
     )
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from geoknn.arrays import Floats, Ints
 from geoknn.neighbors.distance import MixedDistance
@@ -106,7 +107,7 @@ class Market:
         setting = self.setting(near, spacing_m)
         return Covariates(self._points(homes, quality), setting, self.hedonic.gap_variance(homes))
 
-    def setting(self, near: Ints, spacing_m: Floats) -> Floats:
+    def setting(self, near: NDArray[np.integer], spacing_m: Floats) -> Floats:
         """How sparse and how dear each neighbourhood is, in standard units."""
         sparse = np.log(spacing_m / self.similarity.spacing_m + 0.1)
         level = self.level[near[:, : tuning.N_SETTING]].mean(axis=1)
@@ -136,7 +137,7 @@ class Market:
     ) -> Comparison:
         """Kriging weights, without the negative ones, and less where much must be adjusted."""
         size = (self.similarity.aversion * (quality[:, None] - self.quality[chosen])) ** 2
-        weights = non_negative(kriged.weights / (1 + size**tuning.AVERSION_POWER), chosen)
+        weights = non_negative(kriged.weights / (1 + size), chosen)
         level = (weights * self.level[chosen]).sum(axis=1)
         variances = kriged.prior_variance, kriged.variance
         return Comparison(

@@ -84,7 +84,7 @@ def read_index(given: Any, date_format: str | None) -> tuple[Floats, Floats]:
             f"`market_index=` is a Series of index values by date; got {type(given).__name__}."
         )
     series = pd.Series(given).dropna()
-    dates = series.index
+    dates: Any = series.index
     if isinstance(dates, pd.PeriodIndex):
         dates = dates.start_time + (dates.end_time - dates.start_time) / 2
     if dates.dtype.kind in "iuf" and not (dates >= 1000).all():
@@ -97,7 +97,7 @@ def read_index(given: Any, date_format: str | None) -> tuple[Floats, Floats]:
         (pd.Series(days).duplicated().to_numpy(), "stands twice"),
     ):
         if wrong.any():
-            raise InputError(f"In `market_index=`, {series.index[wrong.argmax()]} {rule}.")
+            raise InputError(f"In `market_index=`, {series.index[int(wrong.argmax())]} {rule}.")
     if len(days) < 2:
         raise InputError("`market_index=` needs values on two dates or more.")
     order = np.argsort(days)

@@ -6,7 +6,7 @@ its adjusted price lies from what the comparables say.
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -94,7 +94,7 @@ class OwnEvidence:
         years = np.nan_to_num(age_days) / YEAR_DAYS
         recent = 1 / (1 + (years / tuning.QUICK_RESALE_YEARS) ** 4)
         cheap, size = gap < 0, np.log1p(np.minimum(gap**2, 100) / 4)
-        named = {
+        named: dict[str, Any] = {
             "constant": 1.0,
             "log age": np.log1p(years),
             "recent": recent,

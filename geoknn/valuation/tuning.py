@@ -58,7 +58,6 @@ MARGIN_STEP = 16  # one in this many of the region's.
 AVERSIONS = (0.0, 1.0, 1.5, 2.0, 2.75, 3.5, 4.5)  # Tried for `Similarity.aversion`,
 AVERSION_SALES = 10_000  # on at most this many sales.
 AVERSION_COST = 0.003  # The share of the error that it may add, before the trees win it back.
-AVERSION_POWER = 1  # A weight is divided by 1 + (aversion * adjustment) ** (2 * power).
 
 # Residual model
 SHARE_OF_FORGONE = 0.5  # Negative weights follow a trend past the comparables, but add noise.
@@ -123,11 +122,14 @@ LEARNING_RATE = 0.14
 # Where the descent starts, which is also the mean of the prior. `Covariance` explains each.
 FIRST_SCALE = 0.5  # Of all attributes together.
 FIRST_QUALITY_SCALE = 0.3
-FIRST_STRETCH = ((-4.0, -4, 0), (-2, 0, 0), (2, -2, 0))  # The ground in spacings of the sales.
-FIRST_SILLS = (1.0, 0.5, 0.3)  # These two are shares of the variance about the nearest sales.
-FIRST_NOISE = 0.3
+FIRST_STRETCH = ((-3.5, -4, 0), (-2.6, 0, 0), (1.5, -2.5, 0.9))  # Ground in spacings of the sales.
+FIRST_SILLS = (0.55, 0.35, 0.25)  # These two are shares of the variance about the nearest sales.
+FIRST_NOISE = 0.25
 FIRST_NOISE_BY_RESIDUAL = (1.0, 1, 0, 0)
-FIRST_POOLING = 20.0
+FIRST_STRETCH_BY_SETTING = (-0.5, 0.0)  # By how sparse and how dear a neighbourhood is.
+FIRST_SILL_BY_SETTING = (0.15, 0.0)
+FIRST_OWN_NOISE = 0.65
+FIRST_POOLING = 28.0
 # For each parameter: its share of the learning rate, and the precision of its prior.
 PACE_AND_PRIOR = {
     "scales": (1, 4),

@@ -45,14 +45,15 @@ class Dwellings:
         return key_text(self.ids).str.lower().str.lstrip("0"), loose_keys(self.ids)
 
     @property
-    def has_plain_numbers(self) -> bool:
-        """Such ids need no spelling out, which takes seconds for a million."""
-        return self.ids is not None and self.ids.dtype.kind == "i" and bool((self.ids > 0).all())
+    def numbers(self) -> pd.Series | None:
+        """The ids, if plain numbers. Those need no spelling out, which is slow for a million."""
+        is_plain = self.ids is not None and self.ids.dtype.kind == "i" and (self.ids > 0).all()
+        return self.ids if is_plain else None
 
     @cached_property
     def has_id(self) -> Mask:
-        if self.ids is not None and self.has_plain_numbers:
-            return self.ids.notna().to_numpy()
+        if self.numbers is not None:
+            return self.numbers.notna().to_numpy()
         return self.keys[1].notna().to_numpy() if self.keys else np.zeros(len(self.lat), bool)
 
     def on_spots(self, lat: Floats, lon: Floats) -> tuple[Ints, Mask, Encoded, Ints]:
@@ -94,8 +95,8 @@ def find_parcels(
 
 def _same_id(homes: Dwellings, sales: Dwellings, *, is_loose_first: bool) -> Ints:
     """The first sale with each home's id."""
-    if homes.has_plain_numbers and sales.has_plain_numbers:
-        return _first_with(homes.ids, sales.ids)
+    if homes.numbers is not None and sales.numbers is not None:
+        return _first_with(homes.numbers, sales.numbers)
     exact, loose = map(_first_with, homes.keys, sales.keys)
     apart_m = distance_m(homes.lat, homes.lon, sales.lat[loose], sales.lon[loose])
     loose = np.where(apart_m < _SAME_PLOT_M, loose, NOBODY)
