@@ -2,6 +2,8 @@
 
 import pandas as pd
 
+from geoknn.columns.cells import as_text
+
 
 def key_text(keys: pd.Series) -> pd.Series:
     """Keys as trimmed text, `12.0` as `12`, and missing where blank."""
@@ -14,3 +16,11 @@ def loose_keys(keys: pd.Series) -> pd.Series:
     text = key_text(keys).str.lower().str.replace(r"[!-/:-@\[-`{-~\s–—]+", "", regex=True)
     text = text.str.lstrip("0")
     return text.mask(text == "")
+
+
+def written_labels(cells: pd.Series) -> pd.Series:
+    """Text cells as tidy labels. Among codes of two capitals, `NA` is one, as Namibia's is."""
+    labels = pd.Series(as_text(cells), cells.index, dtype="str")
+    if labels.count() and labels.dropna().str.fullmatch("[A-Z]{2}").all():
+        return labels.mask(cells == "NA", "NA")
+    return labels

@@ -65,7 +65,11 @@ class Profile:
     def is_numeric(self) -> bool:
         if isinstance(self.cells.dtype, pd.CategoricalDtype):
             return False
-        return self.cells.dtype.kind in "biufmM" or number_share(self.sample) >= _NUMBER_SHARE
+        if self.cells.dtype.kind in "biufmM":
+            return True
+        if number_share(self.sample) < _NUMBER_SHARE:
+            return False
+        return not (self.spelling.n_bounds and self.spelling.dash_is_minus)  # 3+, 3 and 3-.
 
     @cached_property
     def spelling(self) -> Spelling:

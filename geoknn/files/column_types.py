@@ -29,7 +29,7 @@ _TRUE, _FALSE = ("true", "vrai", "wahr"), ("false", "faux", "falsch")
 _CODE = r"^(0\d+|\d{16,}|\d+E\d+|\d\d+e\d+)$"
 # A 1.10 beside a 1.1 or 1.2 may number a section, and would not be told from them as a number.
 _LABEL_ENDINGS = {r"\.\d0$", r"\.\d$"}
-_LONGEST_LABEL = len("12.10")
+_LONGEST_LABEL = len("9801.10")  # As a census tract has.
 _ODD_SHARE = 0.1
 _OPENING_ROWS = 1000
 _PIECE_ROWS = 200_000

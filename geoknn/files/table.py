@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from geoknn.columns.keys import written_labels
 from geoknn.columns.names import find_column, free_name
 from geoknn.errors import InputError
 
@@ -53,6 +54,15 @@ class Table:
         """The warnings about the cells of these columns."""
         used = set(columns)
         return [warning for column, warning in self.column_warnings.items() if column in used]
+
+    def as_labels(self, columns: Iterable[Hashable]) -> "Table":
+        """The table where these columns keep what typing them would lose, as `1.10` and `12K`."""
+        frame, ambiguous = self.frame.copy(deep=False), dict(self.ambiguous)
+        for name in columns:
+            if name in self.typed and self.typed[name].dtype == "str":
+                frame[name] = written_labels(self.typed[name]).array
+                ambiguous.pop(str(name), None)
+        return replace(self, frame=frame, ambiguous=ambiguous)
 
     def take(self, rows: Any) -> "Table":
         """The rows at these positions or under this mask. They keep their index labels."""

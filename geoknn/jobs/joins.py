@@ -10,7 +10,7 @@ import pandas as pd
 
 from geoknn.arrays import Ints, Mask
 from geoknn.columns.keys import key_text
-from geoknn.columns.names import match_column
+from geoknn.columns.names import find_column, match_column
 from geoknn.errors import InputError, listed
 from geoknn.files.table import Table
 from geoknn.jobs.figures import read_figures
@@ -78,7 +78,7 @@ def join(
     summed = [other.column(name) for name in several(sum)]
     brought = [other.column(name) for name in several(columns)] + summed
     if not brought:
-        key = other.column(on.partition("=")[2].strip() or on.strip())
+        key = find_column(other.frame, on.partition("=")[2].strip() or on.strip(), other.name)
         brought = [column for column in other.frame.columns if column != key]
     return join_tables(job, own, other, on=on, used=brought, sum=summed, where=where).frame
 
@@ -115,7 +115,9 @@ def join_tables(
     parts of a district, where these differ.
     """
     left, _, right = on.partition("=")
-    key, other_key = table.column(left.strip()), other.column((right or left).strip())
+    key = find_column(table.frame, left.strip(), table.name)
+    other_key = find_column(other.frame, (right or left).strip(), other.name)
+    table, other = table.as_labels([key]), other.as_labels([other_key])
     summed = [other.column(name) for name in several(sum)]
 
     def is_own(condition: str) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from geoknn.addresses import address_columns
+from geoknn.columns.cells import as_text
 from geoknn.columns.names import find_column, match_column
 from geoknn.columns.spellings import with_columns
 from geoknn.errors import InputError, listed
@@ -58,6 +59,7 @@ class Pairing:
         self.homes_column: dict[Any, Any] = {}
         self.identifier: Hashable | None = None
         self.as_written: list[Hashable] = []
+        self._labels: list[Hashable] = []
 
     def add(self, sales_column: Hashable, homes_name: str | None = None) -> bool:
         """Pair a column with the one named, or else its namesake. False if there is no namesake."""
@@ -86,6 +88,10 @@ class Pairing:
         if schema.date_format and date in self.homes_column:
             self.as_written.append(date)
 
+    def read_labels_like(self, sales: pd.DataFrame, names: Iterable[Hashable]) -> None:
+        """Leave as text what the sales have as text. A few homes' `>100` may look like a number."""
+        self._labels = [n for n in names if n in self.homes_column and sales[n].dtype == "string"]
+
     def spare_columns(self) -> list[Hashable]:
         """The homes' columns that are neither paired nor a location."""
         used = {*self.homes_column.values(), *location_columns(self.homes.frame)}
@@ -96,11 +102,11 @@ class Pairing:
         for column in self.homes_column.values():  # A later part of a folder may lack one.
             find_column(chunk.frame, column, chunk.name)
         frame = with_columns(chunk.frame, self.homes_column)
-        for name in self.as_written:
-            if (
-                cells := chunk.original.get(self.homes_column[name])
-            ) is not None and cells.dtype == "str":
-                frame[name] = cells.array
+        retyped = [name for name in self._labels if frame[name].dtype != "str"]
+        for name in (*self.as_written, *retyped):
+            cells = chunk.original.get(self.homes_column[name])
+            if cells is not None and cells.dtype == "str":
+                frame[name] = pd.array(as_text(cells), dtype="str")
         return frame
 
 

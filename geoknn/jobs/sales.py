@@ -181,7 +181,7 @@ def read_sales(
     table, annotate = geocoder.locate(table)
 
     with naming(table.name):
-        y = parse_numbers(table.frame[price], decimal=job.reading.decimal, money=True)
+        y = _prices(table, price, job.reading.decimal)
     if len(y) and (y.isna().all() or table.frame[price].dtype.kind == "M"):
         raise InputError(f"Column '{price}' of {table.name} holds no prices. Check `price=`.")
     valuer.date = _key_column(table, valuer.date, pairing)
@@ -201,6 +201,8 @@ def read_sales(
     if price in (valuer.date, valuer.id, *several(valuer.same)):
         raise InputError(f"'{price}' is the price, so it cannot also be `date=`, `id=` or `same=`.")
 
+    labels = [valuer.id, *several(valuer.categorical), *several(valuer.address)]
+    table = table.as_labels(name for name in labels if name is not None)
     X = table.frame.drop(columns=price)
     if valuer.features is not None:
         valuer.features = _listed_features(table, price, valuer.features, pairing)
@@ -248,6 +250,14 @@ def warn_of_unknown_own_sales(job: Job, file: str, column: Hashable) -> None:
         "and attributes. If the two files name it differently, use "
         "`id='SALES_COL=HOMES_COL'`."
     )
+
+
+def _prices(sales: Table, name: Hashable, decimal: str | None) -> pd.Series:
+    """The reader does not know that `250.900` is money, which has no third decimal."""
+    cells = sales.frame[name]
+    if cells.dtype.kind == "f" and cells.max() < 1000 and sales.original[name].dtype == "str":
+        cells = sales.original[name].set_axis(cells.index)
+    return parse_numbers(cells, decimal=decimal, money=True)
 
 
 def _key_column(sales: Table, option: Hashable, pairing: Pairing | None) -> Any:

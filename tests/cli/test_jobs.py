@@ -136,3 +136,13 @@ def test_an_overlay_is_an_input(tables, model):
     style = {"overlay": [{"places": "sales.csv"}]}
     with pytest.raises(gk.InputError, match="overwrite the input"):
         gk.jobs.value("homes.csv", model=model, output="sales.csv", map="map.html", style=style)
+
+
+@pytest.mark.parametrize(
+    ("cells", "prices"),
+    [(["250.900", "98.000"], [250_900, 98_000]), (["250.9", "98"], [250.9, 98])],
+)
+def test_a_price_has_no_third_decimal(cells, prices, tmp_path):
+    path = tmp_path / "sales.csv"
+    path.write_text("lat,lon,price\n" + "".join(f"48.1,2.1,{cell}\n" for cell in cells))
+    assert gk.jobs.load_sales(path, price="price").y.tolist() == prices

@@ -214,3 +214,7 @@ def test_only_a_constant_that_tells_a_kind_limits_the_homes():
     stamps = {"updated": "2023-01-05", "a": "v1", "b": "jan.csv", "c": "Q", "instrument": "Grant"}
     schema = schema_with(objektart="Haus", land_use="R1", **stamps)
     assert schema.named("constant") == ["objektart", "land_use"]
+
+
+def test_grades_with_a_plus_and_a_minus_are_labels():
+    assert schema_with(a=np.resize(["3+", "3", "3-", "4-", "4"], N))["a"].role == "category"

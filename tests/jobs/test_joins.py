@@ -113,3 +113,13 @@ def test_polygons_with_one_key_are_one_district(people, total):
     assert result.table["jobs_value"].tolist() == pytest.approx([1700])
     assert result.table["people_value"].tolist() == pytest.approx([total + 5])
     assert "Took 3 polygons that share keys as 1 district." in result.summary
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [["101.1", "101.10", "102"], ["12K", "12000", "12-"], ["5M", "5m2", "6"], ["NA", "ZA", "US"]],
+)
+def test_keys_in_files_are_labels_whatever_they_look_like(keys, tmp_path):
+    pd.DataFrame({"k": keys, "n": 1}).to_csv(tmp_path / "a.csv", index=False)
+    pd.DataFrame({"k": keys[::-1], "v": [3, 2, 1]}).to_csv(tmp_path / "b.csv", index=False)
+    assert gk.jobs.join(tmp_path / "a.csv", tmp_path / "b.csv", on="k")["v"].tolist() == [1, 2, 3]

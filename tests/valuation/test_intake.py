@@ -257,3 +257,15 @@ def test_it_is_a_scikit_learn_estimator(sales, clean):
         valuer = gk.Valuer(date="date").set_fit_request(sample_weight=True)
         pipeline = make_pipeline(valuer).fit(X, price, sample_weight=np.ones(400))
         assert pipeline.score(X, price) == clean.score(X, price)
+
+
+def test_labels_that_look_like_numbers_are_the_same_in_a_file_of_one_home(sales, tmp_path):
+    X, price = sales
+    lots = [f"{i // 20 + 1}.{i % 20 + 1}" for i in range(400)]
+    X = X.assign(lot=lots, band=np.resize(["<50", "50-100", ">100"], 400))
+    X.assign(price=price).to_csv(tmp_path / "sales.csv", index=False)
+    X.iloc[[9]].to_csv(tmp_path / "home.csv", index=False)
+    model = gk.jobs.fit(tmp_path / "sales.csv", price="price", date="date", id="lot").model
+    assert model.sales_["lot"].tolist() == lots
+    found = gk.jobs.value(tmp_path / "home.csv", model=model, exact=True).table
+    assert found["value"].tolist() == pytest.approx(model.predict(X.iloc[[9]]))
