@@ -54,7 +54,15 @@ class Overlay:
 
 def read_overlays(given: Any) -> list[Overlay]:
     """Read a file or frame, a list of them, or a mapping from `KINDS` to either."""
-    return [overlay for kind, source in _sources(given) for overlay in _read(kind, source)]
+    try:
+        return [overlay for kind, source in _sources(given) for overlay in _read(kind, source)]
+    except InputError as error:
+        if "=`" not in str(error):
+            raise
+        raise InputError(
+            f"{error} An overlay is read without options, so save it first as one layer with its "
+            "CRS, or in Python read it with gk.read."
+        ) from None
 
 
 def overlays_in(overlays: list[Overlay], area: Box) -> list[Overlay]:
@@ -103,6 +111,8 @@ def _read(kind: str | None, source: Any) -> Iterator[Overlay]:
     parts, row = shapely.get_parts(_in_degrees(frame, title), return_index=True)
     parts, part = shapely.get_parts(parts, return_index=True)  # a collection may hold multiples
     dimension, row = np.where(shapely.is_empty(parts), -1, shapely.get_dimensions(parts)), row[part]
+    if not (dimension >= 0).any():
+        raise InputError(f"The overlay '{title}' has no shapes.")
     names = np.full(len(frame), "", dtype=object)
     if (dimension == 0).any():
         names[:] = Naming.of_districts(frame).spelled(frame)

@@ -128,6 +128,19 @@ def test_an_overlay_that_lies_elsewhere_is_reported(smoother):
         gk.maps.smoothing(smoother, cells=20, overlay={"water": elsewhere})
 
 
+@pytest.mark.parametrize(
+    ("overlay", "message"),
+    [
+        (gpd.GeoSeries([LAKE]), "no CRS.* read without options"),
+        (gpd.GeoSeries([], crs=4326), "no shapes"),
+        (LAKE, "a file or a GeoDataFrame"),
+    ],
+)
+def test_an_overlay_that_cannot_be_drawn_is_refused(overlay, message):
+    with pytest.raises(gk.InputError, match=message):
+        gk.maps.check("map.html", overlay=overlay)
+
+
 def test_no_basemap_is_offered_unless_asked_for(show, holland):
     viewer = show(holland)
     assert viewer.text(".leaflet-control-layers").split() == ["Names"]
