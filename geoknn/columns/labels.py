@@ -17,6 +17,7 @@ ADDRESS = "an address"
 _FEW_LEVELS = 12
 _MANY_LEVELS = 30
 _LONG_TEXT = 60
+_CHANCE = 0.05  # The coherence that labels may have without following the place.
 _SCATTERED = 0.35
 _CODE_DIGITS = 5
 _LEAST_ZONE = 1_000  # Two numbers this large may be two postcodes.
@@ -63,9 +64,31 @@ def why_no_category(column: Profile) -> str:
         return FREE_TEXT
     if column.sample.astype(str).str.len().mean() > _LONG_TEXT:
         return FREE_TEXT
-    if n_levels > _MANY_LEVELS and not (is_zone or column.coherence > 0.05 or column.levels_differ):
+    if n_levels > _MANY_LEVELS and not (
+        is_zone or column.coherence > _CHANCE or column.levels_differ
+    ):
         return "many labels that follow neither the place nor the price"
     return ""
+
+
+def billing_columns(columns: list[Profile], reasons: dict[Hashable, str]) -> dict[Hashable, str]:
+    """The address, town and postcode straight after a person's name, unless they fit the places."""
+    found, is_personal = {}, False
+    for column in columns:
+        reason = reasons.get(column.name)
+        if reason == ADDRESS or (reason != PERSONAL and suggests(column.name, "zone")):
+            if not is_personal or suggests(column.name, "of the property"):
+                continue
+            can_tell = len(column.counts) > 1 and len(column.evidence.rows) > 0
+            is_zone = can_tell and (not column.is_numeric or is_code(column))
+            if (reason == ADDRESS or is_zone) and max(
+                _street_coherence(column), column.coherence
+            ) <= _CHANCE:
+                found[column.name] = PERSONAL
+        else:
+            is_names = reason == FREE_TEXT and column.share_like(r"^\pL+,? [\pL ,.&'-]+$") > 0.8
+            is_personal = reason == PERSONAL or is_names
+    return found
 
 
 def own_address(columns: list[Profile], reasons: dict[Hashable, str]) -> list[Hashable]:
@@ -73,16 +96,8 @@ def own_address(columns: list[Profile], reasons: dict[Hashable, str]) -> list[Ha
 
     An address that may be someone else's is none, since these columns reach maps and reports.
     """
-    parts, is_personal = [], False
-    for column in columns:
-        is_plain = not suggests(column.name, "of the property")
-        if reasons.get(column.name) == ADDRESS:
-            # A plain `address` straight after an owner's name is where the bills go.
-            is_billing = is_personal and is_plain and _street_coherence(column) <= 0.05
-            if suggests(column.name, "plain address") and not is_billing:
-                parts.append(column)
-        else:
-            is_personal = reasons.get(column.name) == PERSONAL
+    parts = [c for c in columns if reasons.get(c.name) == ADDRESS]
+    parts = [column for column in parts if suggests(column.name, "plain address")]
     wholes = [
         column
         for column in parts

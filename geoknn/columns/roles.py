@@ -81,6 +81,7 @@ def assign_roles(
         for name, p in profiles.items()
         if (why := _why_unused(p, kinds[name][0], is_dated))
     }
+    reasons |= labels.billing_columns(list(profiles.values()), reasons)
     usable = [profile for name, profile in profiles.items() if name not in reasons]
     quantities = [profile for profile in usable if kinds[profile.name][0] == "quantity"]
     reasons |= derived.leaks(usable, quantities)

@@ -20,6 +20,7 @@ SALES = pd.DataFrame({"lat": 40 + NORTH / 20, "lon": -75 + EAST / 20, "date": DA
 STREET = np.array([f"{name} ST" for name in ("OAK", "ELM", "ASH", "FIR", "YEW", "BOX")])
 ADDRESS = [f"{i} {street}" for i, street in enumerate(STREET[TRACT // 6])]
 ELSEWHERE = [f"{i} {street}" for i, street in enumerate(RANDOM.choice(STREET, N))]
+NAMES = [f"Ann {chr(65 + i % 26)}{chr(97 + i // 26)}" for i in range(N)]
 ASSESSED = (PRICE * np.exp(RANDOM.normal(0, 0.1, N))).round(-2)
 LAND = (ASSESSED * RANDOM.uniform(0.1, 0.3, N)).round(-2)
 
@@ -107,6 +108,9 @@ def test_paperwork_is_left_out_but_a_date_of_building_is_not():
         ({"address_1": ELSEWHERE, "address_2": ADDRESS}, ["address_2"]),
         ({"owner": [f"N {i}" for i in range(N)], "address": ELSEWHERE}, []),
         ({"contact": ELSEWHERE}, []),
+        ({"Eigentümer": NAMES, "Adresse": ELSEWHERE, "PLZ": np.resize(range(10115, 10122), N)}, []),
+        ({"owner": NAMES, "address": ELSEWHERE, "city": np.resize(STREET, N)}, []),
+        ({"titular": NAMES, "address": ADDRESS}, ["address"]),
         ({"Eigentümer Adresse": ADDRESS}, []),
         ({"direccion_propietario": ADDRESS, "direccion": ADDRESS}, ["direccion"]),
         ({"OWN_ADDR1": ADDRESS, "PHY_ADDR1": ADDRESS}, ["PHY_ADDR1"]),
