@@ -18,6 +18,7 @@ for command in (
     "near tracts.csv data/boston_tracts.geojson -o near.parquet",
 ):
     subprocess.run(["geoknn", *command.split()], check=True, stdout=subprocess.DEVNULL)
+subprocess.run(["geoknn", "inspect", "-"], input=b"lat,lon\n48,2\n", check=True)
 
 homes, tracts = gk.read("values.csv"), gk.read("tracts.csv")
 assert len(homes) == 2000

@@ -11,6 +11,7 @@ from geoknn.cli import console
 from geoknn.cli.flags import as_flags
 from geoknn.cli.options import Flag, Reading, SalesOptions, keywords
 
+_WITHOUT_PRICES = ", as far as they show without --price (smooth uses any column that you name):"
 _ROLE_KEYS = ("name", "role", "unit", "reason")
 
 
@@ -66,8 +67,8 @@ def _lines(found: dict[str, Any]) -> list[str]:
         "",
         *_aligned([["Column", "Type", "Missing", "Values"], *columns]),
         "",
+        "Roles in a valuation" + (":" if is_priced else _WITHOUT_PRICES),
         *_aligned([["Column", "Role", "Unit", "Reason"], *roles]),
-        *([] if is_priced else ["With --price, the prices have their say in these roles too."]),
         "",
         "Problems:" if found["problems"] else "No problems found.",
         *(f"- {problem}" for problem in found["problems"]),
