@@ -13,6 +13,7 @@ from geoknn.smoothing.outlines import Outlines
 _LEAST_REACH_M = 1000.0
 _REACH_IN_WIDTHS = 0.1
 _GAP_IN_WIDTHS = 1.5  # from a known district, within which one without a figure is filled
+_MOST_ELONGATION = 16  # a sliver is meshed as if it were no thinner than this
 _LEAST_POINT_REACH_M = 5000.0
 _REACH_IN_SPACINGS = 3
 _LONE_POINT_SPACING_M = 15_000.0
@@ -51,7 +52,7 @@ class PolygonDistricts:
         self.of_row[placed] = np.argsort(order)[is_first.cumsum() - 1]
 
         self.flat = plane.polygons_in_plane(self.shapes[self.rows])
-        self._outlines = Outlines(self.flat)
+        self.size, self._outlines = _sizes(self.flat), Outlines(self.flat)
         west, _, east, _ = shapely.total_bounds(self.flat)
         self._middle = (west + east) / 2
         self.width_m = np.sqrt(shapely.area(self.flat)) * plane.metres_per_unit(
@@ -165,3 +166,12 @@ def _repeats_previous(shapes: plane.Shapes, contents: Floats) -> Mask:
     same &= (bounds[1:] == bounds[:-1]).all(axis=1)
     same[same] = shapely.equals(shapes[1:][same], shapes[:-1][same])
     return np.append(False, same)
+
+
+def _sizes(polygons: plane.Shapes) -> Floats:
+    """The side, in the plane, of a square like each district."""
+    parts, owner = plane.polygon_parts(polygons)
+    west, south, east, north = shapely.bounds(parts).T
+    size = np.sqrt(shapely.area(polygons))
+    np.maximum.at(size, owner, np.hypot(east - west, north - south) / _MOST_ELONGATION)
+    return size

@@ -100,7 +100,7 @@ def _roughness(
 ) -> sparse.csr_array:
     """The prior's precision: the cost of slopes, and of lying far from the overall mean."""
     mesh, exact = layout.mesh, np.isinf(figures.sample_size) & ~np.isnan(figures.values)
-    log_size = np.log(layout.size)
+    log_size = np.log(layout.districts.size)
     if figures.is_density:
         trait = np.log(_magnitude(figures))
         log_stiffness = np.nanmedian(trait) - trait

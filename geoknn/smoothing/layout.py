@@ -7,7 +7,6 @@ from scipy import sparse
 from geoknn.arrays import Floats, Ints, Mask
 from geoknn.errors import InputError
 from geoknn.search.pool import map_slices
-from geoknn.smoothing import plane
 from geoknn.smoothing.cutting import DEEPEST_LEVEL
 from geoknn.smoothing.districts import PolygonDistricts
 from geoknn.smoothing.mesh import COARSEST_LEVEL, POLYGONS_PER_SLICE, Mesh, Samples
@@ -17,15 +16,14 @@ _RANGE_IN_WIDTHS = 8.0
 _CELLS = 40_000  # in all districts together, where that leaves each enough
 _CELLS_ACROSS = 3, 16  # the least and the most in one district
 _FINER_WITH_SUPPORT = 2  # times as many cells across, as a support has detail to show
-_MOST_ELONGATION = 16  # a sliver is meshed as if it were no thinner than this
 _MOST_CELLS_ADDED = 600_000  # by refinement
 
 
-def _cell_levels(districts: PolygonDistricts, *, has_support: bool = False) -> Ints:
+def _cell_levels(districts: PolygonDistricts, *, has_detail: bool = False) -> Ints:
     """The quadtree level that suits each district."""
-    across = np.sqrt(_CELLS / len(districts)) * (_FINER_WITH_SUPPORT if has_support else 1)
-    across = np.clip(across, _CELLS_ACROSS[0], _CELLS_ACROSS[1] * (1 + has_support))
-    levels = np.rint(np.log2(across / _sizes(districts.flat)))
+    across = np.sqrt(_CELLS / len(districts)) * (_FINER_WITH_SUPPORT if has_detail else 1)
+    across = np.clip(across, _CELLS_ACROSS[0], _CELLS_ACROSS[1] * (1 + has_detail))
+    levels = np.rint(np.log2(across / districts.size))
     return levels.clip(COARSEST_LEVEL + 2, DEEPEST_LEVEL - 1).astype(np.int64)
 
 
@@ -63,10 +61,9 @@ class Layout:
     ) -> None:
         self.districts, self.support, self._k, self._n_jobs = districts, support, k, n_jobs
         self.range_in_widths = _RANGE_IN_WIDTHS if isinstance(k, str) else np.sqrt(k / np.pi)
-        self._inner = _cell_levels(districts, has_support=support is not None)
+        self._inner = _cell_levels(districts, has_detail=bool(support and support.has_detail))
         self.border = self._inner if border is None else border
         self.mesh = mesh = Mesh(districts.flat, self._inner, self.border, n_jobs)
-        self.size = _sizes(districts.flat)
 
         def integrate(rows: slice) -> sparse.csr_array:
             polygons = districts.flat[rows]
@@ -172,12 +169,3 @@ def scale_columns(matrix: sparse.csr_array, factors: Floats) -> sparse.csr_array
 def row_means(totals: sparse.csr_array) -> sparse.csr_array:
     """The matrix with each row scaled to a sum of 1."""
     return scale_rows(totals, 1 / np.maximum(totals.sum(axis=1), 1e-300))
-
-
-def _sizes(polygons: plane.Shapes) -> Floats:
-    """The side, in the plane, of a square like each district."""
-    parts, owner = plane.polygon_parts(polygons)
-    west, south, east, north = shapely.bounds(parts).T
-    size = np.sqrt(shapely.area(polygons))
-    np.maximum.at(size, owner, np.hypot(east - west, north - south) / _MOST_ELONGATION)
-    return size

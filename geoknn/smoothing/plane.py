@@ -54,10 +54,14 @@ def is_mostly_polygons(frame: Any) -> bool:
 
 def polygon_parts(shapes: Shapes) -> tuple[Shapes, NDArray[np.intp]]:
     """The single polygons in `shapes`, and the position of the shape that each is from."""
-    members, owner = shapely.get_parts(shapes, return_index=True)
-    parts, member = shapely.get_parts(members, return_index=True)
+    parts, owner = shapes, np.arange(len(shapes))
+    while (is_several := shapely.get_type_id(parts) > shapely.GeometryType.POLYGON).any():
+        members, member_of = shapely.get_parts(parts[is_several], return_index=True)
+        parts = np.concatenate([parts[~is_several], members])
+        owner = np.concatenate([owner[~is_several], owner[is_several][member_of]])
     keep = (shapely.get_type_id(parts) == shapely.GeometryType.POLYGON) & ~shapely.is_empty(parts)
-    return parts[keep], owner[member[keep]]
+    order = np.flatnonzero(keep)[np.argsort(owner[keep], kind="stable")]
+    return parts[order], owner[order]
 
 
 def polygons_in_degrees(geometry: Any) -> tuple[Shapes, int]:
@@ -83,8 +87,11 @@ def polygons_in_degrees(geometry: Any) -> tuple[Shapes, int]:
     parts, whole = polygon_parts(parts[on_earth])
 
     polygons = np.full(len(shapes), None, dtype=object)
-    if len(parts):
-        shapely.multipolygons(parts, indices=owner[on_earth][whole], out=polygons)
+    owner = owner[on_earth][whole]
+    polygons[owner] = parts
+    if (is_one_of_several := np.bincount(owner)[owner] > 1).any():
+        rows = np.flatnonzero(is_one_of_several)
+        shapely.multipolygons(parts[rows], indices=owner[rows], out=polygons)
     repaired |= _repair(polygons)
     polygons[~(shapely.area(polygons) > _THINNEST_DEGREES * shapely.length(polygons))] = None
     return polygons, int(repaired.sum())

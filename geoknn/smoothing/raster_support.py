@@ -30,6 +30,7 @@ class RasterSupport:
     """People in each pixel of one `band`. Only a window round each district is read."""
 
     noun = "populated cell of the raster"
+    has_detail = True
     guides = pd.DataFrame()
 
     def __init__(self, path: Any, band: Hashable | None, districts: PolygonDistricts) -> None:

@@ -12,6 +12,7 @@ from geoknn.smoothing.layout import scale_columns
 _MOST_ITERATIONS = 300
 _SETTLED = 3e-4  # the part of the cost that the last five iterations may still have removed
 _SMOOTHING_ROUNDS = 3
+_FEW_NODES = 0.003  # if a smaller share reach or leave their limits, the shape is settled
 _MOST_RESTORING_STEPS = 40
 _RIGID = 0.01  # a mean that free nodes have less part in cannot move
 _HUGE = 1e100
@@ -53,7 +54,9 @@ def smoothest(
         if (np.abs(misses) <= seen.tolerance).all() and not is_stuck.any():
             return clipped
         wanted = values + held * (seen.rows.T @ forces - roughness @ values) / diagonal
-        held, values = (wanted <= low) | (wanted >= high), clipped
+        was_held, held, values = held, (wanted <= low) | (wanted >= high), clipped
+        if (held != was_held).mean() < _FEW_NODES:
+            break
     return _restored(values, forces * ~is_stuck, 1 / diagonal, seen, limits)
 
 

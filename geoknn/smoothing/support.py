@@ -25,6 +25,7 @@ class Support(Protocol):
     """People, or something in proportion to them, spread over the districts."""
 
     noun: str
+    has_detail: bool  # whether it has edges or guides that a finer mesh would show
     guides: pd.DataFrame
 
     def within(self, shapes: plane.Shapes, district: Ints, mesh: Mesh) -> tuple[Samples, Ints]:
@@ -86,6 +87,7 @@ class PointSupport:
         ]
         self._keys = owner[rows] + 1j * x[rows]  # complex numbers sort by one part, then the other
         self._y, self._mass, self.guides = y[rows], mass[rows], guides.iloc[rows]
+        self.has_detail = len(guides.columns) > 0
 
     def within(self, shapes: plane.Shapes, district: Ints, mesh: Mesh) -> tuple[Samples, Ints]:  # noqa: ARG002
         west, _, east, _ = shapely.bounds(shapes).T
@@ -104,6 +106,7 @@ class PolygonSupport:
     """Buildings or inhabited land. Each polygon's `mass`, or else its area, is spread evenly."""
 
     noun = "support polygon"
+    has_detail = True
 
     def __init__(self, shapes: plane.Shapes, mass: Floats | None, guides: pd.DataFrame) -> None:
         density = np.ones(len(shapes))
