@@ -43,8 +43,8 @@ def _details(smoother: BaseSmoother, variable: Variable) -> list[str]:
     name, error = variable.name, smoother.expected_errors_[variable.name]
     amount = np.format_float_positional(error, 2, fractional=False, trim="-")
     amount = f"{float(amount):,.0f}" if error >= 1000 else amount
-    unit = f" {variable.unit}" if variable.unit else ""
-    lines = [f"Expected error at a point: about ±{amount}{unit}, or less, four times in five."]
+    unit = f" ({variable.unit})" if variable.unit else ""
+    lines = [f"Expected error at a point: about ±{amount}{unit}, for an 80% range."]
     if name in smoother.explained_:
         share = max(smoother.explained_[name], 0)
         lines.append(f"Leave-one-out predicts {share:.0%} of the variation from place to place.")

@@ -81,6 +81,7 @@ def aggregate(
         columns[layer.variable.name] = {
             name: np.where(refusals.ok, cells, np.nan) for name, cells in totals.items()
         }
+    model.wholes.cap_highs([cells["high"] for cells in columns.values()])
     result = result_frame(columns, refusals.to_frame(polygons.index), coverage=coverage)
     result.attrs["outside"] = outside
     return result
@@ -108,6 +109,8 @@ def _totals(
         most = np.where(variable.filled, np.inf, variable.published)[district]
         high = np.minimum(high, np.maximum(most / np.maximum(weight, 1e-300), part.mean))
     value = np.where(total(has_value) > 0, total(weight * part.mean), np.nan).clip(*variable.bounds)
+    if variable.kind == "count":  # so that whole districts give whole numbers
+        value = value.round(9 - int(np.log10(np.nanmean(abs(variable.published)) + 1e-30)))
     below, above = (np.sqrt(total((weight * (end - part.mean)) ** 2)) for end in (low, high))
     rests_on = abs(weight * part.mean) if variable.kind == "count" else weight
     filled, missed = (

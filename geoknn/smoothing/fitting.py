@@ -65,6 +65,8 @@ def fit_model(
     for variable in variables:
         if variable.filled.all():
             raise InputError(f"No district has both a location and a '{variable.name}'.")
+    if isinstance(districts, PolygonDistricts) and any(v.kind == "count" for v in variables):
+        _warn_of_overlaps(districts, X.index[districts.rows])
     layout = None
     if options.preserves_means_ and isinstance(districts, PolygonDistricts):
         layout = Layout(districts, support, options.k, options.n_jobs)
@@ -145,6 +147,16 @@ def _areas(districts: Districts, variables: Sequence[Variable]) -> Floats:
             "are points. Give polygons, or smooth it as a rate of the population."
         )
     return areas_km2(districts.flat)
+
+
+def _warn_of_overlaps(districts: PolygonDistricts, labels: pd.Index) -> None:
+    holder = districts.containing(districts.lat, districts.lon)
+    if (covers := (holder >= 0) & (holder != np.arange(len(districts)))).any():
+        warnings.warn(
+            f"{covers.sum():,} of the districts lie over others: rows {listed(labels[covers], 5)}. "
+            "Their counts are added to the others'. If they are totals of those, leave them out.",
+            stacklevel=4,
+        )
 
 
 def _warn_of_misses(variable: Variable, labels: pd.Index) -> None:

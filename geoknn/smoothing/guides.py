@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from geoknn.arrays import Floats
+from geoknn.arrays import Floats, Ints
 from geoknn.columns.numbers import to_floats
 from geoknn.errors import InputError, listed, missing_column
 from geoknn.smoothing.districts import Districts
@@ -20,7 +20,12 @@ from geoknn.smoothing.mesh import Stencil
 from geoknn.smoothing.variables import Variable
 
 _NEIGHBOURS = 6
-_GAIN_FOR_LOG = 0.9  # the logarithm must leave less than this part of the unexplained variance
+POWERS = 1, 0.5, 0, -0.5, -1  # Tukey's ladder, on which 0 is the logarithm
+_GAIN_FOR_POWER = 0.9  # another power than 1 must leave less than this of the unexplained variance
+_WIDEST_FOR_NEGATIVE_POWER = 10  # the greatest guide over the least; such powers run away near 0
+# A guide counts for little beyond this many of the usual differences between neighbours, which are
+# all that the rate is learnt from. A guide that explains more is trusted farther.
+_TRUSTED_DIFFERENCES = 2.5
 
 
 def guide_columns(
@@ -39,20 +44,16 @@ def guide_columns(
 class Guides:
     """How the guides `names` move one variable.
 
-    `values` are the guides at the districts, and `logs` their logarithms there, or the means of
-    those over the support. Whoever smooths the variable adds each guide's own surface to `fields`.
+    `forms` is the guides at the districts, as (powers, districts, guides); from a support, it is
+    the means of those powers. Whoever smooths the variable adds each guide's surface to `fields`.
     """
 
     def __init__(
-        self,
-        names: Sequence[Hashable],
-        values: Floats,
-        logs: Floats,
-        variable: Variable,
-        districts: Districts,
+        self, names: Sequence[Hashable], forms: Floats, variable: Variable, districts: Districts
     ) -> None:
         from geoknn.neighbors.neighbourhoods import Neighbourhoods
 
+        values = forms[0]
         usable = ~variable.filled & ~np.isnan(values).any(axis=1) & (variable.population > 0)
         if usable.sum() < len(names) + 3:
             raise InputError(
@@ -62,41 +63,61 @@ class Guides:
         points = np.column_stack([districts.lat, districts.lon])[usable]
         weight = variable.population[usable]
 
-        def regress() -> tuple[Floats, float, float]:
-            table = np.column_stack([np.where(self.is_log, logs, values), variable.level])[usable]
-            around = Neighbourhoods(points, table, sample_weight=weight)
-            return _regression(table - around.leave_one_out(k=_NEIGHBOURS, n_jobs=1), weight)
+        def contrasts(table: Floats) -> Floats:
+            around = Neighbourhoods(points, np.nan_to_num(table), sample_weight=weight)
+            return table - around.leave_one_out(k=_NEIGHBOURS, n_jobs=1)
 
-        self._floor = values[usable].min(axis=0) / 10
-        self.is_log = np.zeros(len(names), bool)
-        best = regress()
-        for guide in np.flatnonzero(np.isfinite(logs[usable]).all(axis=0)):
-            self.is_log[guide] = True
-            tried = regress()
-            self.is_log[guide] = tried[1] < _GAIN_FOR_LOG * best[1]
-            best = tried if self.is_log[guide] else best
-        self.rates = best[0]
-        self.at_districts = np.where(usable[:, None], np.where(self.is_log, logs, values), np.nan)
+        own = contrasts(variable.level[usable, None])
+        steps = np.array([contrasts(form[usable]) for form in forms])
+        every, least = np.arange(len(names)), values[usable].min(axis=0)
+        is_wide = values[usable].max(axis=0) > _WIDEST_FOR_NEGATIVE_POWER * least
+        self.rungs = np.zeros(len(names), np.int64)  # each guide's position in POWERS
+
+        def regress(rungs: Ints) -> tuple[Floats, float, float]:
+            return _regression(np.column_stack([steps[rungs, :, every].T, own]), weight)
+
+        for guide in every:
+            left = np.full(len(POWERS), np.inf)
+            for rung, power in enumerate(POWERS):
+                if np.isfinite(steps[rung, :, guide]).all() and not (power < 0 and is_wide[guide]):
+                    left[rung] = regress(np.where(every == guide, rung, self.rungs))[1]
+            self.rungs[guide] = left.argmin() if left.min() < _GAIN_FOR_POWER * left[0] else 0
+        self.rates, _, explained = regress(self.rungs)
+        usual = np.sqrt(np.average(steps[self.rungs, :, every] ** 2, axis=1, weights=weight))
+        self._reach = _TRUSTED_DIFFERENCES * usual / max(1 - explained, 1e-9) + 1e-300
+        self._floor = least / 10
+        self.at_districts = np.where(usable[:, None], forms[self.rungs, :, every].T, np.nan)
         self.fields: list[Field] = []
+        per = [{1: "unit", 0: "log"}.get(POWERS[r], f"power {POWERS[r]}") for r in self.rungs]
         self.summary = pd.DataFrame(
-            {"rate": best[0], "per": np.where(self.is_log, "log", "unit"), "explained": best[2]},
+            {"rate": self.rates, "per": per, "explained": explained},
             index=pd.Index(list(names), name="guide"),
         )
 
     def shift(self, places: Stencil | Floats, values: Floats) -> Floats:
         """What to add to the surface at places with these guides. A missing one adds nothing."""
         total = np.zeros(len(values))
-        for guide, (rate, field) in enumerate(zip(self.rates, self.fields, strict=True)):
+        for guide, (rung, field) in enumerate(zip(self.rungs, self.fields, strict=True)):
             own = values[:, guide]
-            if self.is_log[guide]:
-                own = np.log(np.maximum(own, self._floor[guide]))
-            total += rate * np.nan_to_num(own - field.read(places).value)
+            if rung:
+                own = _raised(np.maximum(own, self._floor[guide]), POWERS[rung])
+            total += self.rates[guide] * self.tempered(guide, own - field.read(places).value)
         return total
 
+    def tempered(self, guide: int, excess: Floats) -> Floats:
+        """A guide's `excess` over its own surface, as far as it is trusted; 0 where unknown."""
+        return self._reach[guide] * np.tanh(np.nan_to_num(excess) / self._reach[guide])
 
-def logarithms(values: Floats) -> Floats:
-    """NaN throughout each column that holds 0 or less."""
-    return np.log(np.where((values <= 0).any(axis=0), np.nan, values))
+
+def ladder(values: Floats) -> Floats:
+    """The values to each of the `POWERS`. A column with 0 or less has only the first, and NaN."""
+    positive = np.where((values <= 0).any(axis=0), np.nan, values)
+    return np.stack([values, *(_raised(positive, power) for power in POWERS[1:])])
+
+
+def _raised(values: Floats, power: float) -> Floats:
+    """A power that rises with the values, as Box and Cox's do."""
+    return values**power / power if power else np.log(values)
 
 
 def _regression(contrasts: Floats, weight: Floats) -> tuple[Floats, float, float]:

@@ -10,7 +10,7 @@ from scipy import sparse
 from geoknn import progress
 from geoknn.arrays import Floats
 from geoknn.smoothing.fields import MeshField
-from geoknn.smoothing.guides import Guides, logarithms
+from geoknn.smoothing.guides import Guides, ladder
 from geoknn.smoothing.kriging import Figures, krige
 from geoknn.smoothing.layout import Layout, row_means, scale_columns
 from geoknn.smoothing.model import Layer
@@ -23,6 +23,7 @@ _WORTH_REFINING = 0.4  # of that
 _SOLVED = 0.1  # of that too
 _NEARLY_EMPTY = 0.25  # of the median count: a smaller one is judged as if it were this large
 _MOST_REFINEMENTS = 5
+_MOST_CELLS_ADDED = 600_000  # for one variable; fewer for more, as each takes its time
 
 
 def keep_means(
@@ -33,6 +34,7 @@ def keep_means(
 ) -> tuple[Layout, list[Layer]]:
     """Fit each variable, and refine the mesh round districts that miss until that stops helping."""
     best, least, n_in_vain = None, np.inf, 0
+    most_cells = _MOST_CELLS_ADDED / np.sqrt(len(variables))
     for _ in range(1 + _MOST_REFINEMENTS):
         layers = _Fit(layout, variables, wholes, guides).layers
         misses = np.max([_misses(one, layout) * ~one.variable.is_handful for one in layers], 0)
@@ -42,7 +44,7 @@ def keep_means(
             best, least = (layout, layers), excess
         if excess == 0 or n_in_vain == 2:
             break
-        if (finer := layout.refined(misses > _WORTH_REFINING)) is None:
+        if (finer := layout.refined(misses > _WORTH_REFINING, most_cells)) is None:
             break
         layout = finer
     assert best is not None
@@ -95,7 +97,12 @@ class _Fit:
 
         reliable = np.where(np.isinf(figures.sample_size), figures.values, np.nan)
         weights = np.ones(len(reliable)) if is_count else figures.weights
-        uncertainty = between_neighbours(layout.touching, reliable, weights, variable.bounds)
+        uncertainty = between_neighbours(
+            layout.touching, reliable, weights, variable.bounds, is_density=is_count
+        )
+        if guides and trend is not None:
+            unexplained = np.sqrt(1 - guides.summary["explained"].iloc[0] ** 2)
+            uncertainty = uncertainty._replace(inside=uncertainty.inside * unexplained)
         if variable.is_noisy:
             noise = from_normal(variable.sigma) * uncertainty.scale.slope(variable.level)
             uncertainty = uncertainty._replace(
@@ -143,15 +150,15 @@ class _Fit:
         return base * krige(self._layout, shares, trend=trend, cap=cap)
 
     def _read_guides(self, guides: pd.DataFrame) -> None:
-        """Each guide and its logarithm: for the districts, and where the support has it, nodes."""
+        """Each guide's powers at the districts and, where the support has it, at the nodes."""
         self._guide_names, support = list(guides.columns), self._layout.support
         values = guides.to_numpy(np.float64)
-        self._by_district = np.stack([values, logarithms(values)])
+        self._by_district = ladder(values)
         self._by_node: dict[int, list[Floats]] = {}
         for guide, name in enumerate(self._guide_names):
             if support and name in support.guides:
                 column = support.guides[name].to_numpy()
-                both = [self._layout.support_means(form) for form in (column, logarithms(column))]
+                both = [self._layout.support_means(form) for form in ladder(column)]
                 means, own = np.array([mean for mean, _ in both]), self._by_district[:, :, guide]
                 own[:] = np.where(np.isnan(means[0]), own, means)
                 self._by_node[guide] = [nodes for _, nodes in both]
@@ -161,8 +168,7 @@ class _Fit:
         if not self._guide_names:
             return None, None
         layout, trend = self._layout, np.zeros(len(self._layout.mesh))
-        values, logs = self._by_district
-        guides = Guides(self._guide_names, values, logs, variable, layout.districts)
+        guides = Guides(self._guide_names, self._by_district, variable, layout.districts)
         shapes_surface = bool(self._by_node) and variable.kind != "count"
         for guide, column in enumerate(guides.at_districts.T):
             tolerance = _SOLVED * _allowed_miss(column, is_count=False)
@@ -176,8 +182,8 @@ class _Fit:
             )
             nodes = krige(layout, own)
             if shapes_surface and guide in self._by_node:
-                detail = self._by_node[guide][int(guides.is_log[guide])]
-                nodes = np.where(np.isnan(detail), nodes, detail)
+                detail = self._by_node[guide][guides.rungs[guide]]
+                nodes = nodes + guides.tempered(guide, detail - nodes)
                 trend += guides.rates[guide] * nodes
             guides.fields.append(MeshField(layout.mesh, nodes))
         return guides, trend if shapes_surface else None

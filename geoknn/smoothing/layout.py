@@ -16,7 +16,6 @@ _RANGE_IN_WIDTHS = 8.0
 _CELLS = 40_000  # in all districts together, where that leaves each enough
 _CELLS_ACROSS = 3, 16  # the least and the most in one district
 _FINER_WITH_SUPPORT = 2  # times as many cells across, as a support has detail to show
-_MOST_CELLS_ADDED = 600_000  # by refinement
 
 
 def _cell_levels(districts: PolygonDistricts, *, has_detail: bool = False) -> Ints:
@@ -85,12 +84,12 @@ class Layout:
         touching = row_means(self.areas) @ row_means(self._by_node)
         self.touching = sparse.csr_array(sparse.triu(touching, 1) + sparse.tril(touching, -1))
 
-    def refined(self, missed: Mask) -> "Layout | None":
-        """The same with finer cells along these districts' borders, or None if that is too much."""
+    def refined(self, missed: Mask, most_cells: float) -> "Layout | None":
+        """The same with finer cells along these districts' borders, if so many more suffice."""
         border = np.minimum(self.border + 2 * missed, DEEPEST_LEVEL - 1)
         outline = shapely.length(self.districts.flat)
         added = 3 * outline * (np.ldexp(1.0, border) - np.ldexp(1.0, self._inner))
-        if added.sum() > _MOST_CELLS_ADDED:
+        if added.sum() > most_cells:
             return None
         return Layout(self.districts, self.support, self._k, self._n_jobs, border)
 

@@ -100,6 +100,8 @@ class Model:
                 found.low[:, column], found.high[:, column] = ends
                 own = layer.variable.population[district]
                 found.population[:, column] = own if self.layout else reading.population
+        if level is not None:
+            self.wholes.cap_highs(list(found.high.T))
         return found
 
     def guided(

@@ -17,12 +17,14 @@ from geoknn.smoothing.variables import spread
 
 _DEGREES_OF_FREEDOM = 3  # of Student's t: errors have long tails, as their scale is a guess
 _OFFSET = 0.05  # of the mean's distance from a bound, which keeps the scale finite there
-_INSIDE_PER_DIFFERENCE = 0.7  # a district's inner scale, for each unit that neighbours differ by
+_INSIDE_PER_DIFFERENCE = 0.8  # a district's inner scale, for each unit that neighbours differ by
 _GAP_PER_DIFFERENCE = 1.0  # the same for the mean of a district without a figure
 _POOLED = 0.1  # the weight of all districts' differences beside a district's own
-_LEAST_FOR_SHARES = 0.1  # in log odds; a share varies inside even where neighbours agree
+# Shares and densities vary inside a district even where neighbours agree. In log odds, or logs:
+_LEAST_DIFFERENCE = 0.1
+_EVEN_DENSITY_DIFFERENCE = 0.85  # beyond it, a density's inner scale falls behind the difference
 _UNKNOWN_DIFFERENCE = 0.5  # with only one figure, as a part of it
-_SMALLEST_PART = 0.03  # of a district: a point is as uncertain as a part of this size
+_SMALLEST_PART = 0.06  # of a district: a point is as uncertain as a part of this size
 _PART_POWER = 0.3
 
 
@@ -54,6 +56,10 @@ class Scale(NamedTuple):
         if np.isinf(self.offset):
             return np.ones(len(values))
         return 1 / (values - self.low + self.offset) + 1 / (self.high - values + self.offset)
+
+    def unknown(self, values: Floats) -> Floats:
+        """The error to assume where there is nothing to compare these values with."""
+        return _UNKNOWN_DIFFERENCE * (abs(values) if np.isinf(self.offset) else 1 + 0 * values)
 
     def around(self, values: Floats, half_width: Floats) -> tuple[Floats, Floats]:
         """The values that lie `half_width` below and above these on this scale."""
@@ -100,7 +106,12 @@ def from_normal(sigma: Floats) -> Floats:
 
 
 def between_neighbours(
-    touching: sparse.csr_array, figures: Floats, weights: Floats, bounds: tuple[float, float]
+    touching: sparse.csr_array,
+    figures: Floats,
+    weights: Floats,
+    bounds: tuple[float, float],
+    *,
+    is_density: bool,
 ) -> Uncertainty:
     """From the `figures` (NaN where there is none to rely on) of districts that touch."""
     scale = Scale.of(figures, bounds)
@@ -120,10 +131,12 @@ def between_neighbours(
         local = np.divide(roots, border, out=np.full(len(roots), pooled), where=border > 0)
         difference = ((1 - _POOLED) * local + _POOLED * pooled) ** 2
     else:
-        alone = _UNKNOWN_DIFFERENCE * (abs(figures[known][0]) if np.isinf(scale.offset) else 1)
+        alone = scale.unknown(figures[known])[0]
         difference = np.full(len(figures), overall if known.sum() > 1 else alone)
     if np.isfinite(bounds).all():
-        difference = np.hypot(difference, min(_LEAST_FOR_SHARES, overall))
-    return Uncertainty(
-        scale, _INSIDE_PER_DIFFERENCE * difference, _GAP_PER_DIFFERENCE * difference * ~known
-    )
+        difference = np.hypot(difference, min(_LEAST_DIFFERENCE, overall))
+    elif is_density and np.isfinite(scale.offset):
+        difference = np.sqrt(np.hypot(difference, _LEAST_DIFFERENCE) * _EVEN_DENSITY_DIFFERENCE)
+    # A figure on a bound, such as a count of 0, holds throughout its district.
+    inside = _INSIDE_PER_DIFFERENCE * difference * ~np.isin(figures, bounds)
+    return Uncertainty(scale, inside, _GAP_PER_DIFFERENCE * difference * ~known)

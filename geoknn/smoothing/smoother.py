@@ -81,7 +81,8 @@ class Smoother(BaseSmoother, RegressorMixin, BaseEstimator):
         In the textbook form: each variable's k, the share of its variance that leave-one-out
         predicts, and the leave-one-out error of each k tried.
     guides_ : DataFrame
-        For each variable and guide the `rate`, `per` unit or per log, and the share `explained`.
+        For each variable and guide the `rate`, `per` unit, log or other power, and the share
+        `explained`.
     feature_names_in_, n_features_in_ : ndarray, int
         The districts' columns, and their number.
 

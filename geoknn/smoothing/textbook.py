@@ -90,7 +90,8 @@ class Textbook:
         usual = around.leave_one_out(k=_ERROR_NEIGHBOURS, kernel="bisquare", n_jobs=n_jobs)[:, 0]
         usual = np.nan_to_num(usual) + 0.1 * misses.mean() + 1e-300
         ratio = np.quantile(misses / usual[place], 0.8, weights=weight, method="inverted_cdf")
-        self._means_and_errors = neighbourhoods(means, usual * ratio / multiplier(0.8))
+        errors = usual * ratio / multiplier(0.8) if len(spots) > 1 else scale.unknown(values[:1])
+        self._means_and_errors = neighbourhoods(means, errors)
         self.at_rows = self.read(points, in_full=True)
 
     def rescale(self, factor: float) -> None:

@@ -11,7 +11,7 @@ from geoknn.arrays import Floats
 from geoknn.search.pool import map_slices
 from geoknn.smoothing import plane
 from geoknn.smoothing.districts import PolygonDistricts
-from geoknn.smoothing.guides import Guides, logarithms
+from geoknn.smoothing.guides import Guides, ladder
 from geoknn.smoothing.layout import plain_mesh
 from geoknn.smoothing.model import Layer, Model
 from geoknn.smoothing.ranges import Scale, Uncertainty, from_normal
@@ -68,7 +68,7 @@ def fit_textbook(
     if len(guides.columns):
         values = guides.to_numpy(np.float64)
         tame = replace(variable, filled=variable.filled | variable.missed)
-        guiding = Guides(list(guides.columns), values, logarithms(values), tame, districts)
+        guiding = Guides(list(guides.columns), ladder(values), tame, districts)
         for column in guiding.at_districts.T:
             guiding.fields.append(average(column, (-np.inf, np.inf), field.k, in_logs=False))
     scale, (means, error, _) = Scale.of(level, variable.bounds), field.at_rows

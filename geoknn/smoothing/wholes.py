@@ -4,7 +4,7 @@ What holds between the figures in every district is made to hold everywhere on t
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,8 @@ from geoknn.smoothing.variables import Variable
 
 _ROUNDED_SHARES = 0.0026  # how far five shares, each given to 0.1%, can be from their whole
 _ROUNDING = 1e-6
-_MOST_SETS_TRIED = 5000
+_MOST_SETS_TRIED = 2000
+_DISTRICTS_SEARCHED = 200  # for sets that add up; those found are then checked in all
 
 
 class Whole(NamedTuple):
@@ -110,6 +111,12 @@ class Wholes:
                 values[part] = values[part] * (factor if whole.is_complete else factor.clip(0, 1))
         return values
 
+    def cap_highs(self, highs: Sequence[Floats]) -> None:
+        """Lower, in place, the upper end of each part's range to that of its total."""
+        for whole in sorted(self, key=self._rank):
+            for part in whole.parts:
+                np.fmin(highs[part], whole.limit(highs), out=highs[part], where=highs[part] >= 0)
+
     def completed(self, values: list[Floats]) -> list[Floats]:
         """The districts' figures, with those gaps filled that the others of their whole decide."""
         values = [column.copy() for column in values]
@@ -150,15 +157,20 @@ class Wholes:
                 taken.update(parts)
             own = {j for whole in self if whole.total == total for j in whole.parts}
             loose = [j for j in smaller if j not in own]
-            while loose:
-                left, chosen = limit, []
-                for j in loose:
-                    if _fits(left - figures[j], slack):
-                        left = left - figures[j]
-                        chosen.append(j)
-                if total is not None or len(chosen) > 1:
-                    self._wholes.append(Whole(total, tuple(chosen), False, top))
-                loose = [j for j in loose if j not in chosen]
+            left, together = limit, []
+            for j in loose:
+                if _fits(left - figures[j], slack):
+                    left = left - figures[j]
+                    together.append(j)
+            # Among many variables some always fit together by chance, and would only pinch.
+            is_grand_total = total is None or not any(
+                _fits(figures[j] - limit, slack) for j in family[: family.index(total)]
+            )
+            if len(together) > 1 and (is_grand_total or together == loose):
+                self._wholes.append(Whole(total, tuple(together), False, top))
+                loose = [j for j in loose if j not in together]
+            if total is not None:
+                self._wholes += [Whole(total, (j,), False, top) for j in loose]
 
 
 def _sizes(figures: list[Floats]) -> Floats:
@@ -188,12 +200,27 @@ def _complete_set(
     limit: Floats, slack: Floats, candidates: list[int], figures: list[Floats]
 ) -> tuple[int, ...]:
     """Some of the `candidates` that add up to the `limit` in every district, or none."""
+    if not candidates:
+        return ()
+    some = slice(None, None, 1 + len(limit) // _DISTRICTS_SEARCHED)
+    table, margin = np.array([figures[j][some] for j in candidates]), slack[some]
+    all_from = np.vstack([table[::-1].cumsum(axis=0)[::-1], np.zeros(len(margin))])
 
-    def sets(left: Floats, chosen: tuple[int, ...], start: int) -> Iterator[tuple[int, ...] | None]:
-        yield chosen if chosen and not (left > slack).any() else None
-        if not (left - sum(figures[j] for j in candidates[start:]) > slack).any():
-            for place, j in enumerate(candidates[start:], start + 1):
-                if _fits(left - figures[j], slack):
-                    yield from sets(left - figures[j], (*chosen, j), place)
+    def sets(left: Floats, chosen: tuple[int, ...], start: int) -> Iterator[tuple[int, ...]]:
+        """Depth first. A set that falls short comes as empty, so that tries can be counted."""
+        yield () if (left > margin).any() else chosen
+        is_short = (left - all_from[start:-1] > margin).any(axis=1)
+        is_over = (left - table[start:] < -margin).any(axis=1)
+        for place in start + np.flatnonzero(~is_short & ~is_over):
+            yield from sets(left - table[place], (*chosen, candidates[place]), place + 1)
 
-    return next(filter(None, islice(sets(limit, (), 0), _MOST_SETS_TRIED)), ())
+    # Least squares finds a set of any size, unless there are several or the districts are few.
+    full = ~np.isnan(all_from[0] + limit[some])
+    factors = np.linalg.lstsq(table[:, full].T, limit[some][full])[0]
+    likeliest = tuple(j for j, factor in zip(candidates, factors, strict=True) if factor > 0.5)
+    searched = islice(sets(limit[some], (), 0), _MOST_SETS_TRIED)
+    for chosen in filter(None, chain(searched, [likeliest])):
+        left = limit - sum(figures[j] for j in chosen)
+        if _fits(left, slack) and _fits(-left, slack):
+            return chosen
+    return ()

@@ -34,6 +34,19 @@ def test_a_guide_sharpens_the_values(town, blocks, shape, per, preserve_means):
     assert learnt["rate"] == pytest.approx(1 if per == "log" else 1 / 20_000, rel=0.05)
 
 
+def test_a_guide_that_levels_off_gets_a_lower_power(town, blocks):
+    near = blocks.assign(income=blocks["income"] ** 0.5)
+    guided = fit(town, near, -100 / near["income"], guides="income")
+    assert guided.guides_["per"].tolist() == ["power -1"]
+
+
+def test_a_weak_guide_is_not_followed_far_beyond_what_was_seen(town, blocks):
+    noise = np.random.default_rng(1).normal(0, 1, 64)[blocks["owner"]]
+    guided = fit(town, blocks, blocks["income"] / 20_000 + noise, guides="income")
+    rich, richer = guided.predict(blocks.iloc[[0, 0]].assign(income=[1e7, 1e9]))
+    assert richer - rich < 0.5
+
+
 def test_a_linear_guide_keeps_the_means(town, blocks, miss):
     truth = blocks["income"] / 20_000 + blocks["trend"]
     ours = blocks.assign(value=fit(town, blocks, truth, guides="income").predict(blocks))

@@ -193,6 +193,12 @@ def test_a_repeated_district_counts_once(town):
     assert smoother.variables_[0].level[4] == smoother.variables_[0].level[1]
 
 
+def test_a_total_drawn_over_its_districts_brings_a_warning(town):
+    districts = town.frame([*town.grid(3), box(0, 0, 3000, 3000)])
+    with pytest.warns(UserWarning, match="1 of the districts lie over others: rows '9'"):
+        gk.Smoother(kind="count").fit(districts, [10] * 9 + [90])
+
+
 def test_k_is_the_reach_of_a_figure(districts, town):
     def beyond_the_richest(k):
         return gk.Smoother(k=k).fit(districts, districts["share"]).predict(town.points(6900, 3000))

@@ -38,6 +38,12 @@ def test_the_range_grows_with_its_level_and_stays_within_the_bounds(town):
         smoother.estimate(places, level=80)
 
 
+def test_a_count_of_nobody_has_no_range(town):
+    smoother = gk.Smoother(kind="count").fit(town.frame(town.grid(3)), [0] + [500] * 8)
+    assert width(smoother.estimate(town.points(500, 500))) == [0]
+    assert width(smoother.aggregate(town.boxes((0, 0, 300, 900)))) == pytest.approx([0], abs=0.01)
+
+
 def test_a_filled_district_has_a_range_of_its_own(districts):
     smoother = gk.Smoother().fit(districts, districts["share"].mask(districts.index == 14))
     found = smoother.aggregate(districts[13:15])

@@ -74,6 +74,16 @@ def test_a_group_never_outnumbers_its_total(town, preserve_means):
     smoother = gk.Smoother(kind="count", preserve_means=preserve_means).fit(districts, table)
     found = smoother.aggregate(strips)
     assert (found["group_value"] <= found["all_value"]).all()
+    assert (found["group_high"] <= found["all_high"]).all()
+
+
+def test_many_unrelated_counts_all_keep_their_figures(town):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.poisson(rng.lognormal(4, 1, 12), (16, 12)))
+    table["all"] = table.iloc[:, :7].sum(axis=1)
+    smoother = gk.Smoother(kind="count").fit(town.frame(town.grid(4)), table)
+    assert smoother.wholes_ == [list("0123456")]
+    assert not any(variable.missed.any() for variable in smoother.variables_)
 
 
 def test_two_partitions_of_one_total_and_a_part_of_a_part(wards, places):
