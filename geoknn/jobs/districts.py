@@ -184,7 +184,7 @@ def _named(figures: Sequence[_Figure]) -> dict[str, _Figure]:
 
 
 def _margins(
-    margin: Names | Mapping[str, str], variables: Mapping[str, _Figure], columns: list[Hashable]
+    margin: Names | Mapping[str, str], variables: Mapping[str, _Figure], columns: Sequence[Hashable]
 ) -> dict[str, str]:
     """Each variable's column of margins, from COL for the only variable or from NAME=COL."""
     if isinstance(margin, Mapping):

@@ -136,7 +136,7 @@ def smooth(
         smoother = loaded.fit(job)
         if raster or contours:
             _write_grid(job, smoother, levels=8 if levels is None else levels, level=level, **grid)
-        table, tally, drawn = None, Tally(), {}
+        table, tally, drawn = None, Tally(), None
         if at is not None and not is_mostly_polygons(chunks.first.frame):
             steps = Steps("Smoothing", geocoder, prepare, Call(smoother, "estimate", ranges))
             table, tally = stream(chunks, steps, output, cluster=cluster)
@@ -144,14 +144,14 @@ def smooth(
         elif at is not None:
             tables = list(chunks)
             frame = pd.concat([prepare(one) for one in tables])
-            drawn = {"at": pd.concat([one.frame for one in tables]).assign(**frame[list(guides)])}
+            drawn = pd.concat([one.frame for one in tables]).assign(**frame[list(guides)])
             table, tally = _answer_whole(job, smoother, tables, frame, output, ranges)
         elif output or not (map or raster or contours):
             table, tally = _answer_whole(
                 job, smoother, [loaded.table], loaded.table.frame, output, ranges
             )
         if map:
-            maps.smoothing(smoother, label=loaded.label, **drawn, **style).save(map)
+            maps.smoothing(smoother, label=loaded.label, at=drawn, **style).save(map)
     return Result(smoother, table, dict(tally.counts), job.summary)
 
 

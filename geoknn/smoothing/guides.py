@@ -88,7 +88,7 @@ class Guides:
         self._floor = least / 10
         self.at_districts = np.where(usable[:, None], forms[self.rungs, :, every].T, np.nan)
         self.fields: list[Field] = []
-        per = [{1: "unit", 0: "log"}.get(POWERS[r], f"power {POWERS[r]}") for r in self.rungs]
+        per = [{1.0: "unit", 0.0: "log"}.get(POWERS[r], f"power {POWERS[r]}") for r in self.rungs]
         self.summary = pd.DataFrame(
             {"rate": self.rates, "per": per, "explained": explained},
             index=pd.Index(list(names), name="guide"),

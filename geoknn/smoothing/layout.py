@@ -76,7 +76,7 @@ class Layout:
             label="Laying out districts",
         )
         self.people = self.areas = sparse.csr_array(sparse.vstack(blocks))
-        self.km2: Floats = self.areas.sum(axis=1)
+        self.km2 = np.asarray(self.areas.sum(axis=1), np.float64)
         self.crowding, self.n_unsupported = np.ones(len(mesh)), 0
         if support is not None:
             self._add_support(support)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from geoknn.arrays import Floats, Ints, Mask
@@ -36,7 +37,7 @@ class Samples(NamedTuple):
 class Stencil(NamedTuple):
     """For each of some places, the four corners of its cell and their weights."""
 
-    corners: Ints
+    corners: NDArray[np.int32]
     weights: Floats
 
     def read(self, corner_values: Floats) -> Floats:

@@ -17,8 +17,9 @@ from geoknn.search.sphere import unit_vectors
 _NEIGHBOURS = 24
 _MOST_DISTRICTS_SCORED = 1000  # in choosing the covariance
 _DISTRICTS_PER_SLICE = 4096
+# Of the sill and the nugget, as parts of the figures' variance, and of the reach:
 _START = np.log([0.5, 0.3, 0.5])
-_LIMITS = np.log([(1e-4, 20), (1e-3, 5), (0.05, 10)])
+_LIMITS = np.log([(1e-4, 20), (1e-3, 5), (0.05, 10)]).tolist()
 _LEAST_EXPECTED = 0.05  # of the mean rate
 
 

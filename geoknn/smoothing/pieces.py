@@ -43,7 +43,7 @@ def divide(
     """Each variable on the pieces, which have these `guides`."""
     layout, own = model.layout, pieces.district
     km2 = layout.km2 if layout else areas_km2(districts.flat)
-    extent = layout.people.sum(axis=1) if layout else km2
+    extent = np.asarray(layout.people.sum(axis=1), np.float64) if layout else km2
     levels = [
         layer.variable.level * (km2 / extent if layer.variable.kind == "count" else 1)
         for layer in model.layers
@@ -164,7 +164,7 @@ class _Divider:
         if (base := wholes.base(position, values, is_count=is_count)) is not None:
             if wholes.completed_by(position):
                 return np.where(np.isnan(base), level, base)
-            before = wholes.base(position, read, is_count=is_count)
+            before = np.asarray(wholes.base(position, read, is_count=is_count))
             value = np.where(np.isnan(base), value, value * base / (before + 1e-300))
 
         def mean(cells: Floats) -> Floats:

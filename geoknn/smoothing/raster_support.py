@@ -60,9 +60,8 @@ class RasterSupport:
         people = self._people[np.where(inside, start + down * width + across, -1)]
         weight = people * np.ldexp(cuts.area, 2 * _PIXEL_LEVEL) / step**2
         kept = weight > 0
-        lon, lat = self._project.transform(
-            *(self._affine * (column[kept], row[kept])), direction="INVERSE"
-        )
+        east, north = self._affine * (column[kept], row[kept])
+        lon, lat = self._project.transform(east, north, direction="INVERSE")
         x, y = plane.to_plane(lat, lon)
         return Samples(cuts.owner[kept], x, y, weight[kept], 0 * x), np.zeros(len(x), np.int64)
 
@@ -79,7 +78,8 @@ class RasterSupport:
 
         degrees = plane.wrapped(shapely.transform(shapes, to_degrees), self._west)
         moved = shapely.transform(degrees, to_pixels)
-        return np.where(np.isfinite(shapely.area(moved)), moved, None)
+        moved[~np.isfinite(shapely.area(moved))] = None
+        return moved
 
     def _read(self, raster: Any, band: int, districts: PolygonDistricts) -> None:
         """Keep each district's window in one flat array, summed in blocks of `step` pixels."""

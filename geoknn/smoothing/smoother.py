@@ -100,7 +100,7 @@ class Smoother(BaseSmoother, RegressorMixin, BaseEstimator):
         super().fit(X, y, sample_weight, margin)
         columns = list(X.columns) if X.ndim == 2 else ["geometry"]
         self.n_features_in_ = len(columns)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if all(isinstance(name, str) for name in columns):
             self.feature_names_in_ = np.array(columns, dtype=object)
         return self

@@ -112,7 +112,8 @@ class PolygonSupport:
         density = np.ones(len(shapes))
         if mass is not None:
             density = mass / np.maximum(areas_km2(shapes), 1e-300)
-        parts, row = plane.polygon_parts(np.where(density > 0, shapes, None))
+        parts, row = plane.polygon_parts(shapes)
+        parts, row = parts[density[row] > 0], row[density[row] > 0]
         order = np.lexsort([*guides.to_numpy()[row].T, density[row], *shapely.bounds(parts).T])
         self._tree = shapely.STRtree(parts[order])
         self._density, self.guides = density[row[order]], guides.iloc[row[order]]

@@ -57,7 +57,7 @@ class Textbook:
         used = ~np.isnan(values) & (weight > 0)
         values, weight = values[used], weight[used]
         place = np.arange(len(values)) if search else _places(points[used])
-        mass = np.bincount(place, weight)
+        mass = np.bincount(place, weight).astype(np.float64)
 
         def by_place(column: Floats) -> Floats:
             return np.bincount(place, weight * column) / mass

@@ -74,7 +74,7 @@ def fit_textbook(
     scale, (means, error, _) = Scale.of(level, variable.bounds), field.at_rows
     noise = from_normal(variable.sigma) * scale.slope(means)
     field.add_error(float(np.median(noise)))
-    uncertainty = Uncertainty(scale, np.zeros(len(means)), np.hypot(error, noise))
+    uncertainty = Uncertainty(scale, np.zeros(len(means)), np.hypot(np.asarray(error), noise))
     return Layer(variable, field, field, means, uncertainty, guiding)
 
 

@@ -238,7 +238,7 @@ def _check_events(name: str, rates: Floats, index: pd.Index, *, has_population: 
         )
     if (rates < 0).any():
         raise InputError(
-            f"The events '{name}' are negative in row {index[(rates < 0).argmax()]}. "
+            f"The events '{name}' are negative in row {index[rates < 0][0]}. "
             "Correct it, or leave it empty if it is unknown."
         )
 

@@ -211,7 +211,7 @@ def _complete_set(
         yield () if (left > margin).any() else chosen
         is_short = (left - all_from[start:-1] > margin).any(axis=1)
         is_over = (left - table[start:] < -margin).any(axis=1)
-        for place in start + np.flatnonzero(~is_short & ~is_over):
+        for place in (start + np.flatnonzero(~is_short & ~is_over)).tolist():
             yield from sets(left - table[place], (*chosen, candidates[place]), place + 1)
 
     # Least squares finds a set of any size, unless there are several or the districts are few.
