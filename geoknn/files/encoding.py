@@ -37,7 +37,8 @@ def _sample(path: Path, start: int) -> bytes:
         first = block = file.read(_BLOCK)
         if b"\0" in first[:64]:  # Wide characters, which the words' pattern would tear apart.
             return first
-        block += file.readline(_BLOCK)
         while block and block.isascii():
-            block = file.read(_BLOCK) + file.readline(_BLOCK)
+            start, block = file.tell(), file.read(_BLOCK)
+        file.seek(start)  # An ASCII byte comes before it, so no character is torn here.
+        block = file.read(_BLOCK) + file.readline(_BLOCK)
     return b" ".join(dict.fromkeys(_WORD.findall(block)))

@@ -71,12 +71,14 @@ def blanks_as_null(column: Any) -> Any:
 
 def _numbers(text: Any) -> Any:
     """Arrow would also take `nan`, `+33`, `0x1F` and `12E3`, which may be words or codes."""
-    filled = text.drop_null()
-    pieces = [characters(piece) for piece in filled.chunks if len(piece)]
-    is_usual = all(ord("-") <= p.min(initial=48) and p.max(initial=48) <= ord("9") for p in pieces)
-    is_whole = is_usual and not any((piece == ord(".")).any() for piece in pieces)
+    is_whole, unusual = True, []
+    for piece in filter(len, text.drop_null().chunks):
+        used = characters(piece)
+        if used.min(initial=ord("0")) < ord("-") or used.max(initial=0) > ord("9"):
+            unusual.append(piece)
+        is_whole = is_whole and not unusual and not (used == ord(".")).any()
     values = _cast(text, pa.int64() if is_whole else pa.float64())
-    if not (is_usual or matches(filled, _DECIMAL).all()):
+    if not all(matches(piece, _DECIMAL).all() for piece in unusual):
         return None
     sizes = (np.abs(piece.drop_null().to_numpy()).max(initial=0) for piece in values.chunks)
     return values if all(0 <= size < _EXACT for size in sizes) else None
