@@ -174,13 +174,6 @@ class Candidates:
         return allowed[np.argsort(apart, kind="stable")[None, :_FEWEST_WANTED]]
 
 
-def heaviest(weights: Floats, count: int) -> Floats:
-    """Only each home's `count` largest weights, summing to 1 again."""
-    rank = np.argsort(np.argsort(-weights, axis=1, kind="stable"), axis=1)
-    kept = weights * (rank < count)
-    return kept / np.maximum(kept.sum(axis=1, keepdims=True), 1e-300)
-
-
 def ground_distance_m(homes: Homes, sales: Homes, chosen: Ints) -> Floats:
     return distance_m(homes.lat[:, None], homes.lon[:, None], sales.lat[chosen], sales.lon[chosen])
 

@@ -12,7 +12,7 @@ from geoknn.arrays import Floats, Ints
 from geoknn.search.index import spatial_order
 from geoknn.search.pool import map_slices
 from geoknn.valuation import tuning
-from geoknn.valuation.comparables import Candidates, Ground, Limits, ground_distance_m, heaviest
+from geoknn.valuation.comparables import Candidates, Ground, Limits, ground_distance_m
 from geoknn.valuation.intake.encoded import Homes, Rows
 from geoknn.valuation.kriging import N_GROUND_COLUMNS
 from geoknn.valuation.market import Comparison, Market, ground_km
@@ -20,6 +20,7 @@ from geoknn.valuation.market_index import MarketIndex
 from geoknn.valuation.model import Model
 from geoknn.valuation.own_sales import History
 from geoknn.valuation.residual_model import gather_features
+from geoknn.valuation.short_list import short_list
 
 SLICE = 2048
 
@@ -165,7 +166,7 @@ class Estimator:
             sale, adjusted = np.hstack([sale, own]), np.hstack([adjusted, own_adjusted])
             weights = np.hstack([weights * rest[:, None], shares])
         if limits.count is not None:
-            short = heaviest(weights, limits.count)
+            short = short_list(weights, adjusted, limits.count)
             shift = ((short - weights) * adjusted).sum(axis=1)
             weights, spread = short, model.intervals.short_list_spread(spread, shift, limits.count)
         log_value = (weights * adjusted).sum(axis=1) + quality + local

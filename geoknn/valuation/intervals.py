@@ -9,10 +9,12 @@ import numpy as np
 from geoknn.arrays import Floats
 from geoknn.valuation import tuning
 from geoknn.valuation.market import Comparison
+from geoknn.valuation.short_list import short_list
 
 ONE_SIGMA = 0.6827
 _MAX_SCORES = 1001
 _CHECKED_LEVEL = 0.8
+_TRIED_COUNTS = (1, 2, 3, 4, 6, 10)  # Short lists of other lengths are interpolated.
 
 
 @dataclass(frozen=True)
@@ -71,8 +73,8 @@ class Intervals:
         log_odds = np.linspace(-edge, edge, min(len(error) | 1, _MAX_SCORES))
         quantiles = np.quantile(scores, 1 / (1 + np.exp(-log_odds)), method="weibull")
         rows = slice(None, None, len(error) // 10_000 + 1)
-        short_list = _short_lists(comparison.weights[rows], adjusted[rows], error[rows], size[rows])
-        return cls(spread, log_odds, quantiles, short_list, 0.0)
+        factors = _short_lists(comparison.weights[rows], adjusted[rows], error[rows], size[rows])
+        return cls(spread, log_odds, quantiles, factors, 0.0)
 
     def aged(self, now: Floats, forward: Floats, spread: Floats, days: Floats) -> Self:
         """With the ageing that the `forward` errors, made `days` ahead, call for.
@@ -120,14 +122,14 @@ def gamma_regression(design: Floats, size: Floats, prior: Floats, penalty: Float
 
 def _short_lists(weights: Floats, adjusted: Floats, error: Floats, spread: Floats) -> Floats:
     """For each number of comparables, how much more its scores scatter than those from all."""
-    order = np.argsort(-weights, axis=1, kind="stable")
-    weights, adjusted = (np.take_along_axis(x, order, axis=1) for x in (weights, adjusted))
-    means = np.cumsum(weights * adjusted, axis=1) / (np.cumsum(weights, axis=1) + 1e-300)
-    shift = means - means[:, -1:]
+    counts = np.arange(1, weights.shape[1] + 1)
+    tried = np.union1d(_TRIED_COUNTS, counts[-1:])
+    lists = (short_list(weights, adjusted, count) for count in tried)
+    shift = np.column_stack([((short - weights) * adjusted).sum(axis=1) for short in lists])
     scores = np.abs(error[:, None] - shift) / _with_shift(spread[:, None], shift)
     # The mean of several quantiles is steadier than one.
     sizes = np.quantile(scores, _CHECKED_LEVEL + np.linspace(-0.1, 0.1, 5), axis=0).mean(axis=0)
-    return (sizes + 1e-9) / (sizes[-1] + 1e-9)
+    return np.interp(counts, tried, (sizes + 1e-9) / (sizes[-1] + 1e-9))
 
 
 def _with_shift(spread: Floats, shift: Floats) -> Floats:

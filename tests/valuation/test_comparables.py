@@ -7,14 +7,17 @@ import geoknn as gk
 from geoknn.valuation import tuning
 
 
-@pytest.mark.parametrize("count", [3, 6])
+@pytest.mark.parametrize("count", [1, 6])
 def test_a_short_list_adds_up_and_has_its_own_range(fitted, town, count):
     homes, price = town(3000, seed=5)
     result, comps = copy.copy(fitted).set_params(max_comparables=count).explain(homes)
     by_home = (comps["weight"] * np.log(comps["adjusted_price"])).groupby(comps["subject_row"])
     assert by_home.size().max() == count
     np.testing.assert_allclose(np.exp(by_home.sum()), result["value"])
-    assert price.between(result["low"], result["high"]).mean() == pytest.approx(0.8, abs=0.035)
+    full = fitted.appraise(homes)
+    held, usual = (price.between(r["low"], r["high"]).mean() for r in (result, full))
+    assert held == pytest.approx(usual, abs=0.025)
+    assert result["fsd"].median() > full["fsd"].median()
 
 
 def test_a_cap_on_adjustments_against_brute_force(fitted, homes):

@@ -69,6 +69,15 @@ def test_a_file_of_format_1_is_fitted_again_from_its_sales():
     assert (valuer.id, valuer.features) == ("parcel", None)
 
 
+@pytest.mark.parametrize("short", [False, True])
+def test_a_file_of_format_2_gives_the_values_it_always_gave(short):
+    valuer = gk.Valuer.load(MODELS / "format_2.geoknn")
+    homes = pd.read_csv(MODELS / "format_2.csv").query(f"short == {short}")
+    valuer.set_params(max_comparables=6 if short else None)
+    columns = ["value", "low", "high", "fsd"]
+    np.testing.assert_allclose(valuer.appraise(homes)[columns], homes[columns], rtol=1e-6)
+
+
 def test_format_1_keeps_its_sales_options_and_rejected_rows(tmp_path):
     with pytest.warns(UserWarning, match="fitted again"):
         valuer = gk.Valuer.load(MODELS / "format_1_options.geoknn")
