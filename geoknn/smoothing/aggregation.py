@@ -109,8 +109,8 @@ def _totals(
         most = np.where(variable.filled, np.inf, variable.published)[district]
         high = np.minimum(high, np.maximum(most / np.maximum(weight, 1e-300), part.mean))
     value = np.where(total(has_value) > 0, total(weight * part.mean), np.nan).clip(*variable.bounds)
-    if variable.kind == "count":  # so that whole districts give whole numbers
-        value = value.round(9 - int(np.log10(np.nanmean(abs(variable.published)) + 1e-30)))
+    if variable.kind == "count" and np.nanmax(abs(variable.published)) >= 1:
+        value = value.round(8)  # so that whole districts give whole numbers
     below, above = (np.sqrt(total((weight * (end - part.mean)) ** 2)) for end in (low, high))
     rests_on = abs(weight * part.mean) if variable.kind == "count" else weight
     filled, missed = (

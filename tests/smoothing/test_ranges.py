@@ -51,11 +51,11 @@ def test_a_filled_district_has_a_range_of_its_own(districts):
     assert found["low"][14] < districts["share"][14] < found["high"][14]
 
 
-@pytest.mark.parametrize("kind", ["value", "count"])
-def test_the_range_holds_most_blocks_of_a_field_that_varies_at_every_scale(town, kind):
+@pytest.mark.parametrize(("kind", "contrast"), [("value", 0.5), ("count", 1.5)])
+def test_the_range_holds_most_blocks_of_a_field_that_varies_at_every_scale(town, kind, contrast):
     rng = np.random.default_rng(0)
     field = sum(s * gaussian_filter(rng.normal(size=(24, 24)), s) for s in (0.5, 1, 2, 4))
-    truth = np.exp(5 + field / 2)
+    truth = np.exp(5 + contrast * field)
     means = truth.reshape(8, 3, 8, 3).mean(axis=(1, 3)).ravel() * (9 if kind == "count" else 1)
     smoother = gk.Smoother(kind=kind).fit(town.frame(town.grid(8, 900)), means)
     found = smoother.aggregate(town.frame(town.grid(24, 300)))

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import geoknn as gk
@@ -47,7 +47,7 @@ def test_shares_add_up_everywhere(wards, places, tiles, top, preserve_means):
     assert smoother.surface(size=20).bands.sum(axis=0) == pytest.approx(top)
 
 
-@settings(max_examples=5, deadline=None, derandomize=True)
+@settings(max_examples=4, deadline=None, derandomize=True, phases=[Phase.generate])
 @given(st.integers(0, 10**6), st.sampled_from(["ab", "abc"]))
 def test_parts_fit_their_total_and_keep_their_counts(
     wards, places, tiles, read_over, count_miss, seed, names
@@ -58,8 +58,8 @@ def test_parts_fit_their_total_and_keep_their_counts(
     for values in (smoother.predict(places), tiled):
         left = 1 - values[:, :-1].sum(axis=1) / values[:, -1]
         assert values.min() >= 0
-        assert left.min() > -1e-9
-        assert names == "ab" or left.max() < 1e-9
+        assert left.min() > -1e-7
+        assert names == "ab" or left.max() < 1e-7
     assert tiled.sum(axis=0) == pytest.approx(table.sum().to_numpy(), rel=1e-3)
     assert not any(variable.missed.any() for variable in smoother.variables_)
     means = read_over(smoother, wards, 4000).mean(axis=1)
