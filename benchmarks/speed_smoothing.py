@@ -47,6 +47,11 @@ def cases(bench: Bench) -> Iterator[Case]:
         target=10,
     )
     yield Case("Fit 100,000 districts", lambda: partial(_fit, _country(bench.size(100_000))))
+    yield Case(f"Fit {city}", lambda: partial(_fit, _city(bench)))
+    yield Case(
+        f"80 districts divided into {city}",
+        lambda: partial(_fit(_city(bench, coarse=True)).aggregate, _city(bench)),
+    )
     yield Case(
         f"{city} aggregated to 80",
         lambda: partial(_fit(_city(bench)).aggregate, _city(bench, coarse=True)),
@@ -71,7 +76,9 @@ def cases(bench: Bench) -> Iterator[Case]:
 
     for n in (1_000, M):
         peers = {"pandas and BallTree script": partial(script, n)}
-        yield Case(f"geoknn smooth, {n:,} addresses", partial(command, n), peers)
+        yield Case(
+            f"geoknn smooth, {n:,} addresses", partial(command, n), peers, target=1 if n < M else 2
+        )
 
 
 _SCRIPT = """

@@ -135,7 +135,8 @@ class Layout:
             samples, source = support.within(self.districts.flat[rows], district, self.mesh)
             return samples._replace(owner=district[samples.owner]), source
 
-        groups, sources = zip(*map_slices(gather, n, size=64, n_jobs=self._n_jobs), strict=True)
+        size = int(np.clip(n // 40, 2, 256))  # few districts each hold much of the support
+        groups, sources = zip(*map_slices(gather, n, size=size, n_jobs=self._n_jobs), strict=True)
         samples = Samples.joined(*groups)
         if not (samples.weight > 0).any():
             raise InputError(

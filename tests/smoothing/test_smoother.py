@@ -203,6 +203,7 @@ def test_a_pipeline_scores_under_metadata_routing(districts, smoother):
     assert smoother.feature_names_in_.tolist() == ["share", "people", "geometry"]
     share, people = districts["share"], districts["people"]
     with config_context(enable_metadata_routing=True):
+        assert make_pipeline(gk.Smoother()).fit(districts, share).score(districts, share) > 0.9
         step = gk.Smoother().set_fit_request(sample_weight=True)
         pipeline = make_pipeline(step.set_score_request(sample_weight=True))
         pipeline.fit(districts, share, sample_weight=people)
