@@ -73,9 +73,10 @@ class PolygonDistricts:
         """The district that holds each point, or -1."""
         return self._outlines.containing(*self.to_plane(lat, lon))
 
-    def outline(self) -> tuple[Floats, Floats]:
-        """Latitudes and longitudes, counted from `west`, that bound the districts in any CRS."""
-        lon, lat = shapely.get_coordinates(shapely.segmentize(self.shapes, 0.5)).T
+    def outline(self, chosen: Mask) -> tuple[Floats, Floats]:
+        """Latitudes and longitudes, counted from `west`, that bound these districts in any CRS."""
+        shapes = self.shapes[self.rows[chosen]]
+        lon, lat = shapely.get_coordinates(shapely.segmentize(shapes, 0.5)).T
         return lat, lon
 
     def nearest(self, lat: Floats, lon: Floats) -> tuple[Ints, Floats]:
@@ -137,11 +138,11 @@ class PointDistricts:
         district, away_m = self.nearest(lat, lon)
         return np.where(away_m <= self._radius_m, district, -1)
 
-    def outline(self) -> tuple[Floats, Floats]:
-        north = self._radius_m / distance_m(0, 0, 1, 0)
-        east = np.minimum(north / np.cos(np.radians(self.lat)), 90)
-        lon = (self.lon - self.west) % 360 + self.west
-        lats = np.concatenate([self.lat - north, self.lat + north, self.lat, self.lat])
+    def outline(self, chosen: Mask) -> tuple[Floats, Floats]:
+        lat, north = self.lat[chosen], self._radius_m / distance_m(0, 0, 1, 0)
+        east = np.minimum(north / np.cos(np.radians(lat)), 90)
+        lon = (self.lon[chosen] - self.west) % 360 + self.west
+        lats = np.concatenate([lat - north, lat + north, lat, lat])
         lons = np.concatenate([lon, lon, lon - east, lon + east])
         return lats.clip(-90, 90), lons.clip(self.west, self.west + 360)
 

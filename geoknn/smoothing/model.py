@@ -22,6 +22,8 @@ from geoknn.smoothing.support import Support
 from geoknn.smoothing.variables import Variable
 from geoknn.smoothing.wholes import Wholes
 
+NO_FIGURE = "its district has no figure, and is not filled from others"
+
 _POINTS_PER_SLICE = 16_384
 
 
@@ -173,9 +175,6 @@ class Model:
     def _is_near(self, lat: Floats, lon: Floats) -> Mask:
         district, away_m = self.districts.nearest(lat, lon)
         return away_m <= self.districts.reach_m[district]
-
-
-NO_FIGURE = "its district has no figure, and is not filled from others"
 
 
 def along_curve(

@@ -211,12 +211,14 @@ def draw_surface(
 
 def _outline(model: Model) -> tuple[Floats, Floats]:
     """Latitudes and longitudes that bound the painted area in any CRS."""
-    lat, lon = model.districts.outline()
+    lat, lon = model.districts.outline(model.has_value)
     if model.clip is None:
         return lat, lon
     shape = model.clip.shape
     if not isinstance(model.districts, PointDistricts):
         shape = shapely.clip_by_rect(shape, lon.min(), lat.min(), lon.max(), lat.max())
+    if shape.is_empty:
+        raise InputError("No district within the outline of `clip=` has a value.")
     lon, lat = shapely.get_coordinates(shapely.segmentize(shape, 0.5)).T
     return lat, lon
 
