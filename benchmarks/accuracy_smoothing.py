@@ -42,6 +42,7 @@ def pycno(coarse: geopandas.GeoDataFrame, counts: pd.Series) -> tuple[Floats, An
     west, south, east, north = coarse.total_bounds
     cell = np.sqrt((east - west) * (north - south) / PYCNO_CELLS)
     frame = geopandas.GeoDataFrame({"count": counts}, geometry=coarse.geometry)
+    frame = frame.reset_index(drop=True)  # it takes the labels for numbers
     grid, transform, _ = interpolate(frame, "count", cell, verbose=False)
     return grid, transform
 

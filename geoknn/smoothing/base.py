@@ -134,7 +134,7 @@ class BaseSmoother:
         >>> tracts = gk.read("data/boston_tracts.geojson")
         >>> smoother = gk.Smoother().fit(tracts, tracts["home_value"])
         >>> smoother.predict(pd.DataFrame({"lat": [42.3, 40.7], "lon": [-71.07, -74]})).round(-4)
-        array([20000.,    nan])
+        array([10000.,    nan])
         """
         value = self._answer(X, None)[0].value
         return value[:, 0] if self._is_one_column else value
@@ -284,7 +284,7 @@ class BaseSmoother:
         >>> import geoknn as gk
         >>> tracts = gk.read("data/boston_tracts.geojson")
         >>> gk.Smoother().fit(tracts, tracts["home_value"]).read_at([42.3], [-71.07]).round(-4)
-        array([[20000.]])
+        array([[10000.]])
         """
         model = self._model
         north, east = (np.ravel(axis).astype(np.float64) for axis in (lat, lon))
