@@ -33,7 +33,7 @@ def arguments(value):
     return {p.name for p in parameters if p.kind != p.VAR_KEYWORD} - {"self"}
 
 
-@pytest.mark.parametrize("value", public_names())
+@pytest.mark.parametrize("value", list(public_names()))
 def test_docstring_describes_each_argument_and_gives_an_example(value):
     docstring = inspect.getdoc(value) or ""
     entries = section(docstring, "Parameters") + section(docstring, "Other Parameters")

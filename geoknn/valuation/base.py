@@ -395,7 +395,7 @@ class BaseValuer(Options):
     def set_aside_(self) -> pd.DataFrame:
         """The rows of `rejected_`, with each sale's place, price, date, id and address."""
         rejected, about = self.rejected_, self._fitted.intake.set_aside
-        return about.assign(**{name: rejected[name].array for name in rejected})
+        return about.assign(**{name: rejected[name].array for name in ("row", "status", "reason")})
 
     @property
     def price_name_(self) -> str:
