@@ -56,8 +56,14 @@ class IndexFitter:
         variance[~self.is_busy] = self.index.variance_at(self.index.last_day + gap)
         return variance
 
-    def fit(self, differences: Differences, log_price: Floats, *, by_region: bool) -> None:
-        """Refit `index` on prices that are net of the attributes."""
+    def fit(
+        self, differences: Differences, log_price: Floats, nearest: Differences | None = None
+    ) -> None:
+        """Refit `index` on prices that are net of the attributes; by region too, with `nearest`.
+
+        Those are differences from the nearest sales of any date. Kriging weights favour sales of
+        about the same date, and so hide how a region has moved.
+        """
         differences = differences.among(self.is_busy)
         if len(self._knots) == 1 or len(differences.rows) == 0:
             return
@@ -68,11 +74,12 @@ class IndexFitter:
         weighted = design.T * precision
         index, self.freedom = _projected(self._knots, weighted @ design, weighted @ target)
         self.index = replace(index, region_curves=np.zeros((len(self._centres), 1)))
-        if by_region and len(self._centres) > 1:
-            residual = differences.of(log_price - index.overall(self._day))
-            self._fit_regions(differences, residual, precision)
+        if nearest is not None and len(self._centres) > 1:
+            self._fit_regions(nearest.among(self.is_busy), log_price - index.overall(self._day))
 
-    def _fit_regions(self, differences: Differences, target: Floats, precision: Floats) -> None:
+    def _fit_regions(self, differences: Differences, log_price: Floats) -> None:
+        target = differences.of(log_price)
+        precision = differences.precision(target)
         knots, n_regions = self._region_knots, len(self._centres)
         place = np.interp(self._day, knots, np.arange(len(knots))) + self.region * len(knots)
         design = differences.of_curve(place, n_regions * len(knots))

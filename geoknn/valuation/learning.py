@@ -6,6 +6,7 @@ from functools import cache, partial
 from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from geoknn import progress
 from geoknn.arrays import Floats, Ints
@@ -162,7 +163,7 @@ class Learner:
             rows, near, np.full(near.shape, 1 / near.shape[1]), np.ones(len(rows))
         )
         # The index goes first, or an age beside a year of building would take up the trend.
-        self._index.fit(differences, self._log_price, by_region=False)
+        self._index.fit(differences, self._log_price)
         net = self._log_price - self._index.at_sales()
         hedonic = self._hedonic.fit(differences, net)
         sample, free = self._sales.take(rows), np.flatnonzero(hedonic.directions == 0)
@@ -300,19 +301,27 @@ class Learner:
         Each sale is compared only with those before it in a random order, so that every price is
         counted once (Vecchia's likelihood). Leave-one-out differences overfit.
         """
-        chosen = self._chosen[rows]
-        is_earlier = (self._turn[chosen] < self._turn[rows, None]) & (chosen >= 0)
-        earlier = first_kept(is_earlier, tuning.N_COMPARABLES // 2, chosen)[0]
-        has_any = (earlier >= 0).any(axis=1)
-        rows, earlier = rows[has_any], earlier[has_any]
+        nearest = None
+        if by_region:
+            some, near = self._earlier(rows, self._near[rows])
+            count = (near >= 0).sum(axis=1)
+            nearest = Differences(some, near, (near >= 0) / count[:, None], 1 + 1 / count)
+        rows, earlier = self._earlier(rows, self._chosen[rows])
         kriged = self._krige(rows, earlier)
         differences = Differences(rows, earlier, kriged.weights, kriged.prior_variance)
         net = self._log_price - self.market.quality - self.market.directed
         similarity = self.market.similarity
         del self.market
-        self._index.fit(differences, net, by_region=by_region)
+        self._index.fit(differences, net, nearest)
         hedonic = self._hedonic.fit(differences, self._log_price - self._index.at_sales())
         self._adjust(hedonic, similarity)
+
+    def _earlier(self, rows: Ints, others: NDArray[np.int32]) -> tuple[Ints, Ints]:
+        """The rows that have any of their `others` before them in the random order, and those."""
+        is_earlier = (self._turn[others] < self._turn[rows, None]) & (others >= 0)
+        earlier = first_kept(is_earlier, tuning.N_COMPARABLES // 2, others)[0]
+        has_any = earlier[:, 0] >= 0
+        return rows[has_any], earlier[has_any]
 
     def _aversion(self, rows: Ints, chosen: Ints, kriged: Kriged) -> float:
         """The strongest aversion to large adjustments that costs next to no accuracy."""
