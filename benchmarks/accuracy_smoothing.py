@@ -53,8 +53,14 @@ def main() -> None:
     parser.add_argument("--no-peers", action="store_true", help="skip tobler and PyKrige")
     given = parser.parse_args()
     warnings.simplefilter("ignore")
-    peers = {} if given.no_peers else {"tobler pycno": _tobler, "PyKrige": _pykrige}
+    peers = {} if given.no_peers else {"PyKrige": _pykrige}
     _nested(main_trials(given.data) if given.data else iter([boston()]), peers)
+    if not given.no_peers:  # on Chicago's winding wards, tobler takes minutes or never settles
+        few = [paris(given.data), boston()] if given.data else [boston()]
+        _nested(
+            iter(few),
+            {"tobler, per person": _tobler_per_person, "tobler, per area": _tobler_per_area},
+        )
     if given.data:
         _nested(further_trials(given.data), {})
         _sharpened(given.data)
@@ -133,13 +139,21 @@ def _pykrige(trial: Trial) -> Floats:
     return np.asarray(kriging.execute("points", at.x.to_numpy(), at.y.to_numpy())[0])
 
 
-def _tobler(trial: Trial) -> Floats:
-    """It spreads only counts: this is the numerator's surface over the denominator's."""
+def _tobler_per_person(trial: Trial) -> Floats:
+    return _tobler(trial, trial.coarse["people"])
+
+
+def _tobler_per_area(trial: Trial) -> Floats:
+    return _tobler(trial, trial.coarse.area / trial.coarse.area.mean())
+
+
+def _tobler(trial: Trial, weight: pd.Series) -> Floats:
+    """It spreads only counts: this is the surface of value times `weight` over that of `weight`."""
     from scipy.ndimage import distance_transform_edt
 
     coarse, at = trial.coarse, trial.fine.representative_point()
-    base, transform = pycno(coarse, coarse["people"])
-    total, _ = pycno(coarse, coarse["people"] * coarse["value"])
+    base, transform = pycno(coarse, weight)
+    total, _ = pycno(coarse, weight * coarse["value"])
     empty = ~(base > 0) | np.isnan(total)
     nearest = tuple(distance_transform_edt(empty, return_distances=False, return_indices=True))
     column, row = ~transform * (at.x.to_numpy(), at.y.to_numpy())
