@@ -163,7 +163,7 @@ def _warn_of_misses(variable: Variable, labels: pd.Index) -> None:
     if (missed := variable.missed & ~variable.is_handful).any():
         warnings.warn(
             f"The surface misses '{variable.name}' by over 1% in {missed.sum():,} of the "
-            f"districts: rows {listed(labels[missed], 5)}. The usual cause is districts that "
-            "overlap. Keep one row for each place.",
+            f"districts: rows {listed(labels[missed], 5)}. They are marked as missed. If "
+            "districts overlap, keep one row for each place; if they are very small, merge them.",
             stacklevel=4,
         )

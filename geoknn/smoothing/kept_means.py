@@ -23,7 +23,8 @@ _WORTH_REFINING = 0.4  # of that
 _SOLVED = 0.1  # of that too
 _NEARLY_EMPTY = 0.25  # of the median count: a smaller one is judged as if it were this large
 _MOST_REFINEMENTS = 5
-_MOST_CELLS_ADDED = 600_000  # for one variable; fewer for more, as each takes its time
+# Refinement adds at most four times the first mesh, within these limits; less for many variables.
+_MOST_CELLS_ADDED = 600_000, 1_400_000
 
 
 def keep_means(
@@ -34,7 +35,7 @@ def keep_means(
 ) -> tuple[Layout, list[Layer]]:
     """Fit each variable, and refine the mesh round districts that miss until that stops helping."""
     best, least, n_in_vain = None, np.inf, 0
-    most_cells = _MOST_CELLS_ADDED / np.sqrt(len(variables))
+    most_cells = np.clip(4 * len(layout.mesh), *_MOST_CELLS_ADDED) / np.sqrt(len(variables))
     for _ in range(1 + _MOST_REFINEMENTS):
         layers = _Fit(layout, variables, wholes, guides).layers
         misses = np.max([_misses(one, layout) * ~one.variable.is_handful for one in layers], 0)
@@ -44,7 +45,8 @@ def keep_means(
             best, least = (layout, layers), excess
         if excess == 0 or n_in_vain == 2:
             break
-        if (finer := layout.refined(misses > _WORTH_REFINING, most_cells)) is None:
+        worst = np.argsort(-misses, kind="stable")[: np.sum(misses > _WORTH_REFINING)]
+        if (finer := layout.refined(worst, most_cells)) is None:
             break
         layout = finer
     assert best is not None

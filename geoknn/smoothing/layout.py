@@ -84,13 +84,19 @@ class Layout:
         touching = row_means(self.areas) @ row_means(self._by_node)
         self.touching = sparse.csr_array(sparse.triu(touching, 1) + sparse.tril(touching, -1))
 
-    def refined(self, missed: Mask, most_cells: float) -> "Layout | None":
-        """The same with finer cells along these districts' borders, if so many more suffice."""
-        border = np.minimum(self.border + 2 * missed, DEEPEST_LEVEL - 1)
-        outline = shapely.length(self.districts.flat)
-        added = 3 * outline * (np.ldexp(1.0, border) - np.ldexp(1.0, self._inner))
-        if added.sum() > most_cells:
+    def refined(self, missed: Ints, most_cells: float) -> "Layout | None":
+        """The same with finer cells along the borders of these districts, or None.
+
+        They are taken in their order, until the borders have `most_cells` more than at first.
+        """
+        per_level = 3 * shapely.length(self.districts.flat)
+        left = most_cells - np.sum(per_level * (2.0**self.border - 2.0**self._inner))
+        finer = np.minimum(self.border[missed] + 2, DEEPEST_LEVEL - 1)
+        fits = np.cumsum(per_level[missed] * (2.0**finer - 2.0 ** self.border[missed])) <= left
+        if not fits.any():
             return None
+        border = self.border.copy()
+        border[missed[fits]] = finer[fits]
         return Layout(self.districts, self.support, self._k, self._n_jobs, border)
 
     def at_nodes(self, figures: Floats, otherwise: float = 0) -> Floats:
