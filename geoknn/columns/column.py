@@ -121,7 +121,7 @@ class Column:
             kind = f"a number in {self.unit}" if self.unit else "a number"
             reasons = (f"{self.name} is '{cell}', not {kind}" for cell in odd[is_word])
             refusals.add(rows[is_word], "bad_attribute", reasons)
-        is_figure = ~np.isnan(self._numbers(odd))
+        is_figure = np.abs(self._numbers(odd)) > 0  # A 0 is often how a file leaves a blank.
         remarks = (
             f"{self.name} of {value:.10g} taken as unknown"
             for value in self._numbers(odd)[is_figure]
