@@ -35,7 +35,7 @@ def cases(bench: Bench) -> Iterator[Case]:
 def _read(path: object) -> tuple["pd.DataFrame", "pd.Series"]:
     import geoknn as gk
 
-    sales = gk.read(str(path))
+    sales = gk.read(str(path)).rename(columns={"long": "lon"})
     return sales.drop(columns=["price", *sales.filter(regex="^test_|^parcel$")]), sales["price"]
 
 

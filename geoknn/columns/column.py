@@ -112,21 +112,17 @@ class Column:
     def _review_numbers(
         self, cells: pd.Series, is_unknown: np.ndarray, refusals: Refusals, notes: Notes
     ) -> None:
-        rows = np.flatnonzero(is_unknown & cells.notna().to_numpy())
-        odd = cells.iloc[rows]
-        is_word = (
-            np.isnan(self._numbers(odd)) & ~has_no_figure(odd) & ~is_declared(odd, self.missing)
-        )
-        if cells.dtype.kind not in "biufmM":
-            kind = f"a number in {self.unit}" if self.unit else "a number"
-            reasons = (f"{self.name} is '{cell}', not {kind}" for cell in odd[is_word])
-            refusals.add(rows[is_word], "bad_attribute", reasons)
-        is_figure = np.abs(self._numbers(odd)) > 0  # A 0 is often how a file leaves a blank.
-        remarks = (
-            f"{self.name} of {value:.10g} taken as unknown"
-            for value in self._numbers(odd)[is_figure]
-        )
-        notes.add(rows[is_figure], remarks)
+        if len(rows := np.flatnonzero(is_unknown & cells.notna().to_numpy())):
+            odd = cells.iloc[rows]
+            values = self._numbers(odd)
+            if cells.dtype.kind not in "biufmM":
+                is_word = np.isnan(values) & ~has_no_figure(odd) & ~is_declared(odd, self.missing)
+                kind = f"a number in {self.unit}" if self.unit else "a number"
+                reasons = (f"{self.name} is '{cell}', not {kind}" for cell in odd[is_word])
+                refusals.add(rows[is_word], "bad_attribute", reasons)
+            is_figure = np.abs(values) > 0  # A 0 is often how a file leaves a blank.
+            remarks = (f"{self.name} of {x:.10g} taken as unknown" for x in values[is_figure])
+            notes.add(rows[is_figure], remarks)
         self._note_units(cells, is_unknown, notes)
 
     def _note_units(self, cells: pd.Series, is_unknown: np.ndarray, notes: Notes) -> None:

@@ -93,6 +93,9 @@ def number_share(column: pd.Series) -> float:
     """The share of the cells that are numbers or truth values, leaving out `n/a` and the like."""
     if not _is_text(column):
         return float(column.notna().any())
+    cells = (str(cell).strip().lower() for cell in column.unique())
+    if not any(cell in TRUTHS or any(map(str.isdigit, cell)) for cell in cells):
+        return 0.0
     readings = read_cells(as_text(column))
     is_number = readings.is_number | ~np.isnan(_truths(readings, _is_yes_no(column)))
     n_filled = readings.counts[np.asarray(readings.text.is_valid())].sum()

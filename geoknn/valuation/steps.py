@@ -1,7 +1,7 @@
 """A valuer's options, and the steps of fitting and valuing under them."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -80,7 +80,8 @@ def learn(options: Options, intake: Intake) -> Fitted:
 
 def with_fit(valuer: Any, sales: Sales, sample_weight: Any = None) -> Any:
     """`valuer`, once it has screened the sales that `read` gave and learned from them."""
-    valuer.fitted_ = learn(valuer, screen(valuer, sales, sample_weight))
+    # A copy takes the columns that screening caches, so that they are freed before learning.
+    valuer.fitted_ = learn(valuer, screen(valuer, replace(sales), sample_weight))
     return valuer
 
 

@@ -35,7 +35,8 @@ class Dwellings:
     day: Floats
     encode: Callable[[Ints], Encoded]  # The attributes of the rows at these positions.
     ids: pd.Series | None
-    index: GeoIndex | None = None  # Of the sales only.
+    index: GeoIndex | None = None  # These two are of the sales only.
+    area: int | None = None  # The floor area's position among the attributes.
 
     @cached_property
     def keys(self) -> tuple[pd.Series, ...]:
@@ -63,33 +64,33 @@ class Dwellings:
         used, among_used = np.unique(near.index, return_inverse=True)
         return near.index, near.distance_m <= SAME_SPOT_M, self.encode(used), among_used
 
-    def are_flats(self, area: int) -> bool:
+    @cached_property
+    def are_flats(self) -> bool:
         some = slice(None, None, len(self.lat) // _SAMPLED_SALES + 1)
         _, is_there, theirs, among_used = self.on_spots(self.lat[some], self.lon[some])
-        return bool(np.mean(_n_sizes(theirs.z[among_used, area], is_there) > 1) > _SHARE_IN_BLOCKS)
+        n_sizes = _n_sizes(theirs.z[among_used, self.area], is_there)
+        return bool(np.mean(n_sizes > 1) > _SHARE_IN_BLOCKS)
 
 
-def number_parcels(sales: Dwellings, area: int | None) -> Ints:
-    """A number for each sale, equal for those of one home. `area` is the floor area's column."""
+def number_parcels(sales: Dwellings) -> Ints:
+    """A number for each sale, equal for those of one home."""
     first = np.arange(len(sales.lat))
     if sales.ids is not None:
         first = np.where(sales.has_id, _same_id(sales, sales, is_loose_first=True), first)
     spots = pd.Series(sales.lat.round(4) + 1j * sales.lon.round(4))
     rows = np.flatnonzero(~sales.has_id & spots.duplicated(keep=False).to_numpy())
-    twin = _same_spot(sales, rows, sales, area)
+    twin = _same_spot(sales, rows, sales)
     first[rows] = np.where(twin == NOBODY, rows, first[twin])
     return first[first]
 
 
-def find_parcels(
-    homes: Dwellings, on_a_sale: Mask, sales: Dwellings, parcel: Ints, area: int | None
-) -> Ints:
+def find_parcels(homes: Dwellings, on_a_sale: Mask, sales: Dwellings, parcel: Ints) -> Ints:
     """Each home's number among the sales' `parcel`, or `NOBODY`."""
     sale = np.full(len(homes.lat), NOBODY)
     if homes.ids is not None and sales.ids is not None:
         sale = _same_id(homes, sales, is_loose_first=False)
     rows = np.flatnonzero(on_a_sale & (sale == NOBODY))
-    sale[rows] = _same_spot(homes, rows, sales, area)
+    sale[rows] = _same_spot(homes, rows, sales)
     return np.where(sale == NOBODY, NOBODY, parcel[sale])
 
 
@@ -112,8 +113,9 @@ def _first_with(keys: pd.Series, among: pd.Series) -> Ints:
     return first[codes[len(rows) :]]
 
 
-def _same_spot(homes: Dwellings, rows: Ints, sales: Dwellings, area: int | None) -> Ints:
+def _same_spot(homes: Dwellings, rows: Ints, sales: Dwellings) -> Ints:
     """The first sale on the spot of each of these homes that is like it, unless ids differ."""
+    area = sales.area
     if not len(rows) or (homes.has_id[rows].all() and sales.has_id.all()):
         return np.full(len(rows), NOBODY)
     near, is_there, theirs, among_used = sales.on_spots(homes.lat[rows], homes.lon[rows])
@@ -131,7 +133,7 @@ def _same_spot(homes: Dwellings, rows: Ints, sales: Dwellings, area: int | None)
         n_changed += changed * (n_attributes if j == area else 1)
         n_known += known
     is_same = (n_changed <= _CHANGED_SHARE * n_known) & ~(homes.has_id[row] & sales.has_id[sale])
-    if area is not None and sales.are_flats(area):  # Only its own date shows a sale to be its own.
+    if area is not None and sales.are_flats:  # Only its own date shows a sale to be its own.
         is_same &= (homes.day[row] == sales.day[sale]) & (sales.day[sale] != 0)
     first = np.full(len(rows), len(sales.lat))
     np.minimum.at(first, home[is_same], sale[is_same])

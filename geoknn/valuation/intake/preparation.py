@@ -45,7 +45,9 @@ class Intake:
     def dwellings(self) -> Dwellings:
         sales = self.sales
         ids = None if sales.id is None else sales.columns[sales.id]
-        return Dwellings(sales.lat, sales.lon, sales.day, self.encode, ids, self.reach.sales)
+        name = self.schema.floor_area
+        area = None if name is None else self.schema.attributes.index(name)
+        return Dwellings(sales.lat, sales.lon, sales.day, self.encode, ids, self.reach.sales, area)
 
     def encode(self, rows: Ints | None) -> Encoded:
         """The attributes of the sales at `rows`, or of all. A few do not need the rest read."""
@@ -58,12 +60,6 @@ class Intake:
     @cached_property
     def _all_encoded(self) -> Encoded:
         return self.encoding.encode(self.schema.read(self.sales.columns))
-
-    @property
-    def area_column(self) -> int | None:
-        """The floor area's position among the attributes."""
-        area = self.schema.floor_area
-        return None if area is None else self.schema.attributes.index(area)
 
     def encoded(self, rows: Ints | None = None) -> Homes:
         """The sales themselves, or those at `rows`, as the model takes them."""
@@ -133,7 +129,7 @@ def keep_sales(
     reach = Reach.of(kept.lat, kept.lon)
     set_aside = _set_aside(sales, rejected["row"].to_numpy(), naming)
     intake = Intake(kept, schema, encoding, metric, reach, rejected, set_aside)
-    kept.parcel[:] = number_parcels(intake.dwellings, intake.area_column)
+    kept.parcel[:] = number_parcels(intake.dwellings)
     if np.bincount(kept.parcel).max() > min(len(rows) / 2, _MOST_SALES_OF_A_HOME):
         raise InputError(
             f"Very many sales share one '{sales.id}', so it does not tell homes apart. Give "

@@ -96,7 +96,7 @@ def read_subjects(
         where.lat, where.lon, days, telling.at, None if id_column is None else given[id_column]
     )
     on_a_sale = nearest_m <= SAME_SPOT_M
-    parcel = find_parcels(dwellings, on_a_sale, intake.dwellings, sales.parcel, intake.area_column)
+    parcel = find_parcels(dwellings, on_a_sale, intake.dwellings, sales.parcel)
     for name in set(schema.named("quantity")) & {*same, *(metric.columns_ if metric else [])}:
         table[name] = schema[name].tidy(table[name]).array
     homes = intake.homes(encoded, table, (where.lat, where.lon, days, parcel), refusals)
