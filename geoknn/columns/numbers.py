@@ -98,7 +98,7 @@ def number_share(column: pd.Series) -> float:
         return 0.0
     readings = read_cells(as_text(column))
     is_number = readings.is_number | ~np.isnan(_truths(readings, _is_yes_no(column)))
-    n_filled = readings.counts[np.asarray(readings.text.is_valid())].sum()
+    n_filled = int(readings.counts[np.asarray(readings.text.is_valid())].sum())
     return float(readings.counts[is_number].sum() / max(n_filled, 1))
 
 

@@ -18,7 +18,7 @@ def read_figures(job: Job, cells: pd.Series, file: str) -> pd.Series:
     column = f"'{cells.name}' of {file}"
     if (is_missing := is_declared(cells, job.missing_in(cells.name))).any():
         cells = cells.mask(is_missing)
-        job.say(f"{column} has {counted(is_missing.sum(), 'cell')} named in `missing=`.")
+        job.say(f"{column} has {counted(int(is_missing.sum()), 'cell')} named in `missing=`.")
     with naming(file):
         spelling = spelling_of(cells, decimal=job.reading.decimal)
     numbers = to_floats(cells, spelling)
@@ -27,7 +27,7 @@ def read_figures(job: Job, cells: pd.Series, file: str) -> pd.Series:
         raise InputError(f"Column {column} {held}. Choose a column of numbers.")
     if (is_odd := np.isnan(numbers) & ~has_no_figure(cells)).any():
         job.warn(
-            f"{column} has {counted(is_odd.sum(), 'cell')} with no number, such as "
+            f"{column} has {counted(int(is_odd.sum()), 'cell')} with no number, such as "
             f"'{cells[is_odd].iloc[0]}', taken as unknown."
         )
     if spelling.n_bounds:

@@ -30,7 +30,7 @@ def say_roles(job: Job, schema: Schema, sales: pd.DataFrame, *, are_chosen: bool
         "Floor area": [] if schema.floor_area is None else [schema.floor_area],
         "Units": [f"{c.name} in {c.spelling.unit}" for c in attributes if c.spelling.unit],
         "Taken as unknown": [
-            f"{counted(n_cells, 'cell')} of {_spelt(code)} in {c.name}"
+            f"{counted(int(n_cells), 'cell')} of {_spelt(code)} in {c.name}"
             for c in attributes
             for code in c.missing
             if (n_cells := is_declared(sales[c.name], [code]).sum())

@@ -62,7 +62,7 @@ def _details(smoother: BaseSmoother, variable: Variable) -> list[str]:
         why = "no figure, and none near it" if smoother.fill else "no figure"
         lines.append(f"No value in {counted(n_blank, 'district')} with {why}.")
     if not smoother.preserves_means_ and variable.missed.any():
-        lines.append(f"Set aside {counted(variable.missed.sum(), 'wild price')}.")
+        lines.append(f"Set aside {counted(int(variable.missed.sum()), 'wild price')}.")
     elif n_few := int((variable.missed & variable.is_handful).sum()):
         few = counted(n_few, "district")
         lines.append(f"Missed the figures of {few} with a handful of people, marked as missed.")

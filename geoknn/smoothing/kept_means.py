@@ -38,7 +38,8 @@ def keep_means(
     most_cells = np.clip(4 * len(layout.mesh), *_MOST_CELLS_ADDED) / np.sqrt(len(variables))
     for _ in range(1 + _MOST_REFINEMENTS):
         layers = _Fit(layout, variables, wholes, guides).layers
-        misses = np.max([_misses(one, layout) * ~one.variable.is_handful for one in layers], 0)
+        by_layer = [np.where(one.variable.is_handful, 0, _misses(one, layout)) for one in layers]
+        misses = np.max(np.array(by_layer, dtype=np.float64), axis=0)
         excess = np.sum((misses - _WORTH_REFINING).clip(0))
         n_in_vain = n_in_vain + 1 if excess > 0.9 * least else 0
         if best is None or not n_in_vain:

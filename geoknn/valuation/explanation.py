@@ -90,7 +90,7 @@ def market_index(fitted: Fitted, index: MarketIndex, days: Floats | None = None)
     if days is None:
         knots = index.days[(index.days > first) & (index.days < last)].round()
         days = np.unique(np.r_[first, knots, last]) if index.days[0] < index.last_day else knots[:0]
-    factors = np.exp(index.overall(days) - index.overall(last))
+    factors = np.exp(index.overall(days) - index.overall(np.array([last])))
     return pd.Series(factors, pd.DatetimeIndex(to_dates(days), name="date"), name="market_index")
 
 
