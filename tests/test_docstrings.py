@@ -17,7 +17,7 @@ def public_names():
             for member, method in inspect.getmembers(value) if inspect.isclass(value) else ():
                 # scikit-learn and folium document the methods that they supply.
                 is_ours = (getattr(method, "__module__", None) or "").startswith("geoknn")
-                if inspect.isroutine(method) and is_ours and not member.startswith("_"):
+                if callable(method) and is_ours and not member.startswith("_"):
                     yield pytest.param(method, id=f"{path}.{member}")
 
 
