@@ -20,6 +20,7 @@ _LEAST_ROWS = 10
 _LEAST_AMOUNTS = 30  # A column with fewer distinct values is a count or a grade.
 _SAME_ORDER = 0.9995
 _ROUNDED_ORDER = 0.99
+_STEPS_AGAINST = 0.02  # From each price to the next, an honest column falls about as often as not.
 _BRACKET_GAP = 0.05  # Prices on the two sides of a bracket's edge are closer than this.
 _ROUNDED_SHARE = 0.75  # Of the rows: some rates are stale, or from another area.
 # An amount is another valuation if it follows the price this well and is about as large.
@@ -52,6 +53,26 @@ def rate_leaks(columns: list[Profile], area: Profile) -> dict[Hashable, str]:
     rate = area.evidence.price / area.positive
     found = (c for c in columns if _brackets(c, rate) or (not c.is_zonal and _restates(c, rate)))
     return {column.name: FROM_PRICE for column in found}
+
+
+def zone_leaks(columns: list[Profile], area: Profile) -> dict[Hashable, str]:
+    """The columns that set the price, or its rate, against a zone's: a ratio, a gap or a rank.
+
+    Within each zone they have the order of the price.
+    """
+    amounts = [c for c in columns if c.is_numeric and len(c.counts) >= _LEAST_AMOUNTS]
+    found: dict[Hashable, str] = {}
+    for zone in (column for column in columns if column.is_zonal):
+        level = zone.levels[area.evidence.rows]
+        for price in (area.evidence.price, area.evidence.price / area.positive):
+            order = np.lexsort([price, level])
+            is_step = (np.diff(level[order]) == 0) & (np.diff(price[order]) > 0)
+            for column in amounts:
+                steps = np.diff(column.sampled[order])[is_step]
+                against, along = sorted([(steps < 0).sum(), (steps > 0).sum()])
+                if along >= _LEAST_AMOUNTS and against <= _STEPS_AGAINST * along:
+                    found[column.name] = FROM_PRICE
+    return found
 
 
 def scaled_prices(columns: list[Profile], sizes: dict[Profile, float]) -> dict[Hashable, str]:
@@ -102,7 +123,8 @@ def named_leak(column: Profile, *, may_be_area: bool) -> str:
     if suggests(column.name, "amount") and (is_large or is_money(column.spelling.unit or "")):
         return APPRAISAL
     is_amount = len(column.counts) >= _LEAST_AMOUNTS and not column.is_years
-    if suggests(column.name, "price") and is_amount and not may_be_area:
+    is_size = may_be_area or suggests(column.name, "size")
+    if suggests(column.name, "price") and is_amount and not is_size:
         return APPRAISAL if is_large else FROM_PRICE
     return ""
 

@@ -21,6 +21,7 @@ _ADDRESS_WORDS = (
     "full|line|name|nom|house|no|num|number|numero|extension|unit|apt|apartment|state|code|type|de|du"
     "|direction|designation|suffixe?|prefix"
 )
+_PRICE = r"price|prix|precio|preco|prezzo|preis|ppsf|\bpsf\b"
 _PATTERNS = {
     # The size of the dwelling itself, which unlike a basement cannot be 0.
     "floor area": rf"^(?=.*\b({_SIZE})\b)(({_SIZE}|{_LIVING})( |$))+$",
@@ -41,7 +42,9 @@ _PATTERNS = {
     "of the property": rf"\b({_PLACE})({_STREET})?\d*\b",
     "personal": r"\b(mail|own|coown|grant(ee|or)|buyer|seller|taxpayer|billing|agent|care of"
     r"|proprietaire|acheteur|acquereur|vendeur|correspondance)",
-    "price": r"price|prix|precio|preco|prezzo|preis|ppsf|\bpsf\b|\btax|assess|apprais|estimate\b",
+    "price": rf"{_PRICE}|\btax|assess|apprais|estimate\b",
+    # A taxable area is an area, but a tax per square foot is not.
+    "size": rf"^(?!.*({_PRICE}|\bval|\b(per|par|pro)\b)).*\b({_SIZE}|acres?|acreage)\b",
     "amount": r"val(ue|eur|or)?\b|valuation|exempt|homestead|abatement|\b(woz|av|avm|amount)\b",
     # These tell of the sale or of the file, so a home that is not sold may differ.
     "record": r"\b(sale|sold|deal|status|source|mutation|transaction|negotiation|listing|record"

@@ -95,7 +95,8 @@ def assign_roles(
     reasons = derived.comparisons(quantities, reasons) | reasons
     area = _floor_area({q: r for q, r in sizes.items() if q.name not in reasons}, tie=_AREA_TIE)
     if area is not None:
-        reasons = derived.rate_leaks([p for p in usable if p is not area], area) | reasons
+        others = [profile for profile in usable if profile is not area]
+        reasons = derived.rate_leaks(others, area) | derived.zone_leaks(others, area) | reasons
     if choices.features is None:
         is_labels = {name: kinds[name][0] == "category" or suggests(name, "code") for name in kinds}
         reasons |= derived.twins([p for p in usable if is_labels[p.name] and p.name not in reasons])

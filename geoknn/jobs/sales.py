@@ -183,7 +183,10 @@ def read_sales(
     with naming(table.name):
         y = _prices(table, price, job.reading.decimal)
     if len(y) and (y.isna().all() or table.frame[price].dtype.kind == "M"):
-        raise InputError(f"Column '{price}' of {table.name} holds no prices. Check `price=`.")
+        raise InputError(
+            f"Column '{price}' of {table.name} holds no prices; its first cell is "
+            f"'{table.frame[price].iloc[0]}'. Check `price=`, or write them as plain amounts."
+        )
     valuer.date = _key_column(table, valuer.date, pairing)
     valuer.id = _identifier(job, table, valuer.id, pairing)
     for option in ("same", "ignore", "categorical", "address"):

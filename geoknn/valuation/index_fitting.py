@@ -29,7 +29,8 @@ class IndexFitter:
     def __init__(self, day: Floats, ground_km: Floats, given: MarketIndex | None) -> None:
         """A `given` index is used as it is."""
         self._day, self._given = day, given
-        self.is_busy = np.ones(len(day), dtype=bool) if given else _in_busy_period(day)
+        is_busy = _in_busy_period(day)
+        self.busy_days, self.is_busy = day[is_busy], is_busy | (given is not None)
         first, last = day[self.is_busy].min(), day[self.is_busy].max()
         n_knots = min(int((last - first) / 30) + 1, tuning.MAX_INDEX_KNOTS)
         has_index = given is None and last - first >= tuning.MIN_INDEX_DAYS

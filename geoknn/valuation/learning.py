@@ -186,7 +186,7 @@ class Learner:
             index.index,
             similarity,
             self._metric,
-            standardise=True,
+            busy_days=index.busy_days,
         )
         settings = self._map(
             lambda r: self.market.setting(self._near[r], self._spacing_m[r]), self._every

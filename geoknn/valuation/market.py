@@ -56,7 +56,7 @@ class Comparison(Rows):
     level: Floats  # The comparables' weighted level.
     quality: Floats
     directed: Floats
-    time: Floats  # The home's date, in standard units and no later than the last sale.
+    time: Floats  # The home's date, in standard units, within the busy period.
     forgone: Floats  # What the plain kriging weights, some of them negative, would have added.
     prior_variance: Floats
     variance: Floats
@@ -65,7 +65,8 @@ class Comparison(Rows):
 class Market:
     """The sales under one set of adjustments. `region` has each sale's, for the market index.
 
-    With `standardise`, the standard units of the similarity are taken anew from these sales.
+    With `busy_days`, the similarity's standard units are taken anew from these sales. Its time ends
+    with those days, or a few stray deeds would be the only comparables of their own date.
     """
 
     def __init__(
@@ -78,19 +79,19 @@ class Market:
         similarity: Similarity,
         metric: MixedDistance | None,
         *,
-        standardise: bool = False,
+        busy_days: Floats | None = None,
     ) -> None:
         self.sales, self.log_price, self.region = sales, log_price, region
         self.hedonic, self.index, self.similarity, self.metric = hedonic, index, similarity, metric
         blocks = [slice(start, start + _BLOCK_ROWS) for start in range(0, len(sales), _BLOCK_ROWS)]
         self.quality, self.directed = np.hstack([hedonic.sums(sales.take(b)) for b in blocks])
         self.level = log_price - self.quality - self.directed - index.at(sales.day, region)
-        if standardise:
+        if busy_days is not None:
             self.similarity = replace(
                 similarity,
-                first_day=sales.day.min(),
-                last_day=sales.day.max(),
-                day_scale=sales.day.std() or 1.0,
+                first_day=busy_days.min(),
+                last_day=busy_days.max(),
+                day_scale=busy_days.std() or 1.0,
                 quality_centre=self.quality.mean(),
                 quality_scale=max(self.quality.std(), _LEAST_LOG_SPREAD),
                 level_centre=self.level.mean(),

@@ -74,6 +74,23 @@ def test_what_derives_from_the_price_is_left_out(leak):
     assert schema.attributes == ["sqft"]
 
 
+@pytest.mark.parametrize("figure", [PRICE, PRICE / SQFT])
+def test_a_price_set_against_its_zone_is_left_out(figure):
+    zones = figure.groupby(TRACT)
+    usual = zones.transform("median")
+    schema = schema_with(
+        income=INCOME, a=(figure / usual).round(2), b=usual - figure, c=zones.rank(pct=True)
+    )
+    assert schema.left_out == dict.fromkeys("abc", "derived from the price")
+
+
+def test_a_size_stays_though_its_name_speaks_of_tax():
+    lot = RANDOM.integers(2_000, 9_000, N)
+    sizes = {"taxable_area": lot, "assessed_acres": lot / 43_560, "lot_size_estimate": lot + 1}
+    schema = schema_with(**sizes, tax_per_sqft=RANDOM.uniform(1, 3, N))
+    assert list(schema.left_out) == ["tax_per_sqft"]
+
+
 def test_an_honest_strong_attribute_stays():
     exact = pd.Series(SQFT * INCOME / 400 * np.exp(RANDOM.normal(0, 0.003, N)))
     assert schema_with(exact, income=INCOME).attributes == ["sqft", "income"]

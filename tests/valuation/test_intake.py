@@ -219,7 +219,10 @@ def test_no_home_is_its_own_comparable(sales, clean):
     X, price = sales
     roll = X.drop(columns="date").round({"lat": 5, "lon": 5})
     assert own_comparables(clean, roll) == 0
+    assert own_comparables(clean, X.round({"lat": 4, "lon": 4})) == 0
+    assert own_comparables(clean, roll.assign(area=roll["area"] * 1.003)) == 0
     assert own_comparables(clean, roll.assign(area=roll["area"] + 20)) == len(roll)
+    assert own_comparables(clean, roll.assign(lat=roll["lat"] + 1e-4)) == len(roll)
 
     ids = 100_000 + 7 * np.arange(400)
     valuer = gk.Valuer(date="date", id="parcel").fit(X.assign(parcel=ids), price)
@@ -229,6 +232,8 @@ def test_no_home_is_its_own_comparable(sales, clean):
         == 0
     )
     assert own_comparables(valuer, roll) == 0
+    for renumbered in (np.arange(400), [f"P-{i}" for i in ids], [f"{i}-000" for i in ids]):
+        assert own_comparables(valuer, roll.assign(parcel=renumbered)) == 0
     assert own_comparables(valuer, roll.assign(parcel=ids + 1)) == len(roll)
 
 

@@ -109,11 +109,16 @@ def test_the_index_varies_over_the_map(town):
 
 @pytest.mark.parametrize("days", [-1100, -200, 900, 1500])
 @pytest.mark.parametrize("factor", [0.28, 0.7, 2])
-def test_a_few_sales_cannot_move_the_index(town, days, factor):
+def test_a_few_sales_move_neither_the_index_nor_the_values(town, homes, days, factor):
     X, price = town(600, growth=0)
+    undated = homes.drop(columns="date")
+    before = gk.Valuer(date="date").fit(X, price).predict(undated)
     X.loc[X.index[:5], "date"] = START + pd.to_timedelta(days + 7 * np.arange(5), "D")
     price.iloc[:5] *= factor
-    assert gk.Valuer(date="date").fit(X, price).market_index_.between(0.96, 1.04).all()
+    valuer = gk.Valuer(date="date").fit(X, price)
+    assert valuer.market_index_.between(0.96, 1.04).all()
+    for after in (valuer.predict(undated), valuer.predict(undated.assign(date=X["date"].iloc[0]))):
+        assert np.median(after / before) == pytest.approx(1, abs=0.04)
 
 
 def test_residuals_add_up(fitted):

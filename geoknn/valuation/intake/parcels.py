@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,8 @@ from geoknn.search.sphere import distance_m
 from geoknn.valuation.intake.attributes import Encoded
 from geoknn.valuation.intake.encoded import NOBODY
 
-SAME_SPOT_M = 1.5  # Coordinates rounded to five decimals move by less.
+_SAME_SPOT_M = 1.5  # Coordinates rounded to five decimals move by less.
+_COARSE_DECIMALS, _COARSE_SPOT_M = 4, 8.0  # The fewest that tell houses apart, and their reach.
 _SAME_PLOT_M = 250.0  # Ids that agree only without their punctuation must also be this near.
 # A spot with more sales than this, or with more sizes of home, is a block of many dwellings.
 _MOST_SALES = 6
@@ -24,6 +26,8 @@ _MOST_DWELLINGS = 3
 _SHARE_IN_BLOCKS = 0.15
 _SAMPLED_SALES = 3000
 _CHANGED_SHARE = 0.25  # Of the attributes: between two sales a home ages, and may be done up.
+_SAME_PLACE = 0.02  # Of the way from one of an attribute's knots to the next.
+_SAME_AREA_Z = 0.02  # Under 1%, as when square feet are rounded to square metres.
 
 
 @dataclass(frozen=True)
@@ -57,12 +61,18 @@ class Dwellings:
             return self.numbers.notna().to_numpy()
         return self.keys[1].notna().to_numpy() if self.keys else np.zeros(len(self.lat), bool)
 
+    @cached_property
+    def id_forms(self) -> set[str]:
+        return set(_forms(self.keys[1].iloc[:: len(self.lat) // _SAMPLED_SALES + 1]).dropna())
+
     def on_spots(self, lat: Floats, lon: Floats) -> tuple[Ints, Mask, Encoded, Ints]:
         """The sales nearest to each spot, and which are on it; their attributes, and where."""
         assert self.index is not None
         near = self.index.query(lat=lat, lon=lon, k=min(_MOST_SALES + 1, len(self.lat)))
         used, among_used = np.unique(near.index, return_inverse=True)
-        return near.index, near.distance_m <= SAME_SPOT_M, self.encode(used), among_used
+        ours, theirs = (lat + 1j * lon)[:, None], self.lat[near.index] + 1j * self.lon[near.index]
+        is_there = (near.distance_m <= _SAME_SPOT_M) | _rounds_to(ours, theirs)
+        return near.index, is_there | _rounds_to(theirs, ours), self.encode(used), among_used
 
     @cached_property
     def are_flats(self) -> bool:
@@ -84,12 +94,12 @@ def number_parcels(sales: Dwellings) -> Ints:
     return first[first]
 
 
-def find_parcels(homes: Dwellings, on_a_sale: Mask, sales: Dwellings, parcel: Ints) -> Ints:
-    """Each home's number among the sales' `parcel`, or `NOBODY`."""
+def find_parcels(homes: Dwellings, nearest_m: Floats, sales: Dwellings, parcel: Ints) -> Ints:
+    """Each home's number among the sales' `parcel`, or `NOBODY`. `nearest_m` is to any sale."""
     sale = np.full(len(homes.lat), NOBODY)
     if homes.ids is not None and sales.ids is not None:
         sale = _same_id(homes, sales, is_loose_first=False)
-    rows = np.flatnonzero(on_a_sale & (sale == NOBODY))
+    rows = np.flatnonzero((nearest_m <= _COARSE_SPOT_M) & (sale == NOBODY))
     sale[rows] = _same_spot(homes, rows, sales)
     return np.where(sale == NOBODY, NOBODY, parcel[sale])
 
@@ -115,8 +125,10 @@ def _first_with(keys: pd.Series, among: pd.Series) -> Ints:
 
 def _same_spot(homes: Dwellings, rows: Ints, sales: Dwellings) -> Ints:
     """The first sale on the spot of each of these homes that is like it, unless ids differ."""
-    area = sales.area
-    if not len(rows) or (homes.has_id[rows].all() and sales.has_id.all()):
+    area, has_id = sales.area, homes.has_id & (sales.ids is not None)
+    if has_id[rows].any():  # Ids of a form that no sale's has are another numbering.
+        has_id[rows] &= _forms(homes.keys[1].iloc[rows]).isin(sales.id_forms).to_numpy()
+    if not len(rows) or (has_id[rows].all() and sales.has_id.all()):
         return np.full(len(rows), NOBODY)
     near, is_there, theirs, among_used = sales.on_spots(homes.lat[rows], homes.lon[rows])
     ours, is_block = homes.encode(rows), is_there.sum(axis=1) > _MOST_SALES
@@ -129,15 +141,30 @@ def _same_spot(homes: Dwellings, rows: Ints, sales: Dwellings) -> Ints:
     n_changed, n_known = np.zeros((2, len(row)))
     for j in range(n_attributes):
         known = ~(ours.unknown[home, j] | theirs.unknown[other, j])
-        changed = known & (np.abs(ours.place[home, j] - theirs.place[other, j]) > 0.02)
-        n_changed += changed * (n_attributes if j == area else 1)
+        if j == area:  # Another size is another home, whatever else agrees.
+            changed = n_attributes * (np.abs(ours.z[home, j] - theirs.z[other, j]) > _SAME_AREA_Z)
+        else:
+            changed = np.abs(ours.place[home, j] - theirs.place[other, j]) > _SAME_PLACE
+        n_changed += known * changed
         n_known += known
-    is_same = (n_changed <= _CHANGED_SHARE * n_known) & ~(homes.has_id[row] & sales.has_id[sale])
+    is_same = (n_changed <= _CHANGED_SHARE * n_known) & ~(has_id[row] & sales.has_id[sale])
     if area is not None and sales.are_flats:  # Only its own date shows a sale to be its own.
         is_same &= (homes.day[row] == sales.day[sale]) & (sales.day[sale] != 0)
     first = np.full(len(rows), len(sales.lat))
     np.minimum.at(first, home[is_same], sale[is_same])
     return np.where(first < len(sales.lat), first, NOBODY)
+
+
+def _forms(keys: pd.Series) -> pd.Series:
+    """`ab123` has the form `aa999`."""
+    return keys.str.replace(r"\D", "a", regex=True).str.replace(r"\d", "9", regex=True)
+
+
+def _rounds_to(fine: Any, coarse: Any) -> Mask:
+    """Whether spots, as latitude plus i times longitude, are the same but for rounding."""
+    gap, half_step = fine - coarse, 0.501 * 10.0**-_COARSE_DECIMALS
+    is_coarse = np.abs(coarse.round(_COARSE_DECIMALS) - coarse) < 1e-9
+    return is_coarse & (np.abs(gap.real) < half_step) & (np.abs(gap.imag) < half_step)
 
 
 def _n_sizes(size: Floats, is_there: Mask) -> Ints:

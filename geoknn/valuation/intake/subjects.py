@@ -18,7 +18,7 @@ from geoknn.refusals import Notes, Refusals
 from geoknn.valuation.intake.attributes import Quantity
 from geoknn.valuation.intake.encoded import Homes
 from geoknn.valuation.intake.kept import KeptSales
-from geoknn.valuation.intake.parcels import SAME_SPOT_M, Dwellings, find_parcels
+from geoknn.valuation.intake.parcels import Dwellings, find_parcels
 from geoknn.valuation.intake.preparation import Intake
 from geoknn.valuation.intake.sales import as_table, read_days, refuse_null_island, to_dates
 
@@ -95,8 +95,7 @@ def read_subjects(
     dwellings = Dwellings(
         where.lat, where.lon, days, telling.at, None if id_column is None else given[id_column]
     )
-    on_a_sale = nearest_m <= SAME_SPOT_M
-    parcel = find_parcels(dwellings, on_a_sale, intake.dwellings, sales.parcel)
+    parcel = find_parcels(dwellings, nearest_m, intake.dwellings, sales.parcel)
     for name in set(schema.named("quantity")) & {*same, *(metric.columns_ if metric else [])}:
         table[name] = schema[name].tidy(table[name]).array
     homes = intake.homes(encoded, table, (where.lat, where.lon, days, parcel), refusals)
