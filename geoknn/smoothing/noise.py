@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.special import gammaln
 
 from geoknn.arrays import Floats, Ints
 from geoknn.search.index import GeoIndex
@@ -52,6 +53,8 @@ def evened(
     excess = max(float(np.var(figures) - np.median(variance)), np.median(variance) / n**0.5)
     mean = np.average(figures, weights=1 / (variance + excess * (not is_poisson) + 1e-300))
     unit = max(np.average((figures - mean) ** 2, weights=1 / (variance + excess) ** 2), 1e-300)
+    if is_poisson:  # With few events, nearly all of that is chance.
+        unit = min(unit, mean**2)
     index, places = GeoIndex(lat=lat, lon=lon, n_jobs=1), unit_vectors(lat, lon)
 
     def around(rows: Ints) -> _Neighbourhoods:
@@ -66,16 +69,18 @@ def evened(
         return Covariance(*np.exp(logs) * [unit, unit, 1])
 
     scored = np.unique(np.linspace(0, n - 1, _MOST_DISTRICTS_SCORED).astype(np.int64))
-    sample = around(scored)
+    sample, least = around(scored), _LEAST_EXPECTED * mean if is_poisson else -np.inf
 
     def cost(logs: Floats) -> float:
-        """Minus the log likelihood of each figure given its neighbours', and a weak prior."""
+        """Minus twice the log likelihood of each figure given its neighbours', and a weak prior."""
         expected, error = _from_neighbours(sample, figures - mean, variance, covariance_of(logs))
-        total = error + variance[scored]
-        squares = (figures[scored] - mean - expected) ** 2
-        return float(
-            np.sum(np.log(total / unit) + squares / total) + np.sum((logs - _START) ** 2) / 4
-        )
+        if is_poisson:
+            rate, people = np.maximum(mean + expected, least), mean / variance[scored]
+            deviance = _count_deviance(figures[scored] * people, rate * people, rate**2 / error)
+        else:
+            total = error + variance[scored]
+            deviance = np.log(total / unit) + (figures[scored] - mean - expected) ** 2 / total
+        return float(deviance.sum() + np.sum((logs - _START) ** 2) / 4)
 
     best = minimize(cost, _START, method="L-BFGS-B", bounds=_LIMITS, options={"ftol": 1e-6})
     slices = np.array_split(np.arange(n), 1 + n // _DISTRICTS_PER_SLICE)
@@ -84,11 +89,19 @@ def evened(
         for rows in slices
     ]
     expected, error = np.concatenate(found, axis=1)
-    expected += mean
-    if is_poisson:
-        expected = np.maximum(expected, _LEAST_EXPECTED * mean)
+    expected = np.maximum(mean + expected, least)
     own_weight = error / (error + variance)
-    return expected + own_weight * (figures - expected), np.sqrt(own_weight * variance)
+    estimate = expected + own_weight * (figures - expected)
+    return estimate, np.sqrt(own_weight * variance * (estimate / mean if is_poisson else 1))
+
+
+def _count_deviance(count: Floats, expected: Floats, shape: Floats) -> Floats:
+    """Minus twice the log likelihood of a negative binomial, less a constant.
+
+    Under a normal one, a single case in a hamlet would pass for proof that the true rates differ.
+    """
+    terms = gammaln(count + shape) - gammaln(shape) - shape * np.log1p(expected / shape)
+    return np.asarray(-2 * (terms - count * np.log1p(shape / expected)))
 
 
 def _from_neighbours(

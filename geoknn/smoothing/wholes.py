@@ -12,7 +12,9 @@ import numpy as np
 from geoknn.arrays import Floats
 from geoknn.smoothing.variables import Variable
 
-_ROUNDED_SHARES = 0.0026  # how far five shares, each given to 0.1%, can be from their whole
+# How far five shares can be from their whole, if given to 0.1% and if in whole percents.
+_ROUNDED_SHARES, _WHOLE_PERCENTS = 0.0026, 0.026
+_MEAN_REST = 0.005  # Rounding evens out. A larger mean rest is a part that was not given.
 _ROUNDING = 1e-6
 _MOST_SETS_TRIED = 2000
 _DISTRICTS_SEARCHED = 200  # for sets that add up; those found are then checked in all
@@ -145,13 +147,16 @@ class Wholes:
         top = first.bounds[1]
         totals: list[int | None] = [*family[::-1], *[None] * bool(np.isfinite(top))]
         taken: set[int] = set()
+        percents = np.nan_to_num([100 * figures[j] / top for j in family])
+        are_whole_percents = np.allclose(percents, percents.round())
         for total in totals:
             limit = np.full(len(figures[0]), top) if total is None else figures[total]
             slack = limit * (_ROUNDED_SHARES if total is None else _ROUNDING)
             smaller = family if total is None else family[family.index(total) + 1 :]
             smaller = [j for j in smaller if _fits(limit - figures[j], slack)]
+            leeway = limit * _WHOLE_PERCENTS if total is None and are_whole_percents else slack
             while parts := _complete_set(
-                limit, slack, [j for j in smaller if j not in taken], figures
+                limit, leeway, [j for j in smaller if j not in taken], figures
             ):
                 self._wholes.append(Whole(total, parts, True, top))
                 taken.update(parts)
@@ -221,6 +226,7 @@ def _complete_set(
     searched = islice(sets(limit[some], (), 0), _MOST_SETS_TRIED)
     for chosen in filter(None, chain(searched, [likeliest])):
         left = limit - sum(figures[j] for j in chosen)
-        if _fits(left, slack) and _fits(-left, slack):
+        is_even = abs(np.nansum(left)) <= _MEAN_REST * limit[~np.isnan(left)].sum()
+        if _fits(left, slack) and _fits(-left, slack) and is_even:
             return chosen
     return ()

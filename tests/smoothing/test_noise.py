@@ -57,6 +57,12 @@ def test_rates_per_100_000_are_evened_out_alike(zones):
         assert scaled.variables_[0].level == pytest.approx(100_000 * plain, rel=1e-3)
 
 
+def test_one_case_in_a_hamlet_makes_no_hot_spot(zones):
+    people = zones["people"].mask(zones.index == 90, 60)
+    found = gk.Smoother(kind="events").fit(zones, (zones.index == 90) / people, people)
+    assert found.aggregate(zones)["value"].max() < 3 / people.sum()
+
+
 def test_no_events_at_all(zones):
     smoother = gk.Smoother(kind="events").fit(zones, np.zeros(196), zones["people"])
     assert smoother.predict(zones[:3]).tolist() == [0, 0, 0]

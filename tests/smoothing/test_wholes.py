@@ -34,10 +34,10 @@ def census(seed):
 
 
 @both_forms
-@pytest.mark.parametrize("top", [1, 100])
-def test_shares_add_up_everywhere(wards, places, tiles, top, preserve_means):
+@pytest.mark.parametrize(("top", "decimals"), [(1, 3), (1, 2), (100, 1), (100, 0)])
+def test_shares_add_up_everywhere(wards, places, tiles, top, decimals, preserve_means):
     table = census(0)
-    shares = (top * table[list("abc")].div(table["total"], axis=0)).round(3 if top == 1 else 1)
+    shares = (top * table[list("abc")].div(table["total"], axis=0)).round(decimals)
     smoother = gk.Smoother(preserve_means=preserve_means).fit(wards, shares, table["total"])
     assert smoother.wholes_ == [["a", "b", "c"]]
     assert smoother.predict(places).sum(axis=1) == pytest.approx(top)
@@ -45,6 +45,14 @@ def test_shares_add_up_everywhere(wards, places, tiles, top, preserve_means):
         top
     )
     assert smoother.surface(size=20).bands.sum(axis=0) == pytest.approx(top)
+
+
+def test_percents_that_leave_a_small_rest_are_not_stretched(wards):
+    first = np.arange(20.0, 68, 3)
+    shares = pd.DataFrame({"a": first, "b": np.tile([98, 99], 8) - first})
+    smoother = gk.Smoother().fit(wards, shares)
+    assert smoother.wholes_ == []
+    assert smoother.aggregate(wards)["b_value"].to_numpy() == pytest.approx(shares["b"])
 
 
 @settings(max_examples=4, deadline=None, derandomize=True, phases=[Phase.generate])
