@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from geoknn.errors import GeoKNNError, InputError, OutputError
-from geoknn.files.formats import PIPE, TABLE_OUTPUTS, AnyPath, is_stream, output_suffix
+from geoknn.files.formats import PIPE, TABLE_OUTPUTS, AnyPath, expanded, is_stream, output_suffix
 
 Output = AnyPath | tuple[AnyPath | None, tuple[str, ...] | None] | None
 
@@ -103,12 +103,13 @@ def check_outputs(outputs: Iterable[Output], inputs: Iterable[AnyPath | None] = 
 
 
 def _real(path: AnyPath) -> Path:
-    return Path(os.path.realpath(Path(path).expanduser()))
+    return Path(os.path.realpath(expanded(path)))
 
 
 def _overlaps(target: Path, other: Path) -> bool:
     """Whether writing `target` would change `other`, which may be a folder."""
-    parts = (".dbf", ".shx", ".prj", ".cpg") if target.suffix.lower() == ".shp" else ()
+    parts = (".shp", ".dbf", ".shx", ".prj", ".cpg") if target.suffix.lower() == ".shp" else ()
+    parts += tuple(map(str.upper, parts))
     return target in other.parents or any(
         other in (place, *place.parents)
         or (place.exists() and other.exists() and place.samefile(other))

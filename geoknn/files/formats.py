@@ -21,6 +21,11 @@ GIS_DRIVERS = {
 TABLE_OUTPUTS = (*TEXT, ".xlsx", *PARQUET, *GIS_DRIVERS)
 
 
+def expanded(path: AnyPath) -> Path:
+    """With the home folder in place of `~`. A name such as `~old.csv` stays as it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111 - Path.expanduser raises for that name
+
+
 def output_suffix(path: AnyPath, suffixes: tuple[str, ...] = TABLE_OUTPUTS) -> str:
     """Which of `suffixes` the name ends in. A pipe or a device takes CSV."""
     for suffix in suffixes:

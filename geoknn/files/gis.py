@@ -98,7 +98,7 @@ def _read_layer(
     has_key = bool(key) and key != (info["layer_metadata"] or {}).get(ROW_NUMBERS)
     about, table = pyogrio.read_arrow(path, layer=layer, return_fids=has_key, **settings)
     table.validate(full=True)
-    if suffix == ".fgb" and info["features"] > len(table):
+    if suffix in (".fgb", ".gpkg") and info["features"] > len(table):
         raise OSError(f"it has only {len(table):,} of its {info['features']:,} features")
 
     columns = dict(zip(table.column_names, map(_storage, table.columns), strict=True))

@@ -15,7 +15,7 @@ from typing import IO
 
 from geoknn.errors import InputError, LimitError
 from geoknn.files.delimited import open_delimited
-from geoknn.files.formats import GIS_DRIVERS, PARQUET, PIPE, AnyPath, is_stream
+from geoknn.files.formats import GIS_DRIVERS, PARQUET, PIPE, AnyPath, expanded, is_stream
 from geoknn.files.options import ReadOptions
 from geoknn.files.parquet import open_parquet, parquet_parts
 from geoknn.files.sheets import choose_layer, open_sheet
@@ -44,7 +44,7 @@ def open_source(
     path: AnyPath, options: ReadOptions, root: AnyPath | None = None
 ) -> Iterator[Source]:
     """Open a table in whichever format its first bytes show, or one Parquet part under `root`."""
-    name, place = name_of(path), Path(path).expanduser()
+    name, place = name_of(path), expanded(path)
     with tempfile.TemporaryDirectory(prefix="geoknn-") as scratch:
         try:
             if is_stream(path):
@@ -52,7 +52,7 @@ def open_source(
             if root is None:
                 source = _open(place, name, options, Path(scratch))
             else:
-                source = open_parquet(Path(root).expanduser().absolute(), name, place.absolute())
+                source = open_parquet(expanded(root).absolute(), name, place.absolute())
         except FileNotFoundError:
             raise _not_found(place, name) from None
         except (EOFError, zlib.error, zipfile.BadZipFile, gzip.BadGzipFile) as error:

@@ -16,7 +16,7 @@ from geoknn.errors import InputError, LocationError
 from geoknn.files import sheets
 from geoknn.files.atomic import replacing
 from geoknn.files.csv_output import csv_header, csv_rows
-from geoknn.files.formats import GIS_DRIVERS, PARQUET, TEXT, AnyPath, output_suffix
+from geoknn.files.formats import GIS_DRIVERS, PARQUET, TEXT, AnyPath, expanded, output_suffix
 from geoknn.files.frames import flattened, to_arrow
 from geoknn.files.parquet import geo_metadata
 from geoknn.files.shapes import to_wkb
@@ -64,7 +64,7 @@ def chunk_writer(path: AnyPath) -> Iterator[Callable[[Writable], None]]:
     with replacing(path) as draft, ExitStack() as files:
         writer = _Writer(draft, suffix, files)
         yield writer.append
-        writer.finish(Path(path).expanduser())
+        writer.finish(expanded(path))
 
 
 class _Writer:

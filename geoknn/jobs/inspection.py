@@ -15,7 +15,7 @@ from geoknn.columns.names import find_column
 from geoknn.columns.schema import Schema, describe
 from geoknn.columns.spellings import recorded
 from geoknn.errors import InputError, LocationError
-from geoknn.files.formats import AnyPath
+from geoknn.files.formats import AnyPath, expanded
 from geoknn.files.options import ReadOptions
 from geoknn.files.placing import check_located
 from geoknn.files.table import Table
@@ -106,7 +106,7 @@ def inspect(file: AnyPath, **options: Any) -> Description:
     >>> found.rows, roles["sqft_living"], roles["zipcode"], roles["view"]
     (2000, 'quantity', 'category', 'unused')
     """
-    if _is_model(Path(file).expanduser()):
+    if _is_model(expanded(file)):
         if options:
             raise InputError(f"{file} is a fitted model, so `{min(options)}=` cannot apply to it.")
         return _describe_model(file)

@@ -9,7 +9,6 @@ from dataclasses import fields, replace
 from functools import cached_property
 from inspect import currentframe
 from itertools import takewhile
-from pathlib import Path
 from traceback import walk_stack
 from typing import Any
 
@@ -21,7 +20,7 @@ from geoknn.columns.numbers import holds_numbers, spelling_of, to_floats
 from geoknn.columns.spellings import record
 from geoknn.errors import InputError, listed
 from geoknn.files.atomic import Folder, Output, check_outputs, together
-from geoknn.files.formats import PIPE, AnyPath, is_stream
+from geoknn.files.formats import PIPE, AnyPath, expanded, is_stream
 from geoknn.files.options import ReadOptions
 from geoknn.files.reading import CHUNK_ROWS, read_chunks, read_table, table_of
 from geoknn.files.sheets import check_fits
@@ -155,7 +154,7 @@ class Job:
                 starts = range(0, max(n_rows, 1), rows)
                 tables = (whole.take(range(n_rows)[i : i + rows]) for i in starts)
             elif isinstance(output, Folder):
-                root = Path(data).expanduser().resolve()
+                root = expanded(data).resolve()
                 reader = PartReader(root, os.fspath(data), self.reading, tuple(dates), rows)
                 yield PartChunks(self, reader, row_filter)
                 return
@@ -319,7 +318,7 @@ def counted(number: int, noun: str, plural: str | None = None) -> str:
 
 
 def _exists(path: str) -> bool:
-    return os.path.exists(os.path.expanduser(path))  # noqa: PTH110, PTH111 - text may be no path
+    return os.path.exists(expanded(path))  # noqa: PTH110 - text may be no path
 
 
 def _path(data: object, name: str) -> AnyPath:

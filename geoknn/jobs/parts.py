@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from geoknn.errors import InputError
 from geoknn.files.atomic import Folder
-from geoknn.files.formats import AnyPath, is_stream
+from geoknn.files.formats import AnyPath, expanded, is_stream
 from geoknn.files.options import ReadOptions
 from geoknn.files.parquet import parquet_parts
 from geoknn.files.reading import read_chunks
@@ -21,7 +21,7 @@ def as_folder(output: AnyPath | None, source: object) -> AnyPath | None:
     if output is None or is_stream(output) or not isinstance(source, str | os.PathLike):
         return output
     is_named_so = not Path(output).suffix or os.fspath(output).endswith(("/", os.sep))
-    if Path(source).expanduser().is_dir() and (is_named_so or Path(output).is_dir()):
+    if expanded(source).is_dir() and (is_named_so or Path(output).is_dir()):
         return Folder(Path(output))
     return output
 

@@ -84,6 +84,26 @@ def test_a_shapefile_may_not_replace_its_own_table(tmp_path):
         check_outputs([tmp_path / "t.shp"], [tmp_path / "t.dbf"])
 
 
+@pytest.mark.parametrize(("output", "source"), [("t.SHP", "t.shp"), ("t.shp", "t.SHP")])
+def test_shapefiles_that_differ_in_case_share_their_parts(output, source, tmp_path):
+    with pytest.raises(gk.InputError, match="would overwrite"):
+        check_outputs([tmp_path / output], [tmp_path / source])
+
+
+def test_a_name_may_start_with_a_tilde(points, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    gk.write(points, "~old.csv")
+    assert len(gk.read("~old.csv")) == len(points)
+
+
+def test_a_geopackage_that_gives_fewer_rows_than_it_states_is_refused(points, tmp_path):
+    gk.write(points, tmp_path / "t.gpkg")
+    with closing(sqlite3.connect(tmp_path / "t.gpkg")) as database, database:
+        database.execute("update gpkg_ogr_contents set feature_count = feature_count + 1")
+    with pytest.raises(gk.InputError, match="it has only"):
+        gk.read(tmp_path / "t.gpkg")
+
+
 def test_only_a_folder_that_geoknn_filled_is_replaced(tmp_path):
     out = Folder(tmp_path / "out")
     for name in ("a", "b"):
