@@ -31,13 +31,18 @@ class ResidualModel:
 
     @classmethod
     def fit(
-        cls, features: Features, comparison: Comparison, residual: Floats, n_jobs: int | None
+        cls,
+        features: Features,
+        comparison: Comparison,
+        residual: Floats,
+        folds: Ints,
+        n_jobs: int | None,
     ) -> Self:
         target = residual - tuning.SHARE_OF_FORGONE * comparison.forgone
         target /= comparison.variance**0.25
         names, unit = list(features), robust_sigma(target)
         is_rising = [name.startswith(_RISING) for name in names]
-        forest = Forest.grow(_matrix(features, names), target / unit, is_rising, n_jobs)
+        forest = Forest.grow(_matrix(features, names), target / unit, folds, is_rising, n_jobs)
         return cls(names, forest, unit)
 
     def by_fold(self, features: Features, comparison: Comparison) -> Floats:

@@ -21,7 +21,7 @@ from geoknn.valuation.model import Model
 from geoknn.valuation.own_sales import History, OwnEvidence
 from geoknn.valuation.patches import Patches
 from geoknn.valuation.residual_model import Features, ResidualModel, gather_features
-from geoknn.valuation.trees import N_FOLDS
+from geoknn.valuation.trees import folds_of
 
 _ONE_PATCH_IN = 6  # Of a very large market, a few patches show how comparables age.
 
@@ -48,11 +48,12 @@ def train(intake: Intake, directions: Ints, index: MarketIndex | None, n_jobs: i
         advance(1)
         adjusted = market.adjusted(market.index, market.sales.day[rows], comparison.sale)
         residual = _residual(market, rows, comparison) * inflation
-        trees = ResidualModel.fit(features, comparison, residual, n_jobs)
+        folds = folds_of(market.sales.parcel[rows])
+        trees = ResidualModel.fit(features, comparison, residual, folds, n_jobs)
         advance(1)
         by_fold = trees.by_fold(features, comparison)
         del features
-        error = residual - _held_out(by_fold, np.arange(len(rows)))
+        error = residual - _held_out(by_fold, folds)
         intervals = Intervals.fit(comparison, adjusted, error)
         spread = intervals.spread.of(comparison)
         own_evidence = _own_evidence(market, rows, error, spread)
@@ -110,10 +111,10 @@ def _aged(
     earlier = estimator.among(members[day[members] <= cutoff])
     comparison, by_fold = estimator.compare(homes, earlier.ground, earlier, Limits())
     forward = _residual(market, rows[later], comparison) * inflation[later]
-    forward -= _held_out(by_fold, later)
+    forward -= _held_out(by_fold, folds_of(market.sales.parcel[rows])[later])
     spread = intervals.spread.of(comparison)
     return intervals.aged(scores[later], forward, spread, day[rows[later]] - cutoff)
 
 
-def _held_out(by_fold: Floats, positions: Ints) -> Floats:
-    return by_fold[np.arange(len(positions)), positions % N_FOLDS]
+def _held_out(by_fold: Floats, folds: Ints) -> Floats:
+    return by_fold[np.arange(len(folds)), folds]

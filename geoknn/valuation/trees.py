@@ -25,11 +25,16 @@ _PARAMETERS = {
 }
 
 
+def folds_of(parcel: Ints) -> Ints:
+    """Each sale's fold. Those of one home share it, or its resales would give its price away."""
+    return np.unique(parcel, return_inverse=True)[1] % N_FOLDS
+
+
 @dataclass(frozen=True)
 class Forest:
     """Complete binary trees, one a row. Node i has children 2i+1 and, above its threshold, 2i+2."""
 
-    fold: Ints  # The tree never saw the rows whose position leaves this remainder.
+    fold: Ints  # The tree never saw the rows of this fold.
     feature: Ints
     threshold: Floats
     leaf: Floats
@@ -43,11 +48,16 @@ class Forest:
 
     @classmethod
     def grow(
-        cls, features: Floats, target: Floats, is_rising: list[bool], n_jobs: int | None
+        cls,
+        features: Floats,
+        target: Floats,
+        folds: Ints,
+        is_rising: list[bool],
+        n_jobs: int | None,
     ) -> Self:
         """One early-stopped model for each fold; no trees if the rows are too few."""
         models = (
-            _boost(features, target, is_rising, n_jobs)
+            _boost(features, target, folds, is_rising, n_jobs)
             if len(target) >= tuning.FEWEST_TREE_ROWS
             else []
         )
@@ -87,7 +97,7 @@ class Forest:
 
 
 def _boost(
-    features: Floats, target: Floats, is_rising: list[bool], n_jobs: int | None
+    features: Floats, target: Floats, folds: Ints, is_rising: list[bool], n_jobs: int | None
 ) -> list[list[dict[str, Any]]]:
     """Each fold's trees, as LightGBM describes them."""
     import lightgbm
@@ -97,21 +107,20 @@ def _boost(
     if any(is_rising):
         parameters["monotone_constraints"] = list(map(int, is_rising))
     binned = lightgbm.Dataset(features, target, params=parameters).construct()
-    rows = np.arange(len(target))
 
     def subsets(fold: int) -> list[Any]:
-        held = rows[fold::N_FOLDS]
-        parts = np.delete(rows, held), held[:: len(held) // _MAX_CHECKED_ROWS + 1]
+        held = np.flatnonzero(folds == fold)
+        parts = np.flatnonzero(folds != fold), held[:: len(held) // _MAX_CHECKED_ROWS + 1]
         return [binned.subset(part.tolist()).construct() for part in parts]
 
-    folds = [subsets(fold) for fold in range(N_FOLDS)]
+    sets = [subsets(fold) for fold in range(N_FOLDS)]
 
     def train(fold: int) -> list[dict[str, Any]]:
         booster = lightgbm.train(
             {**parameters, "extra_seed": fold, "feature_fraction_seed": fold},
-            folds[fold][0],
+            sets[fold][0],
             tuning.MAX_TREES,
-            valid_sets=folds[fold][1:],
+            valid_sets=sets[fold][1:],
             callbacks=[
                 lightgbm.early_stopping(tuning.TREE_PATIENCE, verbose=False, min_delta=1e-4)
             ],

@@ -96,7 +96,13 @@ def test_the_forest_predicts_as_lightgbm_does(monkeypatch):
 
     monkeypatch.setattr(lightgbm, "train", remembered)
     features = np.random.default_rng(0).normal(size=(900, 6)).round(1)
-    grown = trees.Forest.grow(features, np.sin(2 * features[:, 0]) * features[:, 1], [], n_jobs=1)
+    grown = trees.Forest.grow(
+        features,
+        np.sin(2 * features[:, 0]) * features[:, 1],
+        trees.folds_of(np.arange(len(features))),
+        [],
+        n_jobs=1,
+    )
     assert len(grown.fold) > 30
     expected = np.column_stack([booster.predict(features) for booster in boosters])
     np.testing.assert_allclose(grown.by_fold(features), expected, atol=1e-12)

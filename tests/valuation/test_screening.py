@@ -27,6 +27,36 @@ def test_each_bad_row_has_its_reason(town):
     ]
 
 
+def test_nominal_prices_go_even_where_they_are_the_most(town):
+    X, price = town(600)
+    is_nominal = np.arange(600) % 3 > 0
+    assert list(statuses(X, price.mask(is_nominal, 1))) == list(X.index[is_nominal])
+
+
+@pytest.mark.parametrize("factor", [0.001, 100])
+def test_prices_that_change_their_unit_are_an_error(town, factor):
+    X, price = town(600)
+    with pytest.raises(gk.InputError, match=r"two groups.* in thousands"):
+        statuses(X, price * np.where(X["date"] > "2021-06-15", factor, 1))
+
+
+def test_rents_among_sales_need_a_column_that_tells_them_apart(town):
+    X, price = town(800)
+    half, some = np.arange(800) % 2 == 0, np.arange(800) % 6 == 0
+    assert statuses(X.assign(is_rent=half), price / np.where(half, 250, 1)) == {}
+    assert list(statuses(X, price / np.where(some, 250, 1))) == list(X.index[some])
+    with pytest.raises(gk.InputError, match="two groups"):
+        statuses(X, price / np.where(half, 250, 1))
+
+
+def test_sales_recorded_again_do_not_narrow_the_range(town):
+    (X, price), (homes, truth) = town(500), town(400, seed=1)
+    again = pd.concat([X.assign(date=X["date"] + pd.Timedelta(days=d)) for d in (0, 3, 9)])
+    found = gk.Valuer(date="date").fit(again.reset_index(drop=True), np.tile(price, 3))
+    result = found.appraise(homes)
+    assert 0.72 < truth.between(result["low"], result["high"]).mean() < 0.9
+
+
 def test_a_second_town_and_a_rich_enclave_stay(town):
     X, price = town(600)
     X.iloc[:30, 0] += 4

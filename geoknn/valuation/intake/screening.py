@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from geoknn.arrays import NORMAL_MAD, Floats, Ints, Mask, content_ranks, robust_sigma
+from geoknn.errors import InputError
 from geoknn.neighbors.scaling import centre_and_scale
 from geoknn.search.index import GeoIndex
 from geoknn.search.sphere import distance_m, unit_vectors
@@ -19,6 +20,9 @@ _ODD_RATIO_BELOW = 15.0
 _ODD_RATIO_ABOVE = 6.0
 _ODD_PRICE_SIGMAS = 8.0
 _NOMINAL_RATIO = 25.0
+_SECOND_MARKET, _MANY_PRICES = 0.1, 100  # The least share of the sales, and of different prices.
+_RIVAL_MARKET = 0.3
+_EXPLAINED_RATIO = 2.0  # Three in four prices lie within it of the usual one for such a home.
 
 
 def screen_records(sales: Sales, last_day: float = np.inf) -> Ints:
@@ -75,20 +79,42 @@ def _excess_over_district(
 ) -> tuple[Floats, Floats]:
     """Log price over that of the few hundred nearest sales, net of attributes; and its scatter.
 
-    The scatter is local, since prices vary more where homes are cheap. Only `is_single` sales set
-    either.
+    Many different far prices are a second market, such as rents. It stays if the attributes or the
+    places tell it apart. Otherwise a small and cheap one is odd, and any other is an error.
     """
-    far, above = np.log(_ODD_RATIO_BELOW), log_price - np.median(log_price)
-    # Many different far prices are a second market, such as rents, which a column may explain.
-    is_far = np.abs(above) > far
-    is_mixed = is_far.mean() > 0.1 and len(np.unique(log_price[is_far])) > 100
-    far = np.inf if is_mixed else far
+    # A repeated price counts for less, since most deeds of a raw file may be for $1.
+    prices, counts = np.unique(log_price, return_counts=True)
+    middle = np.quantile(prices, 0.5, weights=np.sqrt(counts), method="inverted_cdf")
+    above, far = log_price - middle, np.log(_ODD_RATIO_BELOW)
+    is_far = np.abs(prices - middle) > far
+    if counts[is_far].sum() > _SECOND_MARKET * len(log_price) and is_far.sum() > _MANY_PRICES:
+        excess, sigma = _excess(above, z, lat, lon, is_single, np.inf)
+        if np.quantile(np.abs(excess), 0.75) < np.log(_EXPLAINED_RATIO):
+            return excess, sigma
+        is_dearer = np.mean(above > far) > _SECOND_MARKET  # So it is no set of nominal prices.
+        if is_dearer or np.average(is_far, weights=np.sqrt(counts)) > _RIVAL_MARKET:
+            low, high = sorted(np.exp([np.median(prices[is_far]), np.median(prices[~is_far])]))
+            raise InputError(
+                f"The prices fall in two groups, about {low:,.0f} and {high:,.0f}, and no "
+                "attribute tells them apart. If some are in thousands, convert them. If some are "
+                "rents, fit on one kind, or make the column that says which an attribute."
+            )
+    return _excess(above, z, lat, lon, is_single, far)
+
+
+def _excess(
+    above: Floats, z: Floats, lat: Floats, lon: Floats, is_single: Mask, far: float
+) -> tuple[Floats, Floats]:
+    """From log prices `above` the middle one. Only `is_single` sales, not `far` below it, count.
+
+    The scatter is local, since prices vary more where homes are cheap.
+    """
     credible = np.flatnonzero((above > -far) & (is_single | (is_single.sum() < MIN_SALES)))
     sample = np.random.default_rng(0).permutation(credible)[: max(len(lat) // 16, 40)]
     index = GeoIndex(lat=lat[sample], lon=lon[sample])
     near = sample[index.query(lat=lat, lon=lon, k=min(15, len(sample))).index]
-    usual = log_price[near].mean(axis=1) if is_mixed else np.median(log_price[near], axis=1)
-    gross = excess = log_price - usual
+    usual = np.median(above[near], axis=1) if far < np.inf else above[near].mean(axis=1)
+    gross = excess = above - usual
     design = np.column_stack([column - column[near].mean(axis=1) for column in z.T])
     for _ in range(4):
         trusted = np.abs(excess) < min(3 * robust_sigma(excess), far)
