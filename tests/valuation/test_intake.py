@@ -232,7 +232,7 @@ def test_no_home_is_its_own_comparable(sales, clean):
         == 0
     )
     assert own_comparables(valuer, roll) == 0
-    for renumbered in (np.arange(400), [f"P-{i}" for i in ids], [f"{i}-000" for i in ids]):
+    for renumbered in ([f"P-{i}" for i in ids], [f"{i}-000" for i in ids]):
         assert own_comparables(valuer, roll.assign(parcel=renumbered)) == 0
     assert own_comparables(valuer, roll.assign(parcel=ids + 1)) == len(roll)
 

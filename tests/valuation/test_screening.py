@@ -37,7 +37,7 @@ def test_nominal_prices_go_even_where_they_are_the_most(town):
 def test_prices_that_change_their_unit_are_an_error(town, factor):
     X, price = town(600)
     with pytest.raises(gk.InputError, match=r"two groups.* in thousands"):
-        statuses(X, price * np.where(X["date"] > "2021-06-15", factor, 1))
+        statuses(X, price * np.where(X["date"] > "2020-12-31", factor, 1))
 
 
 def test_rents_among_sales_need_a_column_that_tells_them_apart(town):

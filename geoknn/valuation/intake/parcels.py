@@ -61,10 +61,6 @@ class Dwellings:
             return self.numbers.notna().to_numpy()
         return self.keys[1].notna().to_numpy() if self.keys else np.zeros(len(self.lat), bool)
 
-    @cached_property
-    def id_forms(self) -> set[str]:
-        return set(_forms(self.keys[1].iloc[:: len(self.lat) // _SAMPLED_SALES + 1]).dropna())
-
     def on_spots(self, lat: Floats, lon: Floats) -> tuple[Ints, Mask, Encoded, Ints]:
         """The sales nearest to each spot, and which are on it; their attributes, and where."""
         assert self.index is not None
@@ -125,10 +121,8 @@ def _first_with(keys: pd.Series, among: pd.Series) -> Ints:
 
 def _same_spot(homes: Dwellings, rows: Ints, sales: Dwellings) -> Ints:
     """The first sale on the spot of each of these homes that is like it, unless ids differ."""
-    area, has_id = sales.area, homes.has_id & (sales.ids is not None)
-    if has_id[rows].any():  # Ids of a form that no sale's has are another numbering.
-        has_id[rows] &= _forms(homes.keys[1].iloc[rows]).isin(sales.id_forms).to_numpy()
-    if not len(rows) or (has_id[rows].all() and sales.has_id.all()):
+    area = sales.area
+    if not len(rows):
         return np.full(len(rows), NOBODY)
     near, is_there, theirs, among_used = sales.on_spots(homes.lat[rows], homes.lon[rows])
     ours, is_block = homes.encode(rows), is_there.sum(axis=1) > _MOST_SALES
@@ -147,17 +141,22 @@ def _same_spot(homes: Dwellings, rows: Ints, sales: Dwellings) -> Ints:
             changed = np.abs(ours.place[home, j] - theirs.place[other, j]) > _SAME_PLACE
         n_changed += known * changed
         n_known += known
-    is_same = (n_changed <= _CHANGED_SHARE * n_known) & ~(has_id[row] & sales.has_id[sale])
+    is_same = n_changed <= _CHANGED_SHARE * n_known
     if area is not None and sales.are_flats:  # Only its own date shows a sale to be its own.
         is_same &= (homes.day[row] == sales.day[sale]) & (sales.day[sale] != 0)
+    is_same[is_same] = ~_ids_differ(homes, row[is_same], sales, sale[is_same])
     first = np.full(len(rows), len(sales.lat))
     np.minimum.at(first, home[is_same], sale[is_same])
     return np.where(first < len(sales.lat), first, NOBODY)
 
 
-def _forms(keys: pd.Series) -> pd.Series:
-    """`ab123` has the form `aa999`."""
-    return keys.str.replace(r"\D", "a", regex=True).str.replace(r"\d", "9", regex=True)
+def _ids_differ(homes: Dwellings, rows: Ints, sales: Dwellings, sale: Ints) -> Mask:
+    """For pairs of a home and a sale. An id with a prefix or a suffix more is the same."""
+    differ = homes.has_id[rows] & sales.has_id[sale]
+    if differ.any():
+        pairs = zip(homes.keys[1].iloc[rows[differ]], sales.keys[1].iloc[sale[differ]], strict=True)
+        differ[differ] = [ours not in theirs and theirs not in ours for ours, theirs in pairs]
+    return differ
 
 
 def _rounds_to(fine: Any, coarse: Any) -> Mask:
