@@ -14,14 +14,14 @@ from geoknn.columns.numbers import to_floats
 from geoknn.errors import InputError, listed
 from geoknn.locations import locate
 from geoknn.neighbors.distance import NORMS, MixedDistance, check_p
-from geoknn.neighbors.named_search import CosineSearch, DotProductSearch, NamedSearch, directions
+from geoknn.neighbors.named_search import CosineSearch, NamedSearch, directions
 from geoknn.neighbors.norm import WeightedNorm
 from geoknn.neighbors.searches import GeoSearch, Search
-from geoknn.neighbors.tree import BoxTree, Scan
+from geoknn.neighbors.tree import BoxTree, ProductScan, Scan
 from geoknn.refusals import Refusals
 
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
-_MOST_BOX_COLUMNS = 12  # With more, scikit-learn's brute force is faster than a tree.
+_MOST_BOX_COLUMNS = 12  # With more, brute force is faster than a tree.
 _P_OF_NAME = NORMS | {"l1": 1, "cityblock": 1, "l2": 2, "nan_euclidean": 2, "infinity": np.inf}
 _NAMES = {name for names in VALID_METRICS.values() for name in names} - {"precomputed", "pyfunc"}
 _NEEDED_PARAMS = {
@@ -120,7 +120,7 @@ class NamedSpace:
                 points, metric=self.metric, p=self.p, metric_params=self.metric_params, **options
             )
         norm = WeightedNorm.plain(points.shape[1], p)
-        search: Search = DotProductSearch(points) if is_brute else BoxTree(points, norm)
+        search: Search = ProductScan(points) if is_brute else BoxTree(points, norm)
         return CosineSearch(search) if is_cosine else search
 
 

@@ -13,6 +13,7 @@ from geoknn.search.pool import map_slices
 # Bounds are clipped to this, so that their squares stay within float32.
 _LARGEST = 1e15
 _PAIRS_PER_SCAN = 1 << 20
+_PRODUCT_SHAPE = (128, 1024)  # Queries and points whose product fits the processor's cache.
 _CELLS_PER_SLICE = 1 << 31
 _ROUNDING = 1e-13  # Of an angle in radians, or of a cosine.
 
@@ -24,19 +25,12 @@ def all_distances(queries: Floats, points: Floats, norm: WeightedNorm) -> Floats
     return distance
 
 
-def pair_distances(queries: Floats, points: Floats, index: Ints, norm: WeightedNorm) -> Floats:
-    """The distance from each query to each of its points in `index`."""
-    distance, terms = np.empty(index.shape), np.empty((1, len(norm.kind)))
-    tree_kernels.pair_distances(queries, points, index, norm, terms, distance)
-    return distance
-
-
 def pair_terms(
     queries: Floats, points: Floats, index: Ints, norm: WeightedNorm
 ) -> tuple[Floats, Floats]:
-    """As `pair_distances`, and along a third axis their weighted terms, NaN for a gap."""
+    """The distance from each query to its points in `index`, and its terms; NaN for a gap."""
     distance, terms = np.empty(index.shape), np.empty((index.size, len(norm.kind)))
-    tree_kernels.pair_distances(queries, points, index, norm, terms, distance)
+    tree_kernels.pair_terms(queries, points, index, norm, terms, distance)
     return distance, terms.reshape(*index.shape, -1)
 
 
@@ -81,6 +75,38 @@ class Scan:
         order = np.argsort(np.take_along_axis(every, chosen, axis=1))
         index[:] = np.take_along_axis(chosen, order, axis=1)
         distance[:] = np.take_along_axis(every, index, axis=1)
+
+
+class ProductScan(Scan):
+    """A Euclidean scan for wide tables without gaps.
+
+    |q - p|^2 = |q|^2 + |p|^2 - 2 q.p, so a float32 matrix product bounds all distances from below.
+    Only the points that it cannot rule out are measured.
+    """
+
+    def __init__(self, points: ArrayLike) -> None:
+        super().__init__(points)
+        self._origin = np.median(self.points[:: len(self.points) // 1000 + 1], axis=0)
+        self._unit = float(np.abs(self.points - self._origin).max()) or 1.0
+        centred, squares = self._centred(self.points)
+        self._factors = np.column_stack([-2 * centred, squares]).astype(np.float32)
+
+    def _centred(self, points: Floats) -> tuple[Floats, Floats]:
+        """The points in `_unit`, and their squared lengths less all that rounding may add."""
+        centred = ((points - self._origin) / self._unit).clip(-_LARGEST, _LARGEST)
+        rounding = (centred.shape[1] + 8) * float(np.finfo(np.float32).eps)
+        return centred, np.einsum("ij,ij->i", centred, centred) * (1 - rounding) - 1e-30
+
+    def _slice_size(self, k: int) -> int:  # noqa: ARG002
+        return _PRODUCT_SHAPE[0]
+
+    def _fill(self, queries: Floats, eps: float, distance: Floats, index: Ints) -> None:  # noqa: ARG002
+        centred, squares = self._centred(queries)
+        factors = np.column_stack([centred, np.ones(len(centred))]).astype(np.float32)
+        for first in range(0, len(self.points), _PRODUCT_SHAPE[1]):
+            products = factors @ self._factors[first : first + _PRODUCT_SHAPE[1]].T
+            bounds = products, squares, self._unit
+            tree_kernels.nearest_of_run(queries, self.points, first, *bounds, distance, index)
 
 
 class BoxTree(Scan):

@@ -1,4 +1,4 @@
-"""Compiled loops for `BoxTree`.
+"""Compiled loops for `BoxTree` and the scans.
 
 A block holds `BLOCK_SIZE` boxes, column by column in float32: a node's children or a leaf's points.
 One vectorised pass gives a lower bound on the distance to each. Only points that the bound
@@ -178,7 +178,7 @@ def all_distances(
 
 
 @lean_kernel
-def pair_distances(
+def pair_terms(
     queries: Floats,
     points: Floats,
     index: Ints,
@@ -186,14 +186,53 @@ def pair_distances(
     terms: Floats,
     distance: Floats,
 ) -> None:
-    """Fill in the distance from each query to its points in `index`.
-
-    `terms` gets the terms of each pair in turn, or if it has one row is only working space.
-    """
+    """Fill in the distance from each query to its points in `index`, and each pair's terms."""
     for i in range(index.shape[0]):
         for j in range(index.shape[1]):
-            pair = min(i * index.shape[1] + j, len(terms) - 1)
+            pair = i * index.shape[1] + j
             distance[i, j] = _distance(queries[i], points[index[i, j]], norm, terms[pair])
+
+
+@inlined
+def _insert(distance: Floats, index: Ints, place: int, found: float, point: int) -> None:
+    """Put a point among the sorted nearest ones, which gives up the one at `place`."""
+    while place > 0 and distance[place - 1] > found:
+        distance[place], index[place] = distance[place - 1], index[place - 1]
+        place -= 1
+    distance[place], index[place] = found, point
+
+
+@lean_kernel
+def nearest_of_run(
+    queries: Floats,
+    points: Floats,
+    first: int,
+    products: Singles,
+    squares: Floats,
+    unit: float,
+    distance: Floats,
+    index: Ints,
+) -> None:
+    """Lower `distance` by a run of points from `first` on, and set `index`.
+
+    A pair's `products` plus its query's `squares` is at most its squared distance in `unit`.
+    """
+    k, n_points = distance.shape[1], products.shape[1]
+    for q in range(len(queries)):
+        limit = np.float32((distance[q, k - 1] / unit) ** 2 - squares[q])
+        for start in range(0, n_points, 4 * BLOCK_SIZE):
+            begin, end = np.uint64(start), np.uint64(min(start + 4 * BLOCK_SIZE, n_points))
+            any_passed = False
+            for j in range(begin, end):  # Looked at first, since this vectorises.
+                any_passed |= products[q, j] <= limit
+            for j in range(begin, end if any_passed else begin):
+                if products[q, j] <= limit:
+                    point, total = first + np.int64(j), 0.0
+                    for c in range(points.shape[1]):
+                        total += (queries[q, c] - points[point, c]) ** 2
+                    if np.sqrt(total) < distance[q, k - 1]:
+                        _insert(distance[q], index[q], min(point, k - 1), np.sqrt(total), point)
+                        limit = np.float32((distance[q, k - 1] / unit) ** 2 - squares[q])
 
 
 @lean_helper
@@ -287,13 +326,8 @@ def nearest(
                 exact = _distance(queries[q], points[first + passed[i]], norm, terms)
                 if not exact < distance[q, k - 1]:
                     continue
-                place = min(n_found, k - 1)
+                _insert(distance[q], index[q], min(n_found, k - 1), exact, first + passed[i])
                 n_found += 1
-                while place > 0 and distance[q, place - 1] > exact:
-                    distance[q, place] = distance[q, place - 1]
-                    index[q, place] = index[q, place - 1]
-                    place -= 1
-                distance[q, place], index[q, place] = exact, first + passed[i]
                 reach = distance[q, k - 1] * stretch
                 reach = max(reach, 1e-15) if reach > 0 else reach
                 point_limit = np.float32(reach * reach if power == 2 else reach)

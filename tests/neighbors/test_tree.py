@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 
 from geoknn.errors import InputError
 from geoknn.neighbors.norm import WeightedNorm
-from geoknn.neighbors.tree import BoxTree, Scan
+from geoknn.neighbors.tree import BoxTree, ProductScan, Scan
 
 SHAPES = {
     "normal": lambda rng, size: rng.normal(size=size),
@@ -37,6 +37,25 @@ def test_the_tree_is_exact(seed, n, n_columns, k, p, shape):
     assert_allclose(distance, np.sort(expected)[:, :k], rtol=1e-12)
     assert_allclose(distance, np.take_along_axis(expected, index, axis=1), rtol=1e-12)
     assert all(len(set(found)) == k for found in index)
+
+
+@settings(max_examples=80, deadline=None, derandomize=True)
+@given(
+    seed=st.integers(0, 10_000),
+    n=st.sampled_from([1, 2, 129, 2500]),
+    n_columns=st.sampled_from([1, 13, 200]),
+    k=st.sampled_from([1, 10, 200]),
+    shape=st.sampled_from(list(SHAPES)),
+    far=st.sampled_from([1, 1e6, 1e40]),
+)
+def test_the_matrix_product_is_exact(seed, n, n_columns, k, shape, far):
+    points, queries = (
+        SHAPES[shape](np.random.default_rng(seed + m), (m, n_columns)) for m in (n, 20)
+    )
+    queries, every = far * queries, cdist(far * queries, points)
+    distance, index = ProductScan(points).query(queries, min(k, n))
+    assert_allclose(distance, np.sort(every)[:, :k], rtol=1e-12)
+    assert_allclose(distance, np.take_along_axis(every, index, axis=1), rtol=1e-12)
 
 
 def test_eps_keeps_its_promise():
