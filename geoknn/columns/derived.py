@@ -1,7 +1,7 @@
 """Columns that give the price away, or that only repeat the date or another column."""
 
 from collections.abc import Hashable
-from itertools import combinations
+from itertools import combinations, compress
 
 import numpy as np
 import pandas as pd
@@ -61,18 +61,18 @@ def zone_leaks(columns: list[Profile], area: Profile) -> dict[Hashable, str]:
     Within each zone they have the order of the price.
     """
     amounts = [c for c in columns if c.is_numeric and len(c.counts) >= _LEAST_AMOUNTS]
-    found: dict[Hashable, str] = {}
+    table = np.reshape([column.sampled for column in amounts], (-1, len(area.sampled))).T.copy()
+    is_leak = np.zeros(len(amounts), bool)
     for zone in (column for column in columns if column.is_zonal):
         level = zone.levels[area.evidence.rows]
         for price in (area.evidence.price, area.evidence.price / area.positive):
             order = np.lexsort([price, level])
             is_step = (np.diff(level[order]) == 0) & (np.diff(price[order]) > 0)
-            for column in amounts:
-                steps = np.diff(column.sampled[order])[is_step]
-                against, along = sorted([(steps < 0).sum(), (steps > 0).sum()])
-                if along >= _LEAST_AMOUNTS and against <= _STEPS_AGAINST * along:
-                    found[column.name] = FROM_PRICE
-    return found
+            some = np.flatnonzero(is_step)[:: is_step.sum() // _SAMPLE_ROWS + 1]
+            steps = table[order[some + 1]] - table[order[some]]
+            against, along = np.sort([(steps < 0).sum(axis=0), (steps > 0).sum(axis=0)], axis=0)
+            is_leak |= (along >= _LEAST_AMOUNTS) & (against <= _STEPS_AGAINST * along)
+    return {column.name: FROM_PRICE for column in compress(amounts, is_leak)}
 
 
 def scaled_prices(columns: list[Profile], sizes: dict[Profile, float]) -> dict[Hashable, str]:
