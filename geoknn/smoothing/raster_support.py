@@ -23,6 +23,7 @@ _PIXEL_LEVEL = 12  # pixels are cut as the quadtree's cells of this level
 _PIXELS = 4_000_000  # kept for all districts together; beyond that, blocks of pixels are summed
 _PIXELS_ACROSS = 32, 1024  # the least and the most that a district's window is reduced to
 _SAMPLES_ACROSS = 128  # a district has at least about so many, even within one pixel
+_MOST_PEOPLE = 1e10  # a greater number, such as 3.4e38, stands for no data
 _PIXELS_PER_READ = 1 << 22
 
 
@@ -103,13 +104,13 @@ class RasterSupport:
 def _block_sums(
     raster: Any, band: int, left: int, top: int, width: int, height: int, step: int
 ) -> Any:
-    """The sums, row by row. Cells with no data, or with less than nobody, are empty."""
+    """The sums, row by row. Cells with no data, or an impossible number, are empty."""
     n_rows, sums = max(1, _PIXELS_PER_READ // (width * step * step)), []
     for row in range(top, top + height, n_rows):
         rows = min(n_rows, top + height - row)
         window = Window(left * step, row * step, width * step, rows * step)
         pixels = raster.read(band, window=window, masked=True, out_dtype="float32").filled(0)
-        pixels[~((pixels > 0) & np.isfinite(pixels))] = 0
+        pixels[~((pixels > 0) & (pixels < _MOST_PEOPLE))] = 0
         for axis in (0, 1):
             pixels = np.add.reduceat(pixels, np.arange(0, pixels.shape[axis], step), axis)
         sums.append(pixels.ravel())

@@ -10,7 +10,7 @@ import shapely
 
 from geoknn.arrays import Floats, Ints
 from geoknn.errors import InputError, missing_column
-from geoknn.locations import locate
+from geoknn.locations import has_geometry, locate
 from geoknn.smoothing import plane
 from geoknn.smoothing.cutting import areas_km2
 from geoknn.smoothing.districts import Districts, PolygonDistricts
@@ -63,7 +63,16 @@ def read_support(
     )
     if plane.is_mostly_polygons(support):
         return PolygonSupport(plane.flat_polygons(support, districts.west), mass, table)
-    mass = np.ones(len(support)) if mass is None else mass
+    if has_geometry(support) and shapely.get_type_id(support.geometry.array).max(initial=0) > 0:
+        if np.mean(shapely.get_dimensions(support.geometry.array) == 1) > 0.5:
+            raise InputError(
+                "The support holds lines, and people live on points or in polygons. Buffer them "
+                "first, as streets.to_crs(streets.estimate_utm_crs()).buffer(25) does."
+            )
+        parts = support.geometry.reset_index(drop=True).explode()  # Of multipoints.
+        where, row = locate(parts, table="the support"), parts.index.to_numpy()
+        table, mass = table.iloc[row], None if mass is None else mass[row] / np.bincount(row)[row]
+    mass = np.ones(len(table)) if mass is None else mass
     return PointSupport(where.lat, where.lon, mass, table, districts)
 
 

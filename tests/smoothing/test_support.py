@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import rasterio
+import shapely
 from rasterio.transform import from_origin
 from rasterio.warp import Resampling, reproject, transform_bounds
 
@@ -55,6 +56,23 @@ def test_districts_without_support_keep_an_even_spread(town, districts, read_ove
     smoother = gk.Smoother(support=town.points([100, 200], 100)).fit(districts, share, people)
     assert miss(read_over(smoother, districts).mean(axis=1)[1:], share[1:]) < 0.01
     assert smoother.n_unsupported_ == 35
+
+
+def test_each_point_of_a_multipoint_counts_and_lines_are_refused(town, two, strips):
+    points = town.frame(shapely.points([100, 700, 1200, 2100], 1000))
+    grouped = points.assign(row=[0, 0, 1, 2]).dissolve("row").assign(people=[2, 1, 1])
+    expected = counts(two, strips, support=points)
+    assert counts(two, strips, support=grouped) == pytest.approx(expected)
+    assert counts(two, strips, support=grouped, support_weight="people") == pytest.approx(expected)
+    street = town.frame([shapely.LineString([(100, 1000), (2100, 1000)])])
+    with pytest.raises(gk.InputError, match="holds lines"):
+        counts(two, strips, support=street)
+
+
+def test_a_raster_need_not_declare_its_code_for_no_data(town, two, strips, tmp_path):
+    corner = from_origin(town.origin[0], town.origin[1] + 2000, 1000, 2000)
+    path = write_raster(tmp_path / "p.tif", [[5, 3.4e38, 3.4e38, 5]], corner, two.crs)
+    assert counts(two, strips, support=path)[2:6] == pytest.approx([0] * 4, abs=1)
 
 
 def test_support_elsewhere_is_an_error(town, districts):
