@@ -71,6 +71,13 @@ def why_no_category(column: Profile) -> str:
     return ""
 
 
+def is_personal_figure(column: Profile) -> bool:
+    """Whether numbers named after a person, such as an owner's age, are no figure of the home."""
+    if not suggests(column.name, "personal") or column.is_zonal or len(column.counts) <= 2:
+        return False
+    return not column.evidence.moves_price(column.sampled, local=True)
+
+
 def billing_columns(columns: list[Profile], reasons: dict[Hashable, str]) -> dict[Hashable, str]:
     """The address, town and postcode straight after a person's name, unless they fit the places."""
     found, is_personal = {}, False

@@ -146,6 +146,8 @@ def _why_unused(column: Profile, role: Role, is_dated: bool) -> str:
         return _CONSTANT
     if role == "category" and (why := labels.why_no_category(column)):
         return why
+    if role == "quantity" and labels.is_personal_figure(column):
+        return labels.PERSONAL
     if is_dated and derived.follows_date(column):
         return derived.FROM_DATE
     if is_dated and column.cells.dtype.kind == "M" and _is_paperwork(column):

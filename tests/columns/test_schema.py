@@ -142,6 +142,17 @@ def test_only_the_propertys_own_address_is_kept(columns, own):
         assert schema.addresses(SALES.assign(**columns)).tolist() == ADDRESS
 
 
+def test_figures_of_a_person_are_no_attributes():
+    born = pd.Timestamp("1950-01-01") + pd.to_timedelta(RANDOM.integers(0, 15_000, N), "D")
+    schema = schema_with(
+        owner_born=born,
+        owner_zip=RANDOM.choice([90210, 10001, 60601], N),
+        owner_share=INCOME / 1e5,
+        owner_occupied=RANDOM.random(N) < 0.5,
+    )
+    assert schema.attributes == ["sqft", "owner_share", "owner_occupied"]
+
+
 def test_many_labels_that_tell_nothing_are_no_attribute():
     holders = RANDOM.choice([f"holder {i}" for i in range(60)], N)
     assert schema_with(a=holders, b=[f"zone {t}" for t in TRACT]).attributes == ["sqft", "b"]
