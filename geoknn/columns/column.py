@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from geoknn.arrays import Floats
-from geoknn.columns.categories import UNSEEN, is_blank, level_codes, level_key
+from geoknn.columns.categories import TRUTHS, UNSEEN, is_blank, level_codes, level_key
 from geoknn.columns.cells import as_text
 from geoknn.columns.missing import is_code, is_declared
 from geoknn.columns.number_cells import read_cells
@@ -67,6 +67,7 @@ class Column:
     def review(self, cells: pd.Series, read: pd.Series, refusals: Refusals, notes: Notes) -> None:
         """Refuse the rows whose cell cannot be used, and note what `read` has changed."""
         if self.role == "quantity":
+            self._review_answers(cells, refusals)
             self._review_numbers(cells, read.isna().to_numpy(), refusals, notes)
         elif self.role in ("ordinal", "constant"):
             is_new = (self._codes(cells) == UNSEEN) & ~is_declared(cells, self.missing)
@@ -108,6 +109,15 @@ class Column:
                 cells, [code for code in self.missing if isinstance(code, str)]
             )
         return is_missing
+
+    def _review_answers(self, cells: pd.Series, refusals: Refusals) -> None:
+        """Where the sales have 1 and 2, or -1 and 0, nothing shows which of them means yes."""
+        if self.span in ([1, 2], [-1, 0]) and cells.dtype.kind not in "iuf":
+            words = cells.astype("string").str.strip().str.lower()
+            rows = np.flatnonzero(words.isin([word for word in TRUTHS if word.isalpha()]))
+            codes = "the sales have {:g} and {:g}".format(*self.span)
+            reasons = (f"{self.name} is '{cell}', but {codes}" for cell in cells.iloc[rows])
+            refusals.add(rows, "bad_attribute", reasons)
 
     def _review_numbers(
         self, cells: pd.Series, is_unknown: np.ndarray, refusals: Refusals, notes: Notes

@@ -61,7 +61,9 @@ def zone_leaks(columns: list[Profile], area: Profile) -> dict[Hashable, str]:
     Within each zone they have the order of the price.
     """
     amounts = [c for c in columns if c.is_numeric and len(c.counts) >= _LEAST_AMOUNTS]
-    table = np.reshape([column.sampled for column in amounts], (-1, len(area.sampled))).T.copy()
+    table = np.reshape(
+        [column.sampled for column in amounts], (len(amounts), len(area.sampled))
+    ).T.copy()
     is_leak = np.zeros(len(amounts), bool)
     for zone in (column for column in columns if column.is_zonal):
         level = zone.levels[area.evidence.rows]

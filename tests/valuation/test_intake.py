@@ -84,6 +84,22 @@ def test_many_homes_in_an_unstated_unit_are_an_error(clean, some):
     assert (clean.appraise(some.assign(area=some["area"] * 2))["status"] == "ok").all()
 
 
+def test_a_unit_that_only_the_homes_state_cannot_be_converted(sales, some):
+    X, price = sales
+    valuer = gk.Valuer(date="date").fit(X.assign(lot=np.linspace(300, 2000, 400) + 0.1), price)
+    with pytest.raises(gk.InputError, match="unit in the sales' cells"):
+        valuer.appraise(some.assign(lot=[f"{x:.3f} acres" for x in np.linspace(0.2, 0.4, 30)]))
+
+
+@pytest.mark.parametrize("codes", [(1, 2), (-1, 0)])
+def test_yes_is_not_read_into_other_codes(sales, some, codes):
+    X, price = sales
+    valuer = gk.Valuer(date="date").fit(X.assign(pool=np.where(X["pool"], *codes)), price)
+    for cells in (some["pool"], np.where(some["pool"], "Yes", "No")):
+        assert set(valuer.appraise(some.assign(pool=cells))["status"]) == {"bad_attribute"}
+    assert set(valuer.appraise(some.assign(pool=str(codes[0])))["status"]) == {"ok"}
+
+
 def test_unusual_homes_are_not_taken_for_another_unit(sales, some):
     X, price = sales
     is_farm = np.hypot(X["lat"] - 47, X["lon"] - 8).rank().to_numpy() <= 6

@@ -128,11 +128,12 @@ def _check_units(
         gap = abs(np.log(ours / sold.iloc[near.ravel()].median()))
         is_like_a_unit = np.abs(gap - np.log(_UNIT_RATIOS)).min() < np.log(_RATIO_TOLERANCE)
         is_other = gap > np.log(_OTHER_AREA_UNIT) if is_area else is_like_a_unit
-        if is_other and not spelling_of(table[term.name], decimal=".").unit:
+        stated = is_other and spelling_of(table[term.name], decimal=".").unit
+        if is_other and not (stated and intake.schema[term.name].unit):
             raise InputError(
                 f"The median '{term.name}' is {ours:,.6g} among the homes, but {theirs:,.6g} among "
                 "the sales, so they seem to be in different units. Convert one of them, or state "
-                "the unit in the homes' cells, as in '85 m2'."
+                f"the unit in the {'sales' if stated else 'homes'}' cells, as in '85 m2'."
             )
 
 
