@@ -18,7 +18,7 @@ GRADES = list(range(1, 8))
 
 
 def cases(bench: Bench) -> Iterator[Case]:
-    large = bench.size(100_000)
+    large, wide = bench.size(100_000), partial(_euclidean, width=32)
     for name, n, options in (
         ("100k by 100k", large, {}),
         ("100k by 100k, Manhattan", large, {"p": 1}),
@@ -30,7 +30,9 @@ def cases(bench: Bench) -> Iterator[Case]:
         yield Case(f"KNNRegressor, mixed distance, {name}", ours, {"scikit-learn": peer}, target)
     for name, side, n in (
         ("KNNRegressor, haversine, 100k by 100k", _haversine, large),
-        ("KNNRegressor, Euclidean, 100k by 100k", _euclidean, large),
+        ("KNNRegressor, Euclidean, 5 columns, 100k by 100k", _euclidean, large),
+        ("KNNRegressor, Euclidean, 2 columns, 100k by 100k", partial(_euclidean, width=2), large),
+        ("KNNRegressor, Euclidean, 32 columns, 30k by 30k", wide, bench.size(30_000)),
         ("KNNImputer, 20k rows of 8 columns, 5% gaps", _imputer, bench.size(20_000)),
     ):
         yield Case(name, partial(side, n, True), {"scikit-learn": partial(side, n, False)}, 2)
@@ -91,10 +93,10 @@ def _haversine(n: int, is_ours: bool) -> Job:
     return _fit_predict(model, X, sold["price"], queries)
 
 
-def _euclidean(n: int, is_ours: bool) -> Job:
+def _euclidean(n: int, is_ours: bool, width: int = 5) -> Job:
     from sklearn.neighbors import KNeighborsRegressor
 
-    X, queries = np.random.default_rng(0).normal(size=(2, n, 5))
+    X, queries = np.random.default_rng(0).normal(size=(2, n, width))
     model = gk.KNNRegressor(k=K) if is_ours else KNeighborsRegressor(K, n_jobs=-1)
     return _fit_predict(model, X, X.sum(axis=1), queries)
 
