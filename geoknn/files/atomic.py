@@ -108,8 +108,8 @@ def _real(path: AnyPath) -> Path:
 
 def _overlaps(target: Path, other: Path) -> bool:
     """Whether writing `target` would change `other`, which may be a folder."""
-    parts = (".shp", ".dbf", ".shx", ".prj", ".cpg") if target.suffix.lower() == ".shp" else ()
-    parts += tuple(map(str.upper, parts))
+    parts = [".shp", ".dbf", ".shx", ".prj", ".cpg"] if target.suffix.lower() == ".shp" else []
+    parts += [part.upper() for part in parts]
     return target in other.parents or any(
         other in (place, *place.parents)
         or (place.exists() and other.exists() and place.samefile(other))

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from geoknn.arrays import Floats, Ints
 from geoknn.neighbors.norm import Kind, WeightedNorm
-from geoknn.search.jit import inlined, lean_helper, lean_kernel
+from geoknn.search.jit import inlined, lean_helper, lean_kernel, signed
 
 Singles = NDArray[np.float32]
 
@@ -227,7 +227,7 @@ def nearest_of_run(
                 any_passed |= products[q, j] <= limit
             for j in range(begin, end if any_passed else begin):
                 if products[q, j] <= limit:
-                    point, total = first + np.int64(j), 0.0
+                    point, total = first + signed(j), 0.0
                     for c in range(points.shape[1]):
                         total += (queries[q, c] - points[point, c]) ** 2
                     if np.sqrt(total) < distance[q, k - 1]:
