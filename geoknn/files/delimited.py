@@ -88,7 +88,8 @@ def _lines(path: Path, encoding: str, name: str) -> Iterator[str]:
 
 def _separator(lines: list[str]) -> str:
     """The separator that splits most lines, the top ones above all, into as many cells."""
-    used = [line for line in lines if line.strip()]
+    # The semicolon of EWKT parts no cells.
+    used = [re.sub(r"(?i)\bSRID=\d+;", "", line) for line in lines if line.strip()]
     if used and re.fullmatch(r'"?(\w+ )?(add?ress?e?s?|direcci.n)"?\s*', used[0], re.I):
         return _NO_SEPARATOR  # A list of addresses, commas and all.
     if used and not re.search("[,;\t|]", used[0]) and all(map(_ONE_NUMBER.fullmatch, used[1:])):

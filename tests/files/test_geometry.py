@@ -55,6 +55,11 @@ def test_shapes_in_cells(cell, saved, tmp_path):
         assert degrees(gk.read(tmp_path / name))[2:4] == pytest.approx([46.5, 3])
 
 
+def test_a_file_of_nothing_but_ewkt_keeps_every_row(saved):
+    frame = gk.read(saved("shape\nSRID=4326;POINT (2 48)\nSRID=4326;POINT (3 49)\n"))
+    assert frame.geometry.x.tolist() == [2, 3]
+
+
 def test_each_cell_has_its_own_srid(saved, tmp_path):
     path = saved(f"n,shape\n1,SRID=2154;{ORIGIN.wkt}\n2,SRID=4326;POINT (2 48)\n")
     assert degrees(gk.read(path)) == pytest.approx([46.5, 3, 48, 2])
