@@ -228,7 +228,7 @@ def nearest_of_run(
             for j in range(begin, end if any_passed else begin):
                 if products[q, j] <= limit:
                     point, total = first + signed(j), 0.0
-                    for c in range(points.shape[1]):
+                    for c in range(points.shape[1]):  # `_distance` here slows a scan by a third.
                         total += (queries[q, c] - points[point, c]) ** 2
                     if np.sqrt(total) < distance[q, k - 1]:
                         _insert(distance[q], index[q], min(point, k - 1), np.sqrt(total), point)

@@ -59,7 +59,7 @@ def train(intake: Intake, directions: Ints, index: MarketIndex | None, n_jobs: i
         own_evidence = _own_evidence(market, rows, error, spread)
         steps = market.hedonic, market.index, market.similarity, trees, Interactions.none()
         model = Model(*steps, own_evidence, intervals, 0.0, *per_sale)
-        intervals = _aged(Estimator(model, market), patches, rows, inflation, error / spread)
+        intervals = _aged(Estimator(model, market), patches, rows, folds, inflation, error / spread)
 
         # The interactions come last and fit what is left; earlier, they would flatter the errors.
         some = slice(None, None, len(rows) // tuning.INTERACTION_SALES + 1)
@@ -90,7 +90,12 @@ def _own_evidence(market: Market, rows: Ints, error: Floats, spread: Floats) -> 
 
 
 def _aged(
-    estimator: Estimator, patches: Patches, rows: Ints, inflation: Floats, scores: Floats
+    estimator: Estimator,
+    patches: Patches,
+    rows: Ints,
+    folds: Ints,
+    inflation: Floats,
+    scores: Floats,
 ) -> Intervals:
     """Value the latest sales from the earlier ones alone, to see how errors grow with time."""
     market, intervals = estimator.market, estimator.model.intervals
@@ -111,7 +116,7 @@ def _aged(
     earlier = estimator.among(members[day[members] <= cutoff])
     comparison, by_fold = estimator.compare(homes, earlier.ground, earlier, Limits())
     forward = _residual(market, rows[later], comparison) * inflation[later]
-    forward -= _held_out(by_fold, folds_of(market.sales.parcel[rows])[later])
+    forward -= _held_out(by_fold, folds[later])
     spread = intervals.spread.of(comparison)
     return intervals.aged(scores[later], forward, spread, day[rows[later]] - cutoff)
 
