@@ -318,7 +318,7 @@ def counted(number: int, noun: str, plural: str | None = None) -> str:
 
 
 def _exists(path: str) -> bool:
-    return os.path.exists(expanded(path))  # noqa: PTH110 - text may be no path
+    return bool(path) and os.path.exists(expanded(path))  # noqa: PTH110 - text may be no path
 
 
 def _path(data: object, name: str) -> AnyPath:

@@ -213,3 +213,10 @@ def test_wide_integers_and_narrow_floats_keep_their_digits(suffix, tmp_path):
     gk.write(pd.DataFrame(columns | {"lat": 48, "lon": 2}), tmp_path / f"t.{suffix}")
     back = read_table(tmp_path / f"t.{suffix}").original
     assert [str(back[name][0]) for name in columns] == [str(2**64 - 1), str(2**60 + 1), "1.1"]
+
+
+def test_an_empty_option_is_not_the_working_folder(data_dir, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tracts = data_dir / "boston_tracts.geojson"
+    gk.jobs.smooth(tracts, value="home_value", map="map.html", style={"title": ""})
+    assert (tmp_path / "map.html").exists()
